@@ -1,0 +1,16 @@
+"""`nox` runs the linters and the tests. `nox --list` shows the longer sessions."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.error_on_missing_interpreters = True
+nox.options.sessions = ["lint", "types", "imports", "tests"]
+
+TOOLS = Path(__file__).parent / "tools"
+sys.path.insert(0, str(TOOLS))
+for module in sorted(TOOLS.glob("sessions/*.py")):
+    importlib.import_module(f"sessions.{module.stem}")

@@ -1,0 +1,109 @@
+"""What every qarig package shares."""
+
+from typing import TYPE_CHECKING
+
+from qarig.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from qarig.core.documents import Document, read_document, read_text
+    from qarig.core.errors import CannotRunError, GuardError, LeakError, QarigError, UsageError
+    from qarig.core.guards import check_app_url, check_model_url, path_inside
+    from qarig.core.hooks import Command, hookimpl
+    from qarig.core.policy import Policy
+    from qarig.core.processes.apps import App, AppSettings, model_variables, start_app
+    from qarig.core.processes.child import Child
+    from qarig.core.processes.ports import free_port
+    from qarig.core.processes.programs import find_program
+    from qarig.core.processes.watchdog import temp_folder
+    from qarig.core.registry import load_driver, load_target
+    from qarig.core.reports.files import read_report
+    from qarig.core.reports.model import Report, Result
+    from qarig.core.running.checks import Check, Checks, Finding, Inconclusive, Observed, Skip
+    from qarig.core.running.command import suite_command
+    from qarig.core.running.options import RunOptions
+    from qarig.core.running.pytest_items import as_pytest
+    from qarig.core.running.runner import run_suite
+    from qarig.core.running.suite import Run, Suite
+    from qarig.core.running.trials import Trial, run_trial
+    from qarig.core.sanitize import (
+        REDACTED,
+        Sanitizer,
+        SanitizingFilter,
+        assert_never_logged,
+        current_sanitizer,
+        register_secret,
+    )
+    from qarig.core.sections import Section
+    from qarig.core.socket_guard import guard_sockets
+    from qarig.core.sse import SSEEvent, SSEReader, SSETooLargeError
+    from qarig.core.waiting import (
+        ConditionBrokenError,
+        WaitTimeoutError,
+        stays_true,
+        stays_true_sync,
+        wait_for,
+        wait_for_sync,
+    )
+else:
+    __getattr__ = lazy_exports(__name__)
+
+__all__ = [
+    "REDACTED",
+    "App",
+    "AppSettings",
+    "CannotRunError",
+    "Check",
+    "Checks",
+    "Child",
+    "Command",
+    "ConditionBrokenError",
+    "Document",
+    "Finding",
+    "GuardError",
+    "Inconclusive",
+    "LeakError",
+    "Observed",
+    "Policy",
+    "QarigError",
+    "Report",
+    "Result",
+    "Run",
+    "RunOptions",
+    "SSEEvent",
+    "SSEReader",
+    "SSETooLargeError",
+    "Sanitizer",
+    "SanitizingFilter",
+    "Section",
+    "Skip",
+    "Suite",
+    "Trial",
+    "UsageError",
+    "WaitTimeoutError",
+    "as_pytest",
+    "assert_never_logged",
+    "check_app_url",
+    "check_model_url",
+    "current_sanitizer",
+    "find_program",
+    "free_port",
+    "guard_sockets",
+    "hookimpl",
+    "load_driver",
+    "load_target",
+    "model_variables",
+    "path_inside",
+    "read_document",
+    "read_report",
+    "read_text",
+    "register_secret",
+    "run_suite",
+    "run_trial",
+    "start_app",
+    "stays_true",
+    "stays_true_sync",
+    "suite_command",
+    "temp_folder",
+    "wait_for",
+    "wait_for_sync",
+]

@@ -1,0 +1,142 @@
+"""Flags beat `QA_*` variables, which beat `qa.toml` or `[tool.qa]`."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from qarig.core.documents import Document, dotted, problems, read_document
+from qarig.core.errors import UsageError, suggest
+from qarig.core.registry import known_suites
+from qarig.core.running.options import RunOptions
+from qarig.core.running.suite import Suite
+from qarig.core.sections import Section, fold, leaf_types
+
+S = TypeVar("S", bound=Section)
+
+
+def _anchored(model: type[Section], data: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """The table under its fields' names, with paths taken from the folder of its file."""
+
+    def anchor(value: Any, leaves: list[Any]) -> Any:
+        if isinstance(value, list):
+            return [anchor(item, leaves) for item in value]
+        if isinstance(value, str) and Path in leaves and str not in leaves:
+            return base / Path(value).expanduser()
+        tables = [leaf for leaf in leaves if isinstance(leaf, type) and issubclass(leaf, Section)]
+        return _anchored(tables[0], value, base) if tables and isinstance(value, dict) else value
+
+    result: dict[str, Any] = {}
+    for key, value in data.items():
+        name = model.field_for(key)
+        if name is None or name in result:
+            result[key if key not in result else key.upper()] = value
+        else:
+            result[name] = anchor(value, list(leaf_types(model.model_fields[name].annotation)))
+    return result
+
+
+def _from_environment(model: type[Section], prefix: str) -> dict[str, Any]:
+    """A list or a table is written as JSON."""
+    found: dict[str, Any] = {}
+    for name in model.model_fields:
+        if text := os.environ.get(f"{prefix}{name.upper()}", "").strip():
+            try:
+                found[name] = json.loads(text) if text[0] in "[{" else text
+            except ValueError:
+                found[name] = text
+    return found
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document | None
+    data: Mapping[str, Any]
+    at: Sequence[str] = ()
+
+    @classmethod
+    def empty(cls) -> "Config":
+        return cls(None, {})
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Config":
+        """The given file, `QA_CONFIG`, or the nearest one up to the root of the repository."""
+        if path := path or (Path(named) if (named := os.environ.get("QA_CONFIG")) else None):
+            return cls._read(path.expanduser())
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            for name in ("qa.toml", "pyproject.toml"):
+                candidate = Path(os.path.relpath(folder / name))
+                if candidate.is_file() and ((config := cls._read(candidate)).data or not config.at):
+                    return config
+            if (folder / ".git").exists():
+                break
+        return cls.empty()
+
+    @classmethod
+    def _read(cls, path: Path) -> "Config":
+        document = read_document(path)
+        at = ("tool", "qa") if path.name == "pyproject.toml" or "tool" in document.data else ()
+        data = document.data
+        for key in at:
+            data = data.get(key, {}) if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            raise UsageError(document.describe(at, "expected a table of settings"))
+        suites = {fold(name) for name in known_suites()}
+        for key, value in data.items():
+            if fold(key) in suites and not isinstance(value, dict):
+                raise UsageError(document.describe([*at, key], f"expected a table: [{key}]"))
+            if fold(key) not in suites and not RunOptions.field_for(key):
+                hint = suggest(key, [*known_suites(), *RunOptions.model_fields])
+                raise UsageError(document.describe([*at, key], f"unknown key {key!r}; {hint}"))
+        return cls(document, data, at)
+
+    @property
+    def root(self) -> Path:
+        """The project's folder: that of the config file, or else the current one."""
+        return (self.document.path.parent if self.document else Path()).absolute()
+
+    def table(self, suite: str) -> Mapping[str, Any] | None:
+        return next((value for key, value in self.data.items() if fold(key) == fold(suite)), None)
+
+    def options(self, flags: Mapping[str, Any]) -> RunOptions:
+        top = {key: value for key, value in self.data.items() if RunOptions.field_for(key)}
+        return self._merge(RunOptions, [], top, flags, ())
+
+    def settings(self, suite: Suite[S, Any], flags: Mapping[str, Any]) -> S:
+        table = self.table(suite.name) or {}
+        return self._merge(suite.settings, [suite.name], table, flags, suite.rivals)
+
+    def _merge(
+        self,
+        model: type[S],
+        section: list[str],
+        table: Mapping[str, Any],
+        flags: Mapping[str, Any],
+        rivals: Sequence[Sequence[str]],
+    ) -> S:
+        prefix = "_".join(["QA", *section, ""]).upper().replace("-", "_")
+        variables = _from_environment(model, prefix)
+        merged = _anchored(model, table, self.root)
+        if "start" in merged and "cwd" in model.model_fields and "start" not in flags:
+            merged.setdefault("cwd", self.root)
+        for layer in (variables, flags):
+            silenced = {key for group in rivals if set(group) & set(layer) for key in group}
+            merged = {key: value for key, value in merged.items() if key not in silenced}
+            merged |= _anchored(model, layer, Path())
+        try:
+            return model.model_validate(merged)
+        except ValidationError as error:
+            lines = []
+            for place, text in problems(error):
+                key = str(place[0]) if place else ""
+                if key in variables and key not in flags:
+                    lines.append(f"{prefix}{key.upper()}: {text}")
+                elif self.document and key not in flags and (key or not flags):
+                    lines.append(self.document.describe([*self.at, *section, *place], text))
+                else:
+                    lines.append(f"{dotted(place)}: {text}" if place else text)
+            raise UsageError("\n".join(lines)) from None

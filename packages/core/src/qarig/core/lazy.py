@@ -1,0 +1,32 @@
+"""Lets a package list its public names without importing them at start-up."""
+
+import ast
+import importlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+def lazy_exports(package: str) -> Callable[[str], Any]:
+    """A module `__getattr__` that performs, on first use, the imports under `TYPE_CHECKING`.
+
+    So each name is written down once, where type checkers and editors see it too.
+    """
+
+    @cache
+    def homes() -> dict[str, str]:
+        tree = ast.parse(Path(sys.modules[package].__file__ or "").read_bytes())
+        blocks = [node for node in tree.body if isinstance(node, ast.If)]
+        imports = [n for block in blocks for n in block.body if isinstance(n, ast.ImportFrom)]
+        return {alias.name: node.module or "" for node in imports for alias in node.names}
+
+    def resolve(name: str) -> Any:
+        if name not in sys.modules[package].__all__:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(homes()[name]), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return resolve

@@ -1,0 +1,175 @@
+"""Starts the user's app so that it reaches the fake model and no paid one."""
+
+import os
+import re
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from qarig.core.processes.child import Child
+from qarig.core.processes.ports import answers, free_port
+from qarig.core.sanitize import register_secret
+from qarig.core.sections import Section
+
+_VENDORS = (
+    "OPENAI|ANTHROPIC|CLAUDE|AZURE_OPENAI|AZURE_AI|GEMINI|GOOGLE_GEMINI|GOOGLE_GENAI|GOOGLE_VERTEX"
+    "|VERTEXAI|GROQ|XAI|MISTRAL|COHERE|DEEPSEEK|OPENROUTER|TOGETHER|TOGETHERAI|FIREWORKS|MOONSHOT"
+    "|DASHSCOPE|PERPLEXITY|CEREBRAS|REPLICATE|AWS"
+)
+_USERS_OWN = re.compile(
+    rf"(?:{_VENDORS})_(?:\w*_)?(?:KEY|KEY_ID|TOKEN\w*|URL|BASE|HOST|ENDPOINT|PROXY|HEADERS|PROFILE)"
+    r"|AZURE_API_\w+|GOOGLE_API_KEY|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_GENAI_USE_\w+"
+    r"|CO_API_KEY|HF_TOKEN|DATABASE_URL|REDIS_URL"
+)
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
+    "TRACELOOP_TELEMETRY": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+}
+
+
+class ProcessSettings(Section):
+    """A process that runs beside the app, such as a worker, a UI or a gateway."""
+
+    name: str = Field(pattern=r"^[A-Za-z]\w*$")
+    """The others find it as `{NAME_PORT}` and `{NAME_URL}`, and in variables of those names."""
+    start: str
+    ready: str | None = None
+    """A path that answers below 500 once ready, or `port`. Unset, nothing is waited for."""
+    env: dict[str, str] = Field(default_factory=dict)
+    cwd: Path | None = None
+    after: bool = False
+    """Start it once the app is ready, instead of before the app."""
+
+
+class AppSettings(Section):
+    """The keys of every suite that can start the user's app."""
+
+    start: str | None = None
+    """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
+    ready: str = "/"
+    """A path that answers below 500 once the app is ready, or `port` for an open port."""
+    start_timeout: float = Field(60.0, gt=0)
+    """Seconds that each process has to get ready."""
+    cwd: Path | None = None
+    """The folder that the command runs in."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """More variables. `{NAME}` stands for one that qarig sets, such as `{OPENAI_BASE_URL}`."""
+    pass_env: tuple[str, ...] = ()
+    """Your own vendor keys and endpoints that the app may see."""
+    processes: tuple[ProcessSettings, ...] = ()
+    """Further processes, each with its own port and readiness."""
+
+
+@dataclass(frozen=True)
+class App:
+    port: int
+    child: Child
+    beside: Mapping[str, "App"]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def model_variables(origin: str, *, key: str | None = None) -> dict[str, str]:
+    """The variables that send every common SDK to `origin`. A key made up here is registered."""
+    if key is None:
+        register_secret(key := f"sk-qarig-{secrets.token_hex(16)}")
+    vendors = ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE", "AZURE_OPENAI")
+    at_origin = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
+    return {
+        **{f"{vendor}_API_KEY": key for vendor in vendors},
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{origin}/v1"),
+        **dict.fromkeys((*at_origin, "GOOGLE_GEMINI_BASE_URL", "AZURE_OPENAI_ENDPOINT"), origin),
+    }
+
+
+def is_users_own(variable: str) -> bool:
+    """Whether a variable would lead an app to the user's real models or stores."""
+    return _USERS_OWN.fullmatch(variable.upper()) is not None
+
+
+def _fill(template: str, variables: Mapping[str, str]) -> str:
+    """Braces that name no variable of ours belong to the shell or to JSON, and stay."""
+    return re.sub(
+        r"(?<!\$)\{(\w+)\}", lambda match: variables.get(match[1].upper(), match[0]), template
+    )
+
+
+def launch(
+    settings: AppSettings,
+    variables: Mapping[str, str],
+    *,
+    port: int,
+    name: str = "the start command",
+    log: Path | None = None,
+) -> Child:
+    """Start `settings.start` alone, without waiting for it."""
+    assert settings.start is not None
+    ours = {**variables, "PORT": str(port)}
+    no_proxy = ",".join(filter(None, [os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
+    env = {
+        **{key: value for key, value in os.environ.items() if not is_users_own(key)},
+        **_NO_TELEMETRY,
+        "PYTHONUNBUFFERED": "1",
+        "NO_PROXY": no_proxy,
+        "no_proxy": no_proxy,
+        **ours,
+        **{key: os.environ[key] for key in settings.pass_env if key in os.environ},
+        **{key: _fill(value, ours) for key, value in settings.env.items()},
+    }
+    return Child(_fill(settings.start, ours), name=name, env=env, cwd=settings.cwd, log=log)
+
+
+async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> None:
+    path = None if settings.ready == "port" else "/" + settings.ready.lstrip("/")
+    await child.wait_ready(lambda: answers(port, path), timeout=settings.start_timeout)
+
+
+@asynccontextmanager
+async def start_app(
+    settings: AppSettings, variables: Mapping[str, str], *, logs: Path | None = None
+) -> AsyncIterator[App]:
+    """Start the app and the processes beside it, wait until they are ready, and end them after."""
+    ports = {"app": free_port()} | {process.name: free_port() for process in settings.processes}
+    shared = dict(variables)
+    for name, port in ports.items():
+        shared[f"{name.upper()}_PORT"] = str(port)
+        shared[f"{name.upper()}_URL"] = f"http://127.0.0.1:{port}"
+    beside: dict[str, App] = {}
+
+    async with AsyncExitStack() as stack:
+
+        async def start(name: str, own: AppSettings) -> Child:
+            title = "the start command" if name == "app" else f"the process {name!r}"
+            log = logs / f"{name}.log" if logs else None
+            child = launch(own, shared, port=ports[name], name=title, log=log)
+            await stack.enter_async_context(child)
+            if own.ready:
+                await wait_until_ready(child, ports[name], own)
+            return child
+
+        async def start_beside(*, after: bool) -> None:
+            for process in (p for p in settings.processes if p.after == after):
+                changes = {
+                    "start": process.start,
+                    "ready": process.ready or "",
+                    "env": settings.env | process.env,
+                    "cwd": process.cwd or settings.cwd,
+                }
+                child = await start(process.name, settings.model_copy(update=changes))
+                beside[process.name] = App(ports[process.name], child, {})
+
+        await start_beside(after=False)
+        child = await start("app", settings)
+        await start_beside(after=True)
+        yield App(ports["app"], child, beside)

@@ -1,0 +1,147 @@
+"""Turns a suite into a `qa` command with the flags that all suites share."""
+
+import asyncio
+import functools
+import inspect
+import signal
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from qarig.core.config import Config
+from qarig.core.errors import CannotRunError
+from qarig.core.reports.terminal import TerminalReporter, say
+from qarig.core.running.options import RunOptions, select
+from qarig.core.running.runner import run_suite
+from qarig.core.running.suite import Suite
+
+T = TypeVar("T")
+_SHARED = "Options of every suite"
+
+
+def _flag(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_SHARED)
+
+
+def shared_flags(
+    *,
+    out: Annotated[
+        Path | None, _flag("--out", "DIR", "Where reports go, if not .qa/runs/<run id>.")
+    ] = None,
+    only: Annotated[list[str] | None, _flag("--only", "GLOB", "Run just these check ids.")] = None,
+    list_checks: Annotated[bool, _flag("--list", None, "List the checks and stop.")] = False,
+    seed: Annotated[int | None, _flag("--seed", "N", "The seed of everything random.")] = None,
+    shard: Annotated[str | None, _flag("--shard", "I/N", "Run the I-th of N parts.")] = None,
+    config: Annotated[Path | None, _flag("--config", "FILE", "Instead of qa.toml.")] = None,
+    baseline: Annotated[Path | None, _flag("--baseline", "FILE", "Known failures.")] = None,
+    policy: Annotated[Path | None, _flag("--policy", "FILE", "A TOML or JSON policy.")] = None,
+    strict: Annotated[bool, _flag("--strict", None, "A warning fails the run.")] = False,
+    repeat: Annotated[int | None, _flag("--repeat", "N", "Run N times; mark flaky checks.")] = None,
+    time_limit: Annotated[
+        float | None, _flag("--time-limit", "SECONDS", "The limit of the whole run.")
+    ] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+_SHARED_PARAMETERS = inspect.signature(shared_flags).parameters
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that the user typed. The others must not hide a variable or the config."""
+    return {
+        k: v for k, v in flags.items() if v is not None and v is not False and v not in ([], {})
+    }
+
+
+def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, where Ctrl-C and SIGTERM cancel the work and so let it clean up."""
+
+    async def main() -> T:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await work
+
+    try:
+        return asyncio.run(main())
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        raise CannotRunError("interrupted") from None
+
+
+def with_shared_flags(
+    function: Callable[..., Any],
+    run: Callable[[typer.Context, dict[str, Any], dict[str, Any]], None],
+) -> Callable[..., None]:
+    """A command with `function`'s flags and the shared ones, which `run` gets apart."""
+
+    @functools.wraps(function)
+    def command(context: typer.Context, **flags: Any) -> None:
+        shared = {name: flags.pop(name) for name in _SHARED_PARAMETERS}
+        run(context, flags, given(shared))
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    own = inspect.signature(function, eval_str=True).parameters.values()
+    parameters = [
+        inspect.Parameter("context", kind, annotation=typer.Context),
+        *(parameter.replace(kind=kind) for parameter in [*own, *_SHARED_PARAMETERS.values()]),
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def typed_arguments(context: typer.Context, flags: Mapping[str, Any]) -> list[str]:
+    """These flags as the user would type them again."""
+    words: list[str] = []
+    for parameter in context.command.params:
+        value = given(flags).get(parameter.name or "", [])
+        option = parameter.opts[:1] if parameter.opts[0].startswith("-") else []
+        for item in value if isinstance(value, list | tuple) else [value]:
+            words += option if item is True else [*option, str(getattr(item, "value", item))]
+    return words
+
+
+def target_flags(shared: Mapping[str, Any]) -> dict[str, Any]:
+    """The shared flags that change what a check sees, and so belong in `reproduce`."""
+    return {name: shared.get(name) for name in ("config", "policy")}
+
+
+def load_options(shared: Mapping[str, Any]) -> tuple[Config, RunOptions]:
+    config = Config.load(shared.get("config"))
+    return config, config.options({k: v for k, v in shared.items() if k in RunOptions.model_fields})
+
+
+def list_checks(suite: Suite[Any, Any], settings: Any, options: RunOptions) -> None:
+    checks = select(suite, settings, options)
+    width = max((len(check.id) for check in checks), default=0)
+    for check in checks:
+        say(f"{check.id:{width}}  {check.level:6}  {check.doc}")
+
+
+def suite_command(
+    suite: Suite[Any, Any],
+) -> Callable[[Callable[..., Mapping[str, Any]]], Callable[..., None]]:
+    """Decorate a function that declares the suite's own flags and returns them as settings.
+
+    A value of `None`, `False` or `[]` counts as not given.
+    """
+
+    def decorate(function: Callable[..., Mapping[str, Any]]) -> Callable[..., None]:
+        def run(context: typer.Context, flags: dict[str, Any], shared: dict[str, Any]) -> None:
+            config, options = load_options(shared)
+            settings = config.settings(suite, given(function(**flags)))
+            if shared.get("list_checks"):
+                return list_checks(suite, settings, options)
+            arguments: Sequence[str] = typed_arguments(context, flags | target_flags(shared))
+            with TerminalReporter() as terminal:
+                work = run_suite(suite, settings, options, listener=terminal, arguments=arguments)
+                raise typer.Exit(run_until_signal(work).exit_status)
+
+        return with_shared_flags(function, run)
+
+    return decorate

@@ -1,0 +1,169 @@
+"""What a secret looks like, as RE2 patterns over bytes. Group 1 of each is what gets replaced.
+
+Invariant: a group that starts inside a JSON string ends inside it, so JSON stays valid. In JSON a
+closing quote is always followed by white space or one of `,:]}`, and the patterns rely on that.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+REDACTED = "[REDACTED]"
+MARK = REDACTED.encode()
+
+Span = tuple[int, int, bytes]
+"""Start, end and replacement."""
+
+
+def hide(data: bytes, start: int, end: int) -> Span | None:
+    return start, end, MARK
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    pattern: str
+    decide: Callable[[bytes, int, int], Span | None] = hide
+
+
+_COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033)\[[0-9;]*m"
+# RE2 has no lookbehind, and `\b` would miss a key right after `\n` in JSON or after a colour code.
+BOUNDARY = rf"(?:^|[^A-Za-z0-9]|\\[nrtbf]|\\u[0-9a-fA-F]{{4}}|%[0-9a-fA-F]{{2}}|{_COLOUR})"
+_PAINT = rf"(?:{_COLOUR})*"
+_INDENT = rf"(?:[ \t<>*-]|{_COLOUR})*"
+
+_PASSWORD = r"(?i:pass(?:word|wd|phrase)s?)"
+_KEY_KINDS = "api access secret private master signing encryption account subscription license auth"
+_WORDS = [
+    *("secret", "secrets", "token", "credential", "credentials", "authorization", "cookie"),
+    *(f"{kind}[_-]?[Kk]eys?" for kind in _KEY_KINDS.split()),
+]
+_CAMEL = "|".join(word[0].upper() + word[1:] for word in _WORDS)
+_SUFFIX = r"(?:[_-]?[0-9]+|[_-](?i:value|hash|base|confirm|confirmation|prod|dev|test|b64))?"
+_WORD = rf"(?i:{'|'.join(_WORDS)})"
+_TAIL = rf"{_PASSWORD}|[a-z0-9](?:{_CAMEL})|[A-Z0-9]_(?:KEY|PASS|PWD)|_(?:pass|pwd)"
+# The last word segment decides, so `access_token` is secret and `max_tokens` is not.
+_NAME = rf"(?:{BOUNDARY}(?:{_WORD}|[Pp]wd)|{_TAIL}){_SUFFIX}"
+_WHOLE_NAME = rf"(?:(?:[\w.-]*[_.-])?{_WORD}|[\w.-]*(?:{_TAIL})){_SUFFIX}"
+SECRET_NAME = rf"(?:^|.*[^A-Za-z0-9]){_WHOLE_NAME}"
+NUMERIC_SECRET_NAME = rf".*{_PASSWORD}"
+
+_HEADER = r"(?i:authorization|cookie|x-[a-z-]*(?:key|token|secret)|api-key)"
+_SIGNED = r"(?i:key|sig|signature|x-(?:amz|goog)-(?:signature|credential)|awsaccesskeyid)"
+_AMPERSAND = r"(?:[?&]|&amp;|\\u0026)"
+_INNER_QUOTE = r'"[^,:\]}\s\\]'
+_ESCAPE = r"\\[^nr\r\n]"
+_STRING = r'(?:[^"\\\r\n]|\\[^\r\n])'
+_NESTED_STRING = r'(?:[^"\\\r\n]|\\\\\\"|\\\\\\\\|\\[^"\r\n])'
+_SINGLE_STRING = rf"""(?:[^'"\\\r\n]|\\[^\r\n]|{_INNER_QUOTE})"""
+_REST = rf'(?:[^"\\\r\n]|{_ESCAPE}|{_INNER_QUOTE})'
+_BARE = r"""[^\s"'\\&;,)\x1b]"""
+_ASSIGN = r"""(?:\\*["'])?[ \t]*(?:=>|[=:])[ \t]*[bru]?"""
+
+_VENDOR_PREFIXES = (
+    r"sk-|AIza|ya29\.|GOCSPX-|hf_|gsk_|xai-|gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt)-"
+    r"|xox[abeoprs]-|xapp-|[sr]k_(?:live|test)_|whsec_|npm_|pypi-"
+)
+_PEM_GAP = r"(?:\s|\\+[nr])"
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\/)"
+_PEM_OPEN = (
+    r"-----BEGIN [A-Z0-9 ]+-----"
+    rf"(?:{_PEM_GAP}*(?:{_BASE64}{{16,}}|(?:Proc-Type|DEK-Info|Version): [\w,. -]+))*"
+)
+_PEM_LAST = rf"(?:{_PEM_GAP}*{_BASE64}+)"
+_BLOCK_HEAD = rf"{_INDENT}{_WHOLE_NAME}:[ \t]*[|>][0-9+-]*[ \t]*\r?\n"
+_NO_VALUE = re.compile(rb"(?i)(?:null|none|nil|true|false|undefined|[|>][0-9+-]*|[\[\]{}]+|\*+),?")
+_LINE = re.compile(rb"([ \t]*)([^\r\n]*)\r?\n?")
+
+
+def looks_like_credential(value: bytes) -> bool:
+    """Long enough, and a mix of letters and digits that prose does not have."""
+    mixed = re.search(rb"[0-9]", value) and re.search(rb"[A-Za-z]", value)
+    return bool(len(value) >= 7 and mixed) or (len(value) >= 24 and not value.islower())
+
+
+def _if_value(data: bytes, start: int, end: int) -> Span | None:
+    value = data[start:end].rstrip()
+    return None if _NO_VALUE.fullmatch(value) else (start, start + len(value), MARK)
+
+
+def _if_unquoted(data: bytes, start: int, end: int) -> Span | None:
+    """The quoted rules keep a value's quotes; this one takes over for what they leave."""
+    quote = data[start : start + 1]
+    if quote in (b'"', b"'") and data.find(quote, start + 1, end) > 0:
+        closing = data.rindex(quote, start + 1, end)
+        return (start + 1, closing, MARK) if closing > start + 1 else None
+    return _if_value(data, start, end)
+
+
+def _if_credential(data: bytes, start: int, end: int) -> Span | None:
+    return (start, end, MARK) if looks_like_credential(data[start:end]) else None
+
+
+def _as_json_string(data: bytes, start: int, end: int) -> Span | None:
+    return start, end, b'"' + MARK + b'"'
+
+
+def _block_scalar(data: bytes, start: int, end: int) -> Span | None:
+    """A YAML block goes on while its lines are indented as deep as the first."""
+    position = last = end
+    for line in _LINE.finditer(data, end):
+        if position > end and line[2] and len(line[1]) < end - start:
+            break
+        position = line.end()
+        last = line.end(2) if line[2] else last
+    return (end, last, MARK) if last > end else None
+
+
+SECRET_RULES = (
+    Rule(
+        "vendor key",
+        rf"{BOUNDARY}((?:{_VENDOR_PREFIXES})[\w-]{{20,}}|A[KS]IA[A-Z0-9]{{16,}})",
+    ),
+    Rule("webhook", r"hooks\.slack\.com/services/([\w/]{20,})"),
+    Rule("jwt", rf"{BOUNDARY}(eyJ[\w-]{{8,}}\.[\w-]{{2,}}\.[\w-]*)"),
+    Rule(
+        "pem",
+        rf"({_PEM_OPEN}(?:{_PEM_LAST}?{_PEM_GAP}*-----END [A-Z0-9 ]+-----)?)",
+    ),
+    Rule("pem cut short", rf'(?m)({_PEM_OPEN}{_PEM_LAST})(?:\r?$|")'),
+    Rule("header", rf"{BOUNDARY}{_HEADER}{_PAINT}:[ \t]*([^\s\"'\\]{_REST}*)", _if_value),
+    Rule("header pair", rf"""\(b?['"]{_HEADER}['"], ?b?'({_SINGLE_STRING}+)"""),
+    Rule("bearer", rf"{BOUNDARY}(?i:bearer|basic) +([\w.~+/=-]+)", _if_credential),
+    Rule("url password", r"""(?:://|:\\/\\/)[^\s/:@"'\\]*:([^\s/"\\]+)@"""),
+    Rule("url password with slash", r"""://[\w.-]*:([0-9]*[A-Za-z+][^\s@"'\\]*)@"""),
+    Rule("url token", r"://([\w.~%-]{16,})(?::[^\s/@\"]*)?@", _if_credential),
+    Rule("query", rf"""{_AMPERSAND}{_SIGNED}=([^\s&#"'\\<>]+)"""),
+    Rule("json field", rf'{_NAME}"\s*:\s*"({_STRING}+)'),
+    Rule("json list", rf'{_NAME}"\s*:\s*\[\s*"({_STRING}*(?:"[ \t]*,[ \t]*"{_STRING}*)*)'),
+    Rule("json number", rf'{_PASSWORD}"\s*:\s*(-?[0-9][0-9.eE+-]*)', _as_json_string),
+    Rule("quoted", rf'{_NAME}{_ASSIGN}"((?:[^,:\]}}\s"\\]|\\[^\r\n]){_STRING}*)'),
+    Rule("nested quoted", rf'{_NAME}{_ASSIGN}\\"({_NESTED_STRING}+)'),
+    Rule("single quoted", rf"{_NAME}(?:\\*['\"][ \t]*:|'?[ \t]*=>?)[ \t]*b?'({_SINGLE_STRING}+)"),
+    Rule("assignment", rf"{_NAME}{_PAINT}={_PAINT}([^=\s\"'\\&;,)\x1b]{_BARE}*)", _if_value),
+    Rule("flag", rf"(?:^|\s)--{_WHOLE_NAME} +([^-\s\"'\\]{_BARE}*)", _if_credential),
+    Rule("prose", rf"{_NAME}{_PAINT}(?::| =) *{_PAINT}'?({_BARE}+)", _if_credential),
+    Rule(
+        "line",
+        rf"(?m)^{_INDENT}{_WHOLE_NAME}{_PAINT}(?::[ \t]+|[ \t]+=[ \t]*)([^\s=][^\r\n]*)",
+        _if_unquoted,
+    ),
+    Rule(
+        "env line",
+        rf"""(?m)^[ \t]*(?:export )?{_WHOLE_NAME}=[ \t]*("[^"\r\n]*"|'[^'\r\n]*'|[^\s=]\S*)""",
+        _if_unquoted,
+    ),
+    Rule(
+        "line in a string",
+        rf"""(?:\\n|"){_INDENT}{_WHOLE_NAME}: +([^\s"\\]{_REST}*)""",
+        _if_unquoted,
+    ),
+    Rule("yaml block", rf"(?m)^{_BLOCK_HEAD}([ \t]+)", _block_scalar),
+)
+
+UNFINISHED = (
+    rf"(?m)(?:{_PEM_OPEN}{_PEM_LAST}?{_PEM_GAP}*"
+    rf'|{_NAME}"\s*(?::\s*(?:\[\s*)?)?'
+    rf"|^{_BLOCK_HEAD}(?:(?:[ \t][^\n]*|\r)?\n)*)\z"
+)
+"""The start of a secret that goes on in a later line, so a stream must hold it back."""

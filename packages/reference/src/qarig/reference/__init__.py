@@ -1,0 +1,1 @@
+"""The built-in targets: an agent server, a tutor app and example plugins."""

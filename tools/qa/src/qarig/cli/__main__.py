@@ -1,0 +1,3 @@
+from qarig.cli import main
+
+main()

@@ -1,0 +1,15 @@
+"""The dispatcher's own commands, offered like anyone else's."""
+
+from qarig.core.hooks import Command, hookimpl
+
+
+@hookimpl
+def qa_commands() -> list[Command]:
+    return [
+        Command("all", "Run every configured suite.", "qarig.cli.run_all:command"),
+        Command(
+            "doctor", "Show what is installed and what is missing.", "qarig.cli.doctor:command"
+        ),
+        Command("redact", "Remove secrets from a file or stdin.", "qarig.cli.redact:command"),
+        Command("selftest", "Score the checks on planted defects.", "qarig.cli.selftest:command"),
+    ]

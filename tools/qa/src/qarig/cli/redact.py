@@ -1,0 +1,55 @@
+"""`qa redact`: the sanitizer as a filter."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qarig.core import Policy, UsageError
+from qarig.core.config import Config
+
+
+def _chunks(descriptor: int) -> Iterator[bytes]:
+    """The input as UTF-8. In UTF-16, as PowerShell saves it, no rule would match."""
+    start = b""
+    while len(start) < 4 and b"\n" not in start and (more := os.read(descriptor, 1 << 20)):
+        start += more
+    rest = iter(lambda: os.read(descriptor, 1 << 20), b"")
+    chunks = (chunk for part in ([start], rest) for chunk in part)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-32" if start.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+    return chunks
+
+
+def command(
+    file: Annotated[Path | None, typer.Argument(help="Standard input if left out.")] = None,
+    secret_env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also hide this variable's value.")
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also hide its forbidden terms.")
+    ] = None,
+) -> None:
+    """Copy text to standard output without its secrets. Keeps every line and cuts nothing."""
+    policy = policy or Config.load().options({}).policy
+    sanitizer = (Policy.load(policy) if policy else Policy()).sanitizer()
+    for name in secret_env or ():
+        if not os.environ.get(name, "").strip():
+            raise UsageError(f"--secret-env: the variable {name} is empty or not set")
+        sanitizer.register(os.environ[name])
+    stream, output = sanitizer.stream(), sys.stdout.buffer
+    try:
+        source = file.open("rb") if file and str(file) != "-" else sys.stdin.buffer
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    with source:
+        for chunk in _chunks(source.fileno()):
+            output.write(stream.feed(chunk))
+            output.flush()
+    output.write(stream.close())
+    output.flush()

@@ -1,0 +1,31 @@
+"""The default sessions. They run in the environment that `tools/run` keeps."""
+
+import os
+
+import nox
+from sessions.workspace import SOURCES
+
+
+@nox.session(venv_backend="none")
+def lint(session: nox.Session) -> None:
+    """Ruff, on all code."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session(venv_backend="none")
+def types(session: nox.Session) -> None:
+    """Strict mypy, on the source."""
+    session.run("mypy", *(session.posargs or SOURCES), env={"MYPYPATH": os.pathsep.join(SOURCES)})
+
+
+@nox.session(venv_backend="none")
+def imports(session: nox.Session) -> None:
+    """Each package imports only what the architecture allows."""
+    session.run("lint-imports")
+
+
+@nox.session(venv_backend="none")
+def tests(session: nox.Session) -> None:
+    """The test suite."""
+    session.run("pytest", "-q", "--numprocesses=3", "--dist=worksteal", *session.posargs)

@@ -1,0 +1,63 @@
+"""What the sessions share: the workspace's folders, and environments for third-party targets."""
+
+import os
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parents[2]
+MEMBERS = [*sorted(f.parent for f in ROOT.glob("packages/*/pyproject.toml")), ROOT / "tools/qa"]
+SOURCES = [str((member / "src").relative_to(ROOT)) for member in MEMBERS]
+REPORTS = ROOT / ".qa" / "nox"
+
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGCHAIN_TRACING_V2": "false",
+    "LANGSMITH_TRACING": "false",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+    "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
+    "TRACELOOP_TELEMETRY": "false",
+}
+
+
+def install(session: nox.Session, *requirements: str) -> None:
+    """Put every member, pytest and a third-party target into the session's own environment."""
+    session.env.update(NO_TELEMETRY)
+    editable = [word for member in MEMBERS for word in ("-e", str(member))]
+    session.install("-q", *editable, "pytest", "pytest-asyncio", "pytest-timeout", *requirements)
+
+
+def run_tests(session: nox.Session, *arguments: str) -> None:
+    """Run tests that the default session leaves out, and keep their JUnit file for the night."""
+    junit = REPORTS / session.name.replace("/", "-") / "pytest.xml"
+    python = "python" if session.venv_backend != "none" else sys.executable
+    options = ["-o", "addopts=--import-mode=importlib", "-o", "timeout=3000", f"--junitxml={junit}"]
+    session.run(python, "-m", "pytest", *options, *arguments, *session.posargs)
+
+
+def conda_program(session: nox.Session, command: str, package: str, *, setting: str) -> str:
+    """A program from a variable, from `PATH`, or else from conda-forge. Without one: not run."""
+    if found := os.environ.get(setting) or shutil.which(command):
+        return found
+    return str(conda_prefix(session, package, instead=f"set {setting}") / "bin" / command)
+
+
+def conda_prefix(session: nox.Session, package: str, *, instead: str) -> Path:
+    prefix = session.cache_dir.absolute() / "conda" / "".join(c for c in package if c.isalnum())
+    if not (prefix / "bin").is_dir():
+        if not shutil.which("micromamba"):
+            session.skip(f"needs {package}: install micromamba, or {instead}")
+        create = ["create", "-q", "-y", "-p", str(prefix), "--override-channels"]
+        session.run("micromamba", *create, "-c", "conda-forge", package, external=True)
+    return prefix
+
+
+def project(member: Path) -> dict[str, str]:
+    table: dict[str, str] = tomllib.loads((member / "pyproject.toml").read_text())["project"]
+    return table
