@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from qarig.core.processes.apps import App, AppSettings, model_variables, start_app
     from qarig.core.processes.child import Child
     from qarig.core.processes.ports import free_port
+    from qarig.core.processes.postgres import Postgres, throwaway_postgres
     from qarig.core.processes.programs import find_program
+    from qarig.core.processes.redis import Redis, throwaway_redis
     from qarig.core.processes.watchdog import temp_folder
     from qarig.core.registry import load_driver, load_target
     from qarig.core.reports.files import read_report
@@ -64,7 +66,9 @@ __all__ = [
     "LeakError",
     "Observed",
     "Policy",
+    "Postgres",
     "QarigError",
+    "Redis",
     "Report",
     "Result",
     "Run",
@@ -104,6 +108,8 @@ __all__ = [
     "stays_true_sync",
     "suite_command",
     "temp_folder",
+    "throwaway_postgres",
+    "throwaway_redis",
     "wait_for",
     "wait_for_sync",
 ]
