@@ -120,7 +120,8 @@ class Postgres:
                 raise CannotRunError(f"initdb failed:\n{initdb.tail()}")
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
             try:
-                return self.start()
+                self.start()
+                return
             except CannotRunError as error:
                 if not attempts_left or "could not bind" not in str(error):
                     raise
