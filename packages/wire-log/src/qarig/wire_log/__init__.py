@@ -1,0 +1,53 @@
+"""Agent transcripts that survive crashes, in Kimi Code's `wire.jsonl` format."""
+
+from typing import TYPE_CHECKING
+
+from qarig.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from qarig.wire_log.codec import Record
+    from qarig.wire_log.errors import (
+        LogClosedError,
+        LogLockedError,
+        LogNameError,
+        LogVersionError,
+        RecordError,
+        StorageError,
+    )
+    from qarig.wire_log.folding.context import Context
+    from qarig.wire_log.folding.history import History
+    from qarig.wire_log.folding.messages import Message, text_of
+    from qarig.wire_log.recorder import Recorder
+    from qarig.wire_log.scanning import Damage
+    from qarig.wire_log.store.append_log import AppendLog
+    from qarig.wire_log.store.async_log import AsyncAppendLog
+    from qarig.wire_log.store.files import FileStorage
+    from qarig.wire_log.store.memory import MemoryStorage
+    from qarig.wire_log.store.storage import Handle, Storage
+    from qarig.wire_log.transcript import read_messages, read_records
+else:
+    __getattr__ = lazy_exports(__name__)
+
+__all__ = [
+    "AppendLog",
+    "AsyncAppendLog",
+    "Context",
+    "Damage",
+    "FileStorage",
+    "Handle",
+    "History",
+    "LogClosedError",
+    "LogLockedError",
+    "LogNameError",
+    "LogVersionError",
+    "MemoryStorage",
+    "Message",
+    "Record",
+    "RecordError",
+    "Recorder",
+    "Storage",
+    "StorageError",
+    "read_messages",
+    "read_records",
+    "text_of",
+]

@@ -1,0 +1,1 @@
+"""The contract that any append store can be run through."""

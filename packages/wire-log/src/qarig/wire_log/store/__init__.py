@@ -1,0 +1,1 @@
+"""The append log, and the storages under it."""
