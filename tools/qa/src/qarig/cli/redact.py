@@ -38,10 +38,7 @@ def command(
     """Copy text to standard output without its secrets. Keeps every line and cuts nothing."""
     policy = policy or Config.load().options({}).policy
     sanitizer = (Policy.load(policy) if policy else Policy()).sanitizer()
-    for name in secret_env or ():
-        if not os.environ.get(name, "").strip():
-            raise UsageError(f"--secret-env: the variable {name} is empty or not set")
-        sanitizer.register(os.environ[name])
+    sanitizer.register_variables(*secret_env or ())
     stream, output = sanitizer.stream(), sys.stdout.buffer
     try:
         source = file.open("rb") if file and str(file) != "-" else sys.stdin.buffer

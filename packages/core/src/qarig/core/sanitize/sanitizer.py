@@ -66,6 +66,13 @@ class Sanitizer:
             self._secrets += tuple(new)
             self._exact = Matcher([*self._terms, *map(secret_rule, self._secrets)])
 
+    def register_variables(self, *names: str) -> None:
+        """Register the values of the variables that a user named with `--secret-env`."""
+        for name in names:
+            if not os.environ.get(name, "").strip():
+                raise UsageError(f"--secret-env: the variable {name} is empty or not set")
+            self.register(os.environ[name])
+
     def register_environment(self, environ: Mapping[str, str] = os.environ) -> None:
         """Register each variable that has a secret name and a value like a credential."""
         self.register(
