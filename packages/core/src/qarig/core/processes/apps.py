@@ -23,8 +23,9 @@ _VENDORS = (
 _USERS_OWN = re.compile(
     rf"(?:{_VENDORS})_(?:\w*_)?(?:KEY|KEY_ID|TOKEN\w*|URL|BASE|HOST|ENDPOINT|PROXY|HEADERS|PROFILE)"
     r"|AZURE_API_\w+|GOOGLE_API_KEY|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_GENAI_USE_\w+"
-    r"|CO_API_KEY|HF_TOKEN|DATABASE_URL|REDIS_URL"
+    r"|CO_API_KEY|HF_TOKEN"
 )
+_STORES = ("DATABASE_URL", "REDIS_URL")
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
@@ -93,8 +94,8 @@ def model_variables(origin: str, *, key: str | None = None) -> dict[str, str]:
     }
 
 
-def is_users_own(variable: str) -> bool:
-    """Whether a variable would lead an app to the user's real models or stores."""
+def leads_to_vendor(variable: str) -> bool:
+    """Whether a variable holds a vendor's key or endpoint."""
     return _USERS_OWN.fullmatch(variable.upper()) is not None
 
 
@@ -118,7 +119,11 @@ def launch(
     ours = {**variables, "PORT": str(port)}
     no_proxy = ",".join(filter(None, [os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
     env = {
-        **{key: value for key, value in os.environ.items() if not is_users_own(key)},
+        **{
+            key: value
+            for key, value in os.environ.items()
+            if not leads_to_vendor(key) and key not in _STORES
+        },
         **_NO_TELEMETRY,
         "PYTHONUNBUFFERED": "1",
         "NO_PROXY": no_proxy,

@@ -1,0 +1,1 @@
+"""The vendors' wire formats. A dialect only parses and renders."""

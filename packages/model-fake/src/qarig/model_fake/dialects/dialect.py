@@ -1,0 +1,74 @@
+"""What each dialect provides."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from qarig.model_fake.dialects.fields import Fields
+from qarig.model_fake.journal import Journal
+from qarig.model_fake.neutral import (
+    Answer,
+    ApiError,
+    Block,
+    DialectName,
+    ErrorKind,
+    Frame,
+    Request,
+    Wire,
+)
+
+STATUS: dict[ErrorKind, int] = {
+    "invalid_request": 400,
+    "context_overflow": 400,
+    "auth": 401,
+    "permission": 403,
+    "not_found": 404,
+    "too_large": 413,
+    "rate_limit": 429,
+    "server": 500,
+    "overloaded": 503,
+}
+CREATED = 1_767_225_600
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: DialectName
+    parse: Callable[[Fields, Journal], Request]
+    body: Callable[[Answer, Request], dict[str, Any]]
+    frames: Callable[[Answer, Request], list[Frame]]
+    error: Callable[[ApiError], Wire]
+    stream_error: Callable[[ApiError, list[Frame]], Frame]
+    """The in-band error that follows the frames sent so far."""
+    headers: Callable[[str], dict[str, str]]
+    """The headers of a response with this id."""
+    model: Callable[[str, int], dict[str, Any]]
+    """One model, given its name and its context window."""
+    model_list: Callable[[list[dict[str, Any]]], dict[str, Any]]
+    token_count: Callable[[int], dict[str, Any]]
+    absorb: Callable[[Sequence[Any]], Iterable[Block]]
+    """The content of a real reply, from its events or from its body as the only one."""
+
+
+def error_wire(error: ApiError, status: int, body: dict[str, Any]) -> Wire:
+    wait = error.retry_after
+    headers = {} if wait is None else {"retry-after": str(math.ceil(wait))}
+    if wait is not None and wait != int(wait):
+        headers["retry-after-ms"] = str(round(wait * 1000))
+    return Wire(error.status or status, headers, body)
+
+
+def json_text(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+def json_object(arguments: str) -> dict[str, Any] | None:
+    """A call's arguments, unless they were cut short."""
+    try:
+        value = orjson.loads(arguments)
+    except orjson.JSONDecodeError:
+        return None
+    return value if isinstance(value, dict) else None

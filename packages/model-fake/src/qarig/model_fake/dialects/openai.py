@@ -1,0 +1,141 @@
+"""What OpenAI's routes share: errors, headers, models, tools and embeddings."""
+
+import base64
+import hashlib
+import math
+import re
+import struct
+from typing import Any
+
+from qarig.model_fake.dialects.dialect import CREATED, STATUS, error_wire
+from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
+from qarig.model_fake.mind.media import read_url, remote
+from qarig.model_fake.mind.tokens import text_tokens
+from qarig.model_fake.neutral import ApiError, Block, ErrorKind, Request, Tool, Wire
+
+SHARED_TYPES: Types = {
+    "temperature": NUMBER,
+    "top_p": NUMBER,
+    "top_logprobs": (int,),
+    "metadata": (dict,),
+    "store": (bool,),
+    "user": (str,),
+    "service_tier": (str,),
+    "prompt_cache_key": (str,),
+    "stream_options": (dict,),
+}
+_TYPES: dict[ErrorKind, tuple[str, str | None]] = {
+    "auth": ("invalid_request_error", "invalid_api_key"),
+    "not_found": ("invalid_request_error", "model_not_found"),
+    "context_overflow": ("invalid_request_error", "context_length_exceeded"),
+    "rate_limit": ("requests", "rate_limit_exceeded"),
+    "server": ("server_error", None),
+    "overloaded": ("server_error", "server_is_overloaded"),
+}
+_MOST_INPUTS = 2048
+_MOST_DIMENSIONS = 4096
+
+
+def error(problem: ApiError) -> Wire:
+    kind, code = _TYPES.get(problem.kind, ("invalid_request_error", None))
+    body = {"message": problem.message, "type": kind, "param": problem.param, "code": code}
+    return error_wire(problem, STATUS[problem.kind], {"error": body})
+
+
+def headers(request_id: str) -> dict[str, str]:
+    return {
+        "x-request-id": f"req_{request_id}",
+        "openai-version": "2020-10-01",
+        "x-ratelimit-remaining-requests": "9999",
+    }
+
+
+def model(name: str, window: int) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": CREATED, "owned_by": "qarig"}
+
+
+def model_list(models: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"object": "list", "data": models}
+
+
+def token_count(tokens: int) -> dict[str, Any]:
+    return {"object": "response.input_tokens", "input_tokens": tokens}
+
+
+def read_tool(function: Fields) -> Tool:
+    function.check({"strict": (bool,)})
+    schema, text = function.get("parameters", dict), function.get("description", str)
+    return Tool(function.need("name", str), schema or {}, text or "")
+
+
+def read_file(file: Fields) -> Block:
+    if file.get("file_id", str) or file.get("file_url", str):
+        return remote("document")
+    file.need("filename", str)
+    return read_url(file.need("file_data", str), "document", file.place("file_data"))
+
+
+def read_tool_choice(fields: Fields, request: Request, *, nested: bool) -> None:
+    """Chat nests a function's name one level deeper than Responses."""
+
+    def name(choice: Fields) -> str:
+        return (choice.child("function", required=True) if nested else choice).need("name", str)
+
+    request.parallel_calls = fields.get("parallel_tool_calls", bool) is not False
+    if not isinstance(fields.raw("tool_choice"), dict):
+        mode = fields.choice("tool_choice", "auto", "none", "required", default="auto")
+        request.tool_choice = mode  # type: ignore[assignment]
+        return
+    choice = fields.child("tool_choice")
+    if choice.choice("type", "function", "allowed_tools") == "function":
+        request.tool_choice, request.tool_names = "named", [name(choice)]
+    else:
+        allowed = choice.child("allowed_tools", required=True) if nested else choice
+        request.tool_names = [name(tool) for tool in allowed.children("tools", required=True)]
+        request.tool_choice = "required" if allowed.need("mode", str) == "required" else "auto"
+
+
+def read_format(form: Fields, *, nested: bool) -> dict[str, Any] | None:
+    kind = form.choice("type", "text", "json_object", "json_schema", default="text")
+    if kind != "json_schema":
+        return {} if kind == "json_object" else None
+    holder = form.child("json_schema", required=True) if nested else form
+    holder.need("name", str)
+    return holder.get("schema", dict) or {}
+
+
+def _vector(words: list[str], dimensions: int) -> list[float]:
+    """Hashed words, so that texts which share words are near each other."""
+    vector = [0.0] * dimensions
+    for word in [*words, " ".join(words)]:
+        for (number,) in struct.iter_unpack("<i", hashlib.blake2s(word.encode()).digest()):
+            vector[number % dimensions] += 1 if number > 0 else -1
+    if not any(vector):
+        vector[0] = 1
+    length = math.hypot(*vector)
+    return [value / length for value in vector]
+
+
+def embeddings(fields: Fields) -> dict[str, Any]:
+    given = fields.raw("input")
+    one = isinstance(given, str) or (isinstance(given, list) and given and type(given[0]) is int)
+    inputs = [given] if one else fields.need("input", list)
+    dimensions = fields.count("dimensions") or 1536
+    if not 0 < len(inputs) <= _MOST_INPUTS:
+        raise fields.invalid("input", f"expected 1 to {_MOST_INPUTS} inputs")
+    if dimensions > _MOST_DIMENSIONS:
+        raise fields.invalid("dimensions", f"must be at most {_MOST_DIMENSIONS}")
+    packed = fields.choice("encoding_format", "float", "base64", default="float") == "base64"
+    data, tokens = [], 0
+    for index, item in enumerate(inputs):
+        if isinstance(item, str) and item:
+            words, tokens = re.findall(r"\w+", item.lower()), tokens + text_tokens(item)
+        elif isinstance(item, list) and item and all(type(token) is int for token in item):
+            words, tokens = list(map(str, item)), tokens + len(item)
+        else:
+            raise fields.invalid(f"input[{index}]", "expected text or token numbers, not empty")
+        raw = struct.pack(f"<{dimensions}f", *_vector(words, dimensions))
+        vector = base64.b64encode(raw).decode() if packed else struct.unpack(f"<{dimensions}f", raw)
+        data.append({"object": "embedding", "index": index, "embedding": vector})
+    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+    return {"object": "list", "data": data, "model": fields.need("model", str), "usage": usage}

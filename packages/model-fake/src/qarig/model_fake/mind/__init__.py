@@ -1,0 +1,1 @@
+"""The small obedient model: what it reads, what it refuses and what it answers."""

@@ -1,0 +1,74 @@
+"""Refuses the conversations that the vendors refuse."""
+
+import re
+
+from qarig.model_fake.mind.signatures import is_ours, sign
+from qarig.model_fake.neutral import ApiError, Block, Request
+
+_TOOL_NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
+_GEMINI_TOOL_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,127}", re.ASCII)
+# Google documents these for histories that another model wrote, as text or in base64.
+_GEMINI_WAIVERS = ("skip_thought_sig", "c2tpcF90aG91Z2h0", "context_engineer", "Y29udGV4dF9lbmdp")
+
+
+def _check_tools(request: Request) -> None:
+    names = [tool.name for tool in request.tools]
+    pattern = _GEMINI_TOOL_NAME if request.dialect == "gemini" else _TOOL_NAME
+    for name in names:
+        if not pattern.fullmatch(name):
+            raise ApiError(f"tool name {name!r} does not match {pattern.pattern}", param="tools")
+    if len(set(names)) < len(names):
+        raise ApiError("tool names must be unique", param="tools")
+    for name in set(request.tool_names) - set(names):
+        raise ApiError(f"tool_choice names {name!r}, which is not in tools", param="tool_choice")
+    if request.tool_choice == "required" and not request.body.get("tools"):
+        raise ApiError("tool_choice is only allowed when there are tools", param="tool_choice")
+
+
+def _check_pairs(request: Request) -> None:
+    """Every call gets one result before the conversation goes on. Gemini may pair them by name."""
+    by_name = request.dialect == "gemini"
+    waiting: list[str] = []
+    for message in request.messages:
+        for block in message.blocks:
+            label = block.name if by_name else block.id
+            if block.kind == "call":
+                waiting.append(label)
+            elif block.kind == "result":
+                if label not in waiting:
+                    raise ApiError(f"a tool result for {label!r} follows no such tool call")
+                waiting.remove(label)
+            elif waiting and message.role == "user" and block.kind == "text":
+                raise ApiError(f"the tool call {waiting[0]!r} must be followed by its result")
+    if waiting:
+        raise ApiError(f"the tool call {waiting[0]!r} must be followed by its result")
+
+
+def _valid(block: Block, request: Request) -> bool:
+    if request.dialect == "messages":
+        return block.signature == sign(block.text)
+    waived = request.dialect == "gemini" and block.signature.startswith(_GEMINI_WAIVERS)
+    return not block.signature or waived or is_ours(block.signature)
+
+
+def _check_thinking(request: Request) -> None:
+    replies = [message.blocks for message in request.messages if message.role == "assistant"]
+    for block in (block for blocks in replies for block in blocks):
+        if (block.kind == "thinking" or block.signature) and not _valid(block, request):
+            raise ApiError("Invalid `signature` in thinking: it was changed or is another's")
+    if request.thinking == "off" or not request.results:
+        return
+    last = replies[-1]
+    if request.dialect == "gemini" and not any(b.signature for b in last if b.kind == "call"):
+        raise ApiError("Function call is missing a thought_signature in functionCall parts.")
+    fixed_budget = request.dialect == "messages" and request.body["thinking"]["type"] == "enabled"
+    if fixed_budget and not any(block.kind == "thinking" for block in last):
+        raise ApiError("With `thinking` enabled, a tool call must come with its thinking block.")
+
+
+def check_conversation(request: Request) -> None:
+    if request.tools or request.tool_choice != "auto":
+        _check_tools(request)
+    _check_pairs(request)
+    if len(request.messages) > 1:
+        _check_thinking(request)

@@ -1,0 +1,174 @@
+"""One model of a request and of an answer. A dialect only parses into it and renders from it."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+DialectName = Literal["chat", "responses", "messages", "gemini"]
+Stop = Literal["end", "tool_use", "max_tokens", "stop_sequence", "refusal"]
+ErrorKind = Literal[
+    "invalid_request",
+    "auth",
+    "permission",
+    "not_found",
+    "too_large",
+    "context_overflow",
+    "rate_limit",
+    "server",
+    "overloaded",
+]
+
+
+class ApiError(Exception):
+    """A refusal that each dialect renders in its vendor's shape."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: ErrorKind = "invalid_request",
+        param: str | None = None,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message, self.kind, self.param = message, kind, param
+        self.status, self.retry_after = status, retry_after
+
+
+@dataclass(slots=True)
+class Block:
+    """A piece of a message. Only the fields of its kind are set."""
+
+    kind: Literal["text", "thinking", "refusal", "call", "result", "image", "document"]
+    text: str = ""
+    """The text, a call's arguments as JSON, a result's output, or what was read in the media."""
+    id: str = ""
+    """The call's id, in a call and in its result."""
+    name: str = ""
+    """The tool's name, or the media type."""
+    signature: str = ""
+    is_error: bool = False
+    cache_mark: bool = False
+    deltas: list[str] = field(default_factory=list)
+    """In an answer, the pieces in which `text` is streamed."""
+
+
+@dataclass(slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    blocks: list[Block]
+
+
+@dataclass(slots=True)
+class Tool:
+    name: str
+    schema: dict[str, Any]
+    description: str = ""
+    cache_mark: bool = False
+
+
+@dataclass(slots=True)
+class Request:
+    dialect: DialectName
+    model: str
+    messages: list[Message]
+    """In order, system text included. Tool results are blocks of a user message."""
+    stream: bool = False
+    tools: list[Tool] = field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required", "named"] = "auto"
+    tool_names: list[str] = field(default_factory=list)
+    """The tools that `tool_choice` names or narrows the choice to."""
+    parallel_calls: bool = True
+    max_tokens: int | None = None
+    stop: list[str] = field(default_factory=list)
+    output_schema: dict[str, Any] | None = None
+    """`{}` asks for any JSON object."""
+    thinking: Literal["off", "hidden", "shown"] = "off"
+    body: dict[str, Any] = field(default_factory=dict)
+    """The request as it was sent, for what only its own dialect knows."""
+
+    @property
+    def fresh(self) -> list[Block]:
+        """What the user's side has said since the last reply."""
+        blocks: list[Block] = []
+        for message in reversed(self.messages):
+            if message.role == "user":
+                blocks[:0] = message.blocks
+            elif message.role == "assistant" and blocks:
+                break
+        return blocks
+
+    @property
+    def text(self) -> str:
+        """The user's text since the last reply."""
+        return "\n".join([block.text for block in self.fresh if block.kind == "text"])
+
+    @property
+    def results(self) -> list[Block]:
+        """The tool results since the last reply."""
+        return [block for block in self.fresh if block.kind == "result"]
+
+    @property
+    def system(self) -> str:
+        return "\n".join(b.text for m in self.messages if m.role == "system" for b in m.blocks)
+
+    @property
+    def prompt(self) -> str:
+        """All the text of every message."""
+        return "\n".join(block.text for message in self.messages for block in message.blocks)
+
+    @property
+    def turn(self) -> int:
+        """1 for a conversation's first request, and one more after each reply."""
+        roles = [message.role for message in self.messages if message.role != "system"]
+        return 1 + sum(a == "assistant" != b for a, b in pairwise(roles))
+
+
+@dataclass(slots=True)
+class Usage:
+    input: int = 0
+    """The whole prompt, cached tokens included."""
+    output: int = 0
+    """Reasoning included."""
+    reasoning: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(slots=True)
+class Answer:
+    id: str
+    blocks: list[Block]
+    stop: Stop = "end"
+    stop_sequence: str | None = None
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def calls(self) -> list[Block]:
+        return [block for block in self.blocks if block.kind == "call"]
+
+    def joined(self, kind: str) -> str:
+        return "".join([block.text for block in self.blocks if block.kind == kind])
+
+
+@dataclass(slots=True)
+class Frame:
+    """One event of a stream."""
+
+    data: Any
+    """JSON data, or bytes that are sent as they are."""
+    event: str = ""
+    delta: bool = False
+    """It carries content. Gates and faults count these."""
+    field: str = "data"
+
+
+@dataclass(slots=True)
+class Wire:
+    """A response just before it is sent: a JSON `body`, or the `frames` of a stream."""
+
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    body: Any = None
+    frames: list[Frame] | None = None

@@ -1,0 +1,8 @@
+"""Offers `qa fake`."""
+
+from qarig.core.hooks import Command, hookimpl
+
+
+@hookimpl
+def qa_commands() -> list[Command]:
+    return [Command("fake", "Serve the fake model.", "qarig.model_fake.cli:command")]

@@ -1,0 +1,60 @@
+"""The ASGI app: finds a request's session, and hands it to the model or the control routes."""
+
+import asyncio
+import contextlib
+import secrets
+from typing import TYPE_CHECKING, Any
+
+from qarig.model_fake.neutral import ApiError
+from qarig.model_fake.script import Options
+from qarig.model_fake.serving import control_api, model_api
+from qarig.model_fake.serving.connection import Connection, HungUpError
+from qarig.model_fake.serving.control_api import PREFIX, SESSIONS
+from qarig.model_fake.serving.routes import find_route, guess_dialect
+from qarig.model_fake.state import State
+from qarig.model_fake.variations import Tamper
+
+if TYPE_CHECKING:
+    from qarig.model_fake.serving.recording import Recorder
+
+
+class App:
+    def __init__(self, loop: asyncio.AbstractEventLoop, root: State) -> None:
+        self._loop, self._root = loop, root
+        self._sessions: dict[str, State] = {}
+        self.recorder: Recorder | None = None
+
+    def open_session(self, options: Options, tamper: Tamper | None) -> tuple[str, State]:
+        name = secrets.token_hex(6)
+        self._sessions[name] = State(self._loop, options, tamper)
+        return name, self._sessions[name]
+
+    def close_session(self, name: str) -> None:
+        if state := self._sessions.pop(name, None):
+            state.release_all()
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        connection, method = Connection(scope, receive, send), scope["method"]
+        state: State | None = self._root
+        if connection.path.startswith(SESSIONS):
+            name, slash, rest = connection.path.removeprefix(SESSIONS).partition("/")
+            state, connection.path = self._sessions.get(name), slash + rest
+            if state and method == "DELETE" and not rest:
+                self.close_session(name)
+                return await connection.respond(200, {"problems": state.problems()})
+        route = find_route(method, connection.path, connection.headers)
+        with contextlib.suppress(HungUpError):
+            if state and connection.path.startswith(f"{PREFIX}/"):
+                await control_api.serve(connection, self, state)
+            elif state and self.recorder:
+                await self.recorder.pass_through(connection, route, state)
+            elif state and route:
+                await model_api.serve(connection, route, state)
+            elif state and not connection.path and method == "GET":
+                await connection.respond(200, {"name": "qarig fake model", "control": PREFIX})
+            else:
+                what = f"no route {method} {connection.path}" if state else "no such session"
+                error = ApiError(f"qarig fake model: {what}", kind="not_found")
+                wire = guess_dialect(connection.path, connection.headers).error(error)
+                await connection.respond(wire.status, wire.body)
+        return None

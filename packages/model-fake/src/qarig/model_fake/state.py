@@ -1,0 +1,54 @@
+"""Everything that one isolated user of the server has: options, rules, gates, journal, cache."""
+
+import asyncio
+from typing import Any
+
+from qarig.model_fake.gates import Gate
+from qarig.model_fake.journal import Exchange, Journal
+from qarig.model_fake.mind.cache import PromptCache
+from qarig.model_fake.rulebook import Rule, Rulebook
+from qarig.model_fake.script import Match, Options, Rules
+from qarig.model_fake.variations import Tamper, Variation, find_variations
+
+
+class State:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, options: Options, tamper: Tamper | None = None
+    ) -> None:
+        self._loop, self.tamper = loop, tamper
+        self._gates: dict[str, Gate] = {}
+        self.options = options
+        self.configure({})
+        self.reset()
+
+    def configure(self, changes: dict[str, Any]) -> None:
+        self.options = Options.model_validate(vars(self.options) | changes)
+        own = [Variation("tamper", "", wire=self.tamper)] if self.tamper else []
+        self.variations = [*find_variations([*self.options.forms, *self.options.defects]), *own]
+
+    def reset(self) -> None:
+        """Forget the rules, the journal and the cache, and let go of what is held."""
+        self.release_all()
+        self._gates = {}
+        self.rulebook, self.journal, self.cache = Rulebook(), Journal(), PromptCache()
+
+    def release_all(self) -> None:
+        for gate in list(self._gates.values()):
+            gate.release()
+
+    def load(self, rules: Rules) -> None:
+        self.configure(rules.options.model_dump(exclude_unset=True))
+        for rule in rules.rules:
+            self.rulebook.add(Rule(rule.when, [rule.reply], rule.times))
+        for script in rules.scripts:
+            self.rulebook.add(Rule(script.when, script.replies, len(script.replies), script=True))
+
+    def gate(self, name: str) -> Gate:
+        return self._gates.setdefault(name, Gate(name, self._loop))
+
+    def nth(self, when: Match, count: int) -> Exchange | None:
+        fitting = [exchange for exchange in self.journal.entries() if when.fits(exchange.request)]
+        return fitting[count - 1] if len(fitting) >= count else None
+
+    def problems(self) -> list[str]:
+        return self.rulebook.problems([exchange.request for exchange in self.journal.entries()])
