@@ -6,6 +6,7 @@ from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from qarig.wire_log.codec import Record
+    from qarig.wire_log.contract.suite import SUITE
     from qarig.wire_log.errors import (
         LogClosedError,
         LogLockedError,
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
         RecordError,
         StorageError,
     )
+    from qarig.wire_log.faulty import FaultyStorage, SimulatedCrash
     from qarig.wire_log.folding.context import Context
     from qarig.wire_log.folding.history import History
     from qarig.wire_log.folding.messages import Message, text_of
+    from qarig.wire_log.golden import assert_transcript
     from qarig.wire_log.recorder import Recorder
     from qarig.wire_log.scanning import Damage
     from qarig.wire_log.store.append_log import AppendLog
@@ -29,10 +32,12 @@ else:
     __getattr__ = lazy_exports(__name__)
 
 __all__ = [
+    "SUITE",
     "AppendLog",
     "AsyncAppendLog",
     "Context",
     "Damage",
+    "FaultyStorage",
     "FileStorage",
     "Handle",
     "History",
@@ -45,8 +50,10 @@ __all__ = [
     "Record",
     "RecordError",
     "Recorder",
+    "SimulatedCrash",
     "Storage",
     "StorageError",
+    "assert_transcript",
     "read_messages",
     "read_records",
     "text_of",

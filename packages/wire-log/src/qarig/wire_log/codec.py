@@ -29,12 +29,12 @@ def encode(record: Record) -> bytes:
     try:
         line = _dumps(record, None, _NEWLINE)
         # The quickest test for built-in types: orjson would turn a UUID or a date into text.
-        _marshal(record, 2)
+        _marshal(record)
     except (TypeError, ValueError):
         return _encode_carefully(record)
     if line[0] != 123 or len(line) > LARGEST_RECORD:
         return _encode_carefully(record)
-    if line.find(b"null") >= 0 and orjson.loads(line) != record:
+    if line.rfind(b"null") >= 0 and orjson.loads(line) != record:
         return _encode_carefully(record)
     return line
 

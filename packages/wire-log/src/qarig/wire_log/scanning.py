@@ -3,6 +3,7 @@
 Invariant: every byte but a BOM and white space ends up in exactly one `Whole` or `Damage`.
 """
 
+import io
 import json
 import re
 from codecs import BOM_UTF8
@@ -44,9 +45,12 @@ class Damage:
     raw: bytes
     """Empty for `glued`, where only a line break is missing."""
 
+    @property
+    def meaning(self) -> str:
+        return f"{self.kind}: {_MEANINGS[self.kind].format(size=len(self.raw))}"
+
     def __str__(self) -> str:
-        meaning = _MEANINGS[self.kind].format(size=len(self.raw))
-        return f"line {self.line}, byte {self.offset}: {self.kind}: {meaning}"
+        return f"line {self.line}, byte {self.offset}: {self.meaning}"
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -145,22 +149,24 @@ def scan_records(
     """The records that `scan` finds, faster: places are worked out only near damage."""
     line, offset, loads = 1, 0, orjson.loads
     for block in _blocks(chunks):
-        lines, done = block.split(b"\n"), 0
+        # Iterating finds line ends with memchr, which `split` does not.
+        lines, rest = io.BytesIO(block), b""
         if not may_hold_huge_integer(block):
-            for raw in lines[:-1]:
+            for raw in lines:
                 try:
                     record = loads(raw)
                 except orjson.JSONDecodeError:
-                    break
+                    record = None
                 if type(record) is not dict:
+                    rest = raw
                     break
-                done += 1
+                line += 1
                 yield record
-        if (rest := lines[done:]) != [b""]:
-            start = offset + sum(map(len, lines[:done])) + done
-            for piece in _scan_lines(rest, line + done, start):
+        offset += len(block)
+        if rest := rest + lines.read():
+            for piece in _scan_lines(rest.split(b"\n"), line, offset - len(rest)):
                 if isinstance(piece, Whole):
                     yield piece.record
                 else:
                     on_damage(piece)
-        line, offset = line + len(lines) - 1, offset + len(block)
+            line += rest.count(b"\n")

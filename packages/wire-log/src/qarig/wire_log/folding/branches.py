@@ -76,7 +76,7 @@ class Tree:
         end = float("inf")
         while branch:
             chain |= {entry.line: entry for entry in branch.entries if entry.line <= end}
-            branch, end = branch.parent, branch.fork
+            end, branch = branch.fork, branch.parent
         prompts = {str(_appended(entry).get("id")) for entry in chain.values()}
         for entry in (entry for each in self._branches for entry in each.entries):
             if is_injection(message := _appended(entry)):

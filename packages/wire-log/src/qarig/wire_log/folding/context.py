@@ -42,6 +42,11 @@ class Context:
         return copy.deepcopy(self._history.settled())
 
     @property
+    def so_far(self) -> list[Message]:
+        """As `messages`, for a run that goes on: an unanswered tool call is left unanswered."""
+        return copy.deepcopy(self._history.messages)
+
+    @property
     def state(self) -> dict[str, Any]:
         """What record types of your own have put in `History.state`."""
         return self._history.state

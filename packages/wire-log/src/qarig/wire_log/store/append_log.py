@@ -4,11 +4,12 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Self
 
 from qarig.core.errors import QarigError
 from qarig.wire_log.codec import Record, encode
-from qarig.wire_log.errors import LogClosedError, StorageError
+from qarig.wire_log.errors import LogClosedError
 from qarig.wire_log.scanning import Damage, scan_records
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.journal import Journal
@@ -16,7 +17,7 @@ from qarig.wire_log.store.storage import Storage, check_names
 
 OnDamage = Callable[[Damage], object]
 
-MAX_PENDING = 16 << 20
+MAX_PENDING = 8 << 20
 _MOST_OPEN_FILES = 128
 
 
@@ -28,8 +29,8 @@ def log_damage(name: object) -> OnDamage:
 class AppendLog:
     """JSON Lines logs at `<root>/<scope>/<key>`, in a folder or in any `Storage`.
 
-    Appends wait in memory until `flush`, or until a log has a quarter of `max_pending` bytes
-    waiting. While the storage fails they pile up to `max_pending`, and then `append` refuses.
+    Appends wait in memory until `flush`. Once a log has a quarter of `max_pending` bytes waiting, a
+    thread writes them. At `max_pending`, `append` waits for the disk, and refuses if that fails.
     """
 
     def __init__(
@@ -131,12 +132,15 @@ class AppendLog:
             return self._journals[scope, key]
 
     def _make_room(self, journal: Journal) -> None:
-        try:
+        if len(journal.pending) >= self._max_pending:
             journal.flush()
-        except StorageError:
-            if len(journal.pending) >= self._max_pending:
-                raise
-            # The next `flush` reports it. Until then, do not retry on every append.
-            journal.write_at = min(len(journal.pending) * 2, self._max_pending)
+            journal.write_at = self._max_pending // 4
         else:
+            journal.write_at = self._max_pending
+            threading.Thread(target=self._write_behind, args=(journal,)).start()
+
+    def _write_behind(self, journal: Journal) -> None:
+        # After a failure the records are still pending, and the next `flush` meets it itself.
+        with suppress(BaseException):
+            journal.flush()
             journal.write_at = self._max_pending // 4

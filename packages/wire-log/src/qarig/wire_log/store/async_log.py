@@ -22,7 +22,7 @@ async def _outcome(work: asyncio.Future[None]) -> None:
 class AsyncAppendLog:
     """`AppendLog` with coroutines for all that waits. `sync` is the same log for blocking callers.
 
-    `append` is a plain call. It blocks only to keep the pending bytes within their bound.
+    `append` is a plain call. It blocks only when the disk is `max_pending` bytes behind.
     """
 
     def __init__(

@@ -11,63 +11,60 @@ A position counts the bytes ever appended. Invariants:
 import errno
 import threading
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 
 from qarig.wire_log.store.storage import Handle, Storage, staged, storage_errors, write_all
+from qarig.wire_log.store.turns import Turns
+
+_SLICE = 4 << 20
 
 
 class Journal:
     def __init__(self, storage: Storage, scope: str, key: str, *, keep_open: bool) -> None:
         self.pending = bytearray()
         self.write_at = 0
-        """The size of `pending` at which an append stops to write it out."""
-        self.keep_open = keep_open
+        """The size of `pending` at which an append starts to write it out."""
+        self._keep_open = keep_open
         self._storage, self._scope, self._key = storage, scope, key
         self._handle: Handle | None = None
         self._stored = self._size = 0
-        self._unterminated = self._leftover = self._name_unsynced = self._busy = False
-        self._rewrites: deque[object] = deque()
-        self._state = threading.Condition(threading.Lock())
+        self._unterminated = self._leftover = self._name_unsynced = False
+        self._rewrites: list[int] = []
+        """The positions of the rewrites that wait. No flush ahead of one may write past it."""
+        self._state = threading.Lock()
+        self._turns = Turns()
 
     def flush(self) -> None:
         with self._state:
             wanted = self._stored + len(self.pending)
-            while True:
-                if self._stored >= wanted and not self._name_unsynced:
-                    return
-                if not self._busy and not self._rewrites:
-                    break
-                self._state.wait()
-            self._busy = True
-            batch = self.pending[:]
-        try:
-            with storage_errors("write", self._scope, self._key):
-                self._write(batch)
-        finally:
-            self._end_turn()
+            if not self.pending and not self._name_unsynced:
+                return
+            place = self._turns.join()
+
+        def write() -> None:
+            if self._stored < wanted or self._name_unsynced:
+                with self._working("write"):
+                    self._write()
+
+        self._turns.take(place, write)
 
     def reserve_rewrite(self) -> Callable[[Iterable[bytes]], None]:
         """Fix a rewrite's place among the appends, without blocking. The result must be called."""
-        ticket = object()
         with self._state:
-            position = self._stored + len(self.pending)
-            self._rewrites.append(ticket)
+            self._rewrites.append(position := self._stored + len(self.pending))
+            place = self._turns.join()
+
+        def forget() -> None:
+            self._rewrites.remove(position)
 
         def rewrite(lines: Iterable[bytes]) -> None:
-            with self._state:
-                try:
-                    self._state.wait_for(lambda: not self._busy and self._rewrites[0] is ticket)
-                finally:
-                    self._rewrites.remove(ticket)
-                self._busy = True
-            try:
-                with storage_errors("rewrite", self._scope, self._key):
+            def replace() -> None:
+                with self._working("rewrite"):
                     self._replace(lines, position)
-            finally:
-                self._end_turn()
+
+            self._turns.take(place, replace, leave=forget)
 
         return rewrite
 
@@ -89,23 +86,24 @@ class Journal:
 
     def hold(self, *, held: bool) -> None:
         """Take the file now and keep it, or let it go."""
-        with self._state:
-            self._state.wait_for(lambda: not self._busy)
-            self._busy, self.keep_open = True, held
-        try:
-            if held:
-                with storage_errors("open", self._scope, self._key):
-                    self._open()
-        finally:
-            self._end_turn()
 
-    def _end_turn(self) -> None:
-        with self._state:
-            self._busy = False
-            self._state.notify_all()
-            if self._handle and not self.keep_open and not self._leftover:
-                handle, self._handle = self._handle, None
-                with suppress(OSError):
+        def change() -> None:
+            self._keep_open = held
+            with self._working("open"):
+                if held:
+                    self._open()
+
+        self._turns.take(self._turns.join(), change)
+
+    @contextmanager
+    def _working(self, verb: str) -> Iterator[None]:
+        try:
+            with storage_errors(verb, self._scope, self._key):
+                yield
+        finally:
+            if self._handle and not self._keep_open and not self._leftover:
+                with self._state, suppress(OSError):
+                    handle, self._handle = self._handle, None
                     handle.close()
 
     def _open(self) -> Handle:
@@ -126,18 +124,22 @@ class Journal:
             self._handle, self._size = handle, size
         return handle
 
-    def _write(self, batch: bytearray) -> None:
+    def _write(self) -> None:
         handle = self._open()
         if self._name_unsynced:
             self._storage.sync_scope(self._scope)
             self._name_unsynced = False
         if self._leftover:
             handle.truncate(self._size)
+        with self._state:
+            count = self._rewrites[0] - self._stored if self._rewrites else len(self.pending)
         # A torn last line gets its own line: its bytes stay, and nothing is glued to it.
-        data = b"\n" + batch if self._unterminated and batch else batch
+        line_break = b"\n" if self._unterminated else b""
         self._leftover = True
         try:
-            write_all(handle, data)
+            write_all(handle, line_break)
+            for start in range(0, count, _SLICE):
+                write_all(handle, self.pending[start : min(start + _SLICE, count)])
             handle.sync()
         except BaseException:
             # After a failed fsync the kernel may drop the pages and call the next one a success,
@@ -147,10 +149,9 @@ class Journal:
                 self._leftover = False
             raise
         with self._state:
-            self._leftover = False
-            self._unterminated &= not batch
-            self._size += len(data)
-            self._forget(len(batch))
+            self._leftover = self._unterminated = False
+            self._size += len(line_break) + count
+            self._forget(count)
 
     def _replace(self, lines: Iterable[bytes], position: int) -> None:
         old = self._open()

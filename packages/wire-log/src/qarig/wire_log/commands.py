@@ -1,0 +1,239 @@
+"""`qa wire`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qarig.core import Policy, UsageError
+from qarig.core.config import Config
+from qarig.core.reports.terminal import say
+from qarig.core.running.command import suite_command
+from qarig.wire_log.blobs import MISSING, map_media
+from qarig.wire_log.codec import Record
+from qarig.wire_log.contract.suite import SUITE
+from qarig.wire_log.folding.context import Context
+from qarig.wire_log.folding.messages import Message
+from qarig.wire_log.forensics.check import Inspection
+from qarig.wire_log.forensics.compare import difference, message_lines, record_lines
+from qarig.wire_log.forensics.redaction import Hide
+from qarig.wire_log.forensics.repair import Outcome, rewrite_log, unused_name
+from qarig.wire_log.forensics.show import Card, card_lines, cards, follow, render_html
+from qarig.wire_log.store.files import FileStorage
+from qarig.wire_log.store.storage import write_file
+from qarig.wire_log.transcript import log_path, read_records
+
+app = typer.Typer(no_args_is_help=True, help="Read, compare and repair agent transcripts.")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A log, or the folder that holds it.")]
+Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="The new file.")]
+InPlace = Annotated[bool, typer.Option("--in-place", help="Replace the log, and keep a backup.")]
+
+_MOST_SHOWN = 200
+_COLOURS = {"user": "bold blue", "assistant": "bold green", "tool": "magenta", "error": "bold red"}
+# Valid in JSON as they are, but a terminal acts on them, and surrogates have no UTF-8 form.
+_ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise UsageError(f"{path} has a record that is nested over 200 levels deep") from None
+
+
+class _Reader:
+    """Reads all that can be saved, and says on stderr, once each, what could not."""
+
+    def __init__(self, file: Path) -> None:
+        self.path = log_path(file)
+        self.warnings: list[str] = []
+
+    def warn(self, problem: object) -> None:
+        if str(problem) not in self.warnings and len(self.warnings) <= _MOST_SHOWN:
+            full = len(self.warnings) == _MOST_SHOWN
+            self.warnings.append("more damage; `qa wire check` counts it" if full else str(problem))
+            say(f"warning: {self.path}: {self.warnings[-1]}", style="yellow", err=True)
+
+    def records(self) -> Iterator[Record]:
+        found = False
+        for record in read_records(self.path, on_damage=self.warn):
+            found = True
+            yield record
+        if self.warnings and not found:
+            raise UsageError(f"{self.path} holds no whole record; is it a wire log?")
+
+    def messages(self) -> list[Message]:
+        with _reading(self.path):
+            context = Context(self.records())
+            messages: list[Message] = map_media(context.messages, self._note_missing)
+        for number, reason in context.skipped.items():
+            self.warn(f"record {number} was skipped: {reason}")
+        return messages
+
+    def _note_missing(self, url: str) -> str:
+        if url == MISSING:
+            self.warn("a blob is missing or altered, so its media is left out")
+        return url
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+@app.command()
+def check(file: File) -> None:
+    """Report damage by line and byte. Exits 1 if there is any; an interrupted run only warns."""
+    path, counts = log_path(file), {True: 0, False: 0}
+    inspection = Inspection(path)
+    with _reading(path):
+        for problem in inspection:
+            counts[problem.damage] += 1
+            if counts[problem.damage] <= _MOST_SHOWN:
+                say(f"{path}: {problem}", style="red" if problem.damage else "yellow")
+    verdict = f"damaged in {_plural(counts[True], 'place')}" if counts[True] else "no damage"
+    notes = f", {_plural(counts[False], 'warning')}" if counts[False] else ""
+    notes += f" (the first {_MOST_SHOWN} are shown)" if max(counts.values()) > _MOST_SHOWN else ""
+    summary = f"{path}: {_plural(inspection.records, 'record')}, {verdict}{notes}"
+    say(summary, style="bold red" if counts[True] else "bold green")
+    if counts[True] and inspection.records:
+        say("`qa wire repair` saves every whole record.")
+    raise typer.Exit(1 if counts[True] else 0)
+
+
+@app.command()
+def context(file: File) -> None:
+    """Print the messages as a JSON array, unchanged: secrets and media included."""
+    text = json.dumps(_Reader(file).messages(), ensure_ascii=False, indent=2)
+    safe = _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    sys.stdout.buffer.write(f"{safe}\n".encode())
+
+
+def _print(shown: Iterable[Card]) -> None:
+    for card in shown:
+        say(card.title, style=_COLOURS.get(card.style, "dim"))
+        say("\n".join([*card_lines(card), ""]), style="dim" if card.style == "aside" else "")
+
+
+def _print_live(reader: _Reader) -> None:
+    printed: list[Card] = []
+    for messages in follow(reader.path, reader.warn):
+        now = [card for card in cards(messages) if card.blocks]
+        same = sum(takewhile(bool, map(eq, printed, now)))
+        # A reply that only grew is printed again whole, without the notice.
+        grew = same == len(printed) - 1 < len(now) and now[same].style == "assistant"
+        if same < len(printed) and not grew:
+            say(f"-- the history changed; it goes on after message {same} --\n", style="yellow")
+        _print(now[same:])
+        printed = now
+
+
+@app.command()
+def show(
+    file: File,
+    live: Annotated[bool, typer.Option("--follow", "-f", help="Print more as it comes.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page instead.")] = None,
+) -> None:
+    """Print the conversation for people, without its secrets."""
+    reader = _Reader(file)
+    if live and html:
+        raise UsageError("give either --follow or --html")
+    if live:
+        if not reader.path.exists():
+            say(f"waiting for {reader.path}", style="dim", err=True)
+        with suppress(KeyboardInterrupt), _reading(reader.path):
+            _print_live(reader)
+    elif html:
+        if html.resolve() == reader.path.resolve():
+            raise UsageError(f"--html would overwrite the log {html}; name another file")
+        page = render_html(reader.messages(), reader.path.name, reader.warnings)
+        write_file(FileStorage(html.resolve().parent), "", html.resolve().name, [page.encode()])
+        say(f"wrote {html}")
+    elif messages := reader.messages():
+        _print(cards(messages))
+    else:
+        say(f"{reader.path} holds no messages", style="dim", err=True)
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD")],
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    records: Annotated[
+        bool, typer.Option("--records", help="Compare every record, not only the conversation.")
+    ] = False,
+) -> None:
+    """Compare two logs by meaning, ignoring times and ids. Exits 1 if they differ."""
+    readers = _Reader(old), _Reader(new)
+    sides = [] if records else [list(message_lines(reader.messages())) for reader in readers]
+    # Two logs without a conversation must not pass as equal for that reason.
+    what = "conversation" if any(sides) else "records"
+    if not any(sides):
+        with _reading(new):
+            sides = [list(record_lines(reader.records())) for reader in readers]
+    lines = difference(sides[0], sides[1], (str(old), str(new)))
+    for line in lines:
+        say(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[0], ""))
+    if not lines:
+        say(f"the same {what}")
+    raise typer.Exit(1 if lines else 0)
+
+
+def _rewrite(file: Path, out: Path | None, in_place: bool, hide: Hide | None) -> Outcome:
+    if out and in_place:
+        raise UsageError("give either --out or --in-place")
+    path, tag = log_path(file), "redacted" if hide else "repaired"
+    out = path if in_place else out or unused_name(path, tag, keep_suffix=True)
+    with _reading(path):
+        outcome = rewrite_log(path, out, hide=hide)
+    say(f"wrote {outcome.out}: {_plural(outcome.records, 'record')}, {outcome.changed} changed")
+    if outcome.set_aside:
+        say(f"set aside {_plural(outcome.lost, 'damaged piece')} in {outcome.set_aside}")
+    if outcome.backup:
+        say(f"kept the original{', secrets and all,' if hide else ''} as {outcome.backup}")
+    return outcome
+
+
+@app.command()
+def repair(file: File, out: Out = None, in_place: InPlace = False) -> None:
+    """Write a sound copy with every whole record. Other bytes are set aside."""
+    _rewrite(file, out, in_place, None)
+
+
+@app.command()
+def redact(
+    file: File,
+    out: Out = None,
+    in_place: InPlace = False,
+    secret_env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also hide this variable's value.")
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also hide its forbidden terms.")
+    ] = None,
+    paths: Annotated[bool, typer.Option("--paths", help="Also hide private paths.")] = False,
+) -> None:
+    """Write a sound copy with its secrets replaced. Media are copied as they are."""
+    policy = policy or Config.load().options({}).policy
+    sanitizer = (Policy.load(policy) if policy else Policy()).sanitizer()
+    sanitizer.register_variables(*secret_env or ())
+    _rewrite(file, out, in_place, sanitizer.redact if paths else sanitizer.gate)
+
+
+@app.command()
+@suite_command(SUITE)
+def contract(
+    store: Annotated[
+        str | None, typer.Option(metavar="MOD:ATTR", help="Makes your store for a folder.")
+    ] = None,
+) -> dict[str, object]:
+    """Run an append store through the contract: yours, or else the built-in ones."""
+    return {"store": store}

@@ -1,0 +1,26 @@
+"""What this package adds to `qa`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qarig.core.hooks import Command, hookimpl
+
+
+@hookimpl
+def qa_commands() -> list[Command]:
+    text = "Check, show, compare and repair agent transcripts, and test their stores."
+    return [Command("wire", text, "qarig.wire_log.commands:app")]
+
+
+@hookimpl
+def qa_suites() -> dict[str, str]:
+    return {"wire": "qarig.wire_log.contract.suite:SUITE"}
+
+
+@hookimpl
+def qa_trials(suite: str) -> Iterable[Any] | None:
+    if suite != "wire":
+        return None
+    from qarig.wire_log.contract.trials import TRIALS
+
+    return TRIALS
