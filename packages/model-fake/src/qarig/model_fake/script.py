@@ -60,6 +60,8 @@ class Match(Section):
     """Found in the user's text since the last reply."""
     contains: str | None = None
     """Anywhere in the prompt."""
+    prompt_regex: str | None = None
+    """Found anywhere in the prompt."""
     system: str | None = None
     """In the system prompt."""
     model: str | None = None
@@ -74,7 +76,7 @@ class Match(Section):
     stream: bool | None = None
     dialect: DialectName | None = None
 
-    @field_validator("regex")
+    @field_validator("regex", "prompt_regex")
     @classmethod
     def _compiles(cls, regex: str | None) -> str | None:
         try:
@@ -106,6 +108,8 @@ def _meets(request: Request, name: str, wanted: Any) -> bool:
             return wanted in request.prompt
         case "regex":
             return re.search(wanted, request.text) is not None
+        case "prompt_regex":
+            return re.search(wanted, request.prompt) is not None
         case "tool":
             return wanted in [bool(request.tools), *(tool.name for tool in request.tools)]
         case "output_schema":
