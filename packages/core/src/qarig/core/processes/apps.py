@@ -142,14 +142,18 @@ async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> No
 
 @asynccontextmanager
 async def start_app(
-    settings: AppSettings, variables: Mapping[str, str], *, logs: Path | None = None
+    settings: AppSettings,
+    variables: Mapping[str, str],
+    *,
+    logs: Path | None = None,
+    port: int | None = None,
 ) -> AsyncIterator[App]:
     """Start the app and the processes beside it, wait until they are ready, and end them after."""
-    ports = {"app": free_port()} | {process.name: free_port() for process in settings.processes}
+    ports = {"app": port or free_port()} | {p.name: free_port() for p in settings.processes}
     shared = dict(variables)
-    for name, port in ports.items():
-        shared[f"{name.upper()}_PORT"] = str(port)
-        shared[f"{name.upper()}_URL"] = f"http://127.0.0.1:{port}"
+    for name, number in ports.items():
+        shared[f"{name.upper()}_PORT"] = str(number)
+        shared[f"{name.upper()}_URL"] = f"http://127.0.0.1:{number}"
     beside: dict[str, App] = {}
 
     async with AsyncExitStack() as stack:

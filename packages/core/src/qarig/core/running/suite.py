@@ -30,6 +30,8 @@ class Run:
     """Tell the user something about the run as a whole. It goes to the terminal and the report."""
     selected: Sequence[str] = ()
     """The ids of the checks that will run, so that a suite starts only what they need."""
+    time_limit: float | None = None
+    """Seconds from the opening of the target until the run is cut off, if it ever is."""
 
     def write(self, name: str, text: str) -> Path:
         """Save a text file in the run's folder, redacted."""
