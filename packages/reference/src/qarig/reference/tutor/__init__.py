@@ -1,0 +1,1 @@
+"""A Python tutor: the app that `qa loop` plays through when it is given no other."""

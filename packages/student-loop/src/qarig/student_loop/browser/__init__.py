@@ -1,0 +1,1 @@
+"""Chromium, what it may reach, and what it sees."""

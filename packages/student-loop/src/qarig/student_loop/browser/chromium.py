@@ -1,0 +1,58 @@
+"""Starts the system's Chromium, with its own traffic turned off."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from playwright.async_api import Browser, Error, Playwright, async_playwright
+
+from qarig.core import CannotRunError, find_program, temp_folder
+from qarig.core.waiting import OverdueError, finish_within
+from qarig.student_loop.browser.gateway import Gateway
+
+ARGUMENTS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    # WebRTC would otherwise go around the proxy.
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
+
+
+async def _launch(playwright: Playwright, nowhere: Gateway, folder: Path, headed: bool) -> Browser:
+    program = find_program("chromium")
+    try:
+        return await playwright.chromium.launch(
+            executable_path=program,
+            headless=not headed,
+            args=ARGUMENTS,
+            env={**os.environ, "TMPDIR": str(folder)},
+            proxy=nowhere.proxy,
+            handle_sigint=False,
+        )
+    except Error as error:
+        hint = " (--headed needs a display)" if headed else ""
+        reason = error.message.splitlines()[0]
+        raise CannotRunError(f"{program} did not start{hint}: {reason}") from None
+
+
+@contextlib.asynccontextmanager
+async def chromium(*, headed: bool = False) -> AsyncIterator[asyncio.Future[Browser]]:
+    """Gives the browser as a future, so that the app can start meanwhile."""
+    find_program("chromium")
+    with temp_folder("chromium") as folder:
+        # What the browser asks for on its own, outside any context, is refused too.
+        async with Gateway(()) as nowhere, async_playwright() as playwright:
+            launch = asyncio.ensure_future(_launch(playwright, nowhere, folder, headed))
+            try:
+                yield launch
+            finally:
+                # Playwright's driver kills a browser that will not close.
+                with contextlib.suppress(Error, OverdueError, CannotRunError):
+                    await finish_within((await finish_within(launch, 15)).close(), 10)

@@ -1,0 +1,135 @@
+// Finds the chat's box and its buttons, through shadow roots, by what a person would go by.
+(() => {
+  const rig = window.__qarig;
+  if (rig.box) return;
+
+  const BOX = "textarea, input:not([type]), input[type=text i], input[type=search i], " +
+    "[contenteditable]:not([contenteditable=false]), [role=textbox]";
+  const BUTTON = "button, [role=button], input[type=submit], input[type=button], " +
+    "input[type=image], [onclick], a:not([href]), a[href^='#'], summary, [class*=send i], [id*=send i]";
+  const CHATTY = /messag|\bmsg|\bask|chat|question|prompt|\bsay\b|repl(y|ies)|compos|消息|提问|问题|聊天|对话/i;
+  const OTHER = new RegExp("search|filter|e-?mail|\\bname\\b|user ?name|nick|passw|api.?key|token|" +
+    "\\burl\\b|system|subscri|newsletter|feedback|\\bnotes?\\b|title|搜索|用户名|密码|邮箱|笔记", "i");
+  const SEND = /send|submit|\bask\b|\bgo\b|\bpost\b|envoyer|enviar|senden|发送|發送|送信|提问|[➤➔→↑▶⏎]/i;
+  const NOT_SEND = new RegExp("clear|reset|delete|stop|cancel|attach|upload|voice|\\bmic|record|" +
+    "emoji|setting|\\bnew\\b|copy|retry|regenerat|undo|log ?out|feedback|清|删除|停止|上传|新", "i");
+  const STOP = /(^|[^a-z])(stop|abort|interrupt|cancel)([^a-z]|$)|停止|中止|[■⏹]/i;
+  const LAUNCH = /chat|assistant|\bask\b|message us|get started|聊天|对话|咨询|💬/i;
+  const DISMISS = /^\W*(accept|agree|i agree|allow|got it|ok(ay)?\b|close|dismiss|continue|skip|同意|接受|知道了|关闭)|^[×✕]/i;
+
+  rig.shadow = (element) => element.shadowRoot ?? rig.roots.get(element);
+  rig.parent = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
+  rig.lineage = (node) => {
+    const line = [];
+    for (; node; node = rig.parent(node)) line.push(node);
+    return line;
+  };
+  rig.survey = () => {
+    const roots = [document];
+    for (const root of roots) {
+      for (const element of root.querySelectorAll("*")) {
+        const inner = rig.shadow(element);
+        if (inner) roots.push(inner);
+      }
+    }
+    return (rig.known = roots);
+  };
+  rig.all = (selector) => rig.known.flatMap((root) => [...root.querySelectorAll(selector)]);
+  rig.visible = (element) => {
+    const { width, height } = element.getBoundingClientRect();
+    return width > 1 && height > 1 && element.checkVisibility({ visibilityProperty: true });
+  };
+  rig.enabled = (element) => !element.matches(":disabled, [readonly], [aria-disabled=true]");
+  rig.caption = (element) => (element.getAttribute("aria-label") || element.placeholder ||
+    (element.matches(BOX) ? element.labels?.[0]?.textContent : element.textContent || element.value) ||
+    element.title || "").trim().slice(0, 60);
+  const words = (element) => [rig.caption(element), element.id, element.title, element.placeholder,
+    ...["name", "data-testid", "data-placeholder"].map((name) => element.getAttribute(name)),
+  ].join(" ").replace(/([a-z])([A-Z])/g, "$1 $2").replace(/_/g, " ");
+  const best = (elements, score) => elements
+    .map((element) => [score(element), element])
+    .reduce((top, next) => (next[0] > 0 && next[0] >= top[0] ? next : top), [0, null]);
+  const buttons = () => rig.all(BUTTON).filter((button) => rig.visible(button) &&
+    button.textContent.trim().length < 60 && !button.matches(BOX) &&
+    !button.querySelector(`button, ${BOX}`));
+  // How many levels above the box the two meet.
+  const distance = (box, other) => {
+    const theirs = new Set(rig.lineage(other));
+    return rig.lineage(box).findIndex((ancestor) => theirs.has(ancestor));
+  };
+
+  rig.box = (chat) => {
+    if (chat.input) return [100, rig.all(chat.input).findLast(rig.visible) ?? null];
+    // A box that is locked while the app answers is still the box.
+    if (rig.used?.isConnected && rig.visible(rig.used)) return [99, rig.used];
+    const senders = buttons().filter((button) => SEND.test(words(button)));
+    return best(rig.all(BOX).filter((box) => rig.visible(box) && !box.readOnly), (box) => {
+      const line = rig.lineage(box), label = words(box);
+      if (box.form?.querySelector("[type=password]")) return 0;
+      if (line.some((above) => above.matches(".cm-editor, .monaco-editor, .ace_editor"))) return 0;
+      const near = Math.min(...senders.map((button) => distance(box, button)));
+      return 2 + !box.matches("input") + 4 * CHATTY.test(label) + Math.max(0, 4 - near / 2) -
+        7 * (OTHER.test(label) || box.matches("[type=search], [role=combobox]")) -
+        2 * line.some((above) => above.matches("nav, header, aside, [role=search]"));
+    });
+  };
+
+  rig.disabledButtons = () => new Set(buttons().filter((button) => !rig.enabled(button)));
+  rig.send = (chat) => {
+    if (chat.send) return rig.all(chat.send).findLast(rig.visible) ?? null;
+    const box = rig.box(chat)[1];
+    return box && best(buttons(), (button) => {
+      const label = words(button), far = distance(box, button);
+      const named = SEND.test(label) || /send/i.test(button.outerHTML.slice(0, 400));
+      const woken = rig.asleep?.has(button) && rig.enabled(button);
+      if (NOT_SEND.test(rig.caption(button) || label) && !SEND.test(rig.caption(button))) return 0;
+      const submits = box.form && button.form === box.form && button.type === "submit";
+      return 6 * named + 5 * !!woken + 3 * !!submits + 3.5 - Math.min(far, 8);
+    })[1];
+  };
+
+  rig.stop = (chat) => (chat.stop ? rig.all(chat.stop).filter(rig.visible) : buttons().filter(
+    (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) || words(button)),
+  )).findLast(rig.enabled) ?? null;
+
+  rig.covered = (element) => {
+    const { left, right, top, bottom } = element.getBoundingClientRect();
+    const x = (Math.max(left, 0) + Math.min(right, innerWidth)) / 2;
+    const y = (Math.max(top, 0) + Math.min(bottom, innerHeight)) / 2;
+    const hit = element.getRootNode().elementFromPoint(x, y);
+    if (!hit || rig.lineage(hit).includes(element) || hit.control === element) return null;
+    // A drawn placeholder lies over its own editor.
+    return distance(element, hit) <= 1 && /placeholder/i.test(hit.className) ? null : hit;
+  };
+
+  // The button that brings the chat out, or takes a banner off it.
+  rig.door = (chat) => {
+    const box = rig.box(chat)[1];
+    if (box && !rig.covered(box)) return null;
+    const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));
+    return fresh.find((button) => DISMISS.test(rig.caption(button))) ??
+      (box ? null : fresh.find((button) => LAUNCH.test(words(button)))) ?? null;
+  };
+
+  // Why a finger cannot get to the element, if it cannot.
+  rig.obstacle = (element) => {
+    const locked = (node, axis) => /hidden|clip/.test(getComputedStyle(node)[axis]);
+    const root = document.documentElement;
+    const page = getComputedStyle(root).overflow === "visible" ? document.body : root;
+    const before = rig.lineage(element).slice(1).map((node) => [node, node.scrollLeft, node.scrollTop]);
+    element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
+    // A script can scroll what a person cannot.
+    for (const [node, left, top] of before) {
+      const styled = node === document.scrollingElement ? page : node;
+      if (locked(styled, "overflowX")) node.scrollTo({ left, behavior: "instant" });
+      if (locked(styled, "overflowY")) node.scrollTo({ top, behavior: "instant" });
+    }
+    const { left, right, top, bottom, width, height } = element.getBoundingClientRect();
+    const wide = Math.min(right, innerWidth) - Math.max(left, 0);
+    const high = Math.min(bottom, innerHeight) - Math.max(top, 0);
+    if (wide < Math.min(width / 2, 40) || high < Math.min(height / 2, 12)) return "is off the screen";
+    if (element.matches(BOX) && width < 24) return `is ${Math.round(width)} px wide`;
+    const cover = rig.enabled(element) && rig.covered(element);
+    return cover ? `is hidden behind a <${cover.localName}>` : "";
+  };
+})();

@@ -1,0 +1,47 @@
+// Runs before the app's own scripts, in every frame.
+(() => {
+  if (window.__qarig) return;
+  const rig = { roots: new WeakMap(), spoiled: new Map(), read: new Set() };
+  Object.defineProperty(window, "__qarig", { value: rig });
+
+  // A closed shadow root can be reached only by whoever saw it made.
+  const attach = Element.prototype.attachShadow;
+  Element.prototype.attachShadow = function (init) {
+    const root = attach.call(this, init);
+    rig.roots.set(this, root);
+    return root;
+  };
+
+  // Each message costs memory in three processes, so a flood stops here. Errors have a
+  // budget of their own: chatter must not hide one.
+  const budget = (left) => () => left-- > 0;
+  const chatter = budget(100), errors = budget(200), uncaught = budget(200);
+  for (const [name, write] of Object.entries(console)) {
+    if (typeof write !== "function" || ["context", "createTask"].includes(name)) continue;
+    const allowed = ["error", "assert"].includes(name) ? errors : chatter;
+    console[name] = (...words) => {
+      if (!(name === "assert" && words[0]) && allowed()) write.apply(console, words);
+    };
+  }
+  for (const type of ["error", "unhandledrejection"]) {
+    addEventListener(type, (event) => { if (!uncaught()) event.preventDefault(); });
+  }
+
+  // Stored values are replaced as the next page starts: an app may save them as it leaves.
+  try {
+    const order = sessionStorage.getItem("qarig:spoil");
+    if (!order || window !== top) return;
+    sessionStorage.removeItem("qarig:spoil");
+    for (const [area, key, value] of JSON.parse(order)) {
+      window[area].setItem(key, value);
+      rig.spoiled.set(key, [area, value]);
+    }
+    const getItem = Storage.prototype.getItem;
+    Storage.prototype.getItem = function (key) {
+      if (rig.spoiled.has(key)) rig.read.add(key);
+      return getItem.call(this, key);
+    };
+  } catch {
+    // A sandboxed frame has no storage.
+  }
+})();

@@ -1,0 +1,51 @@
+"""The oracles of a small screen."""
+
+import contextlib
+
+from playwright.async_api import ElementHandle, Error
+
+from qarig.student_loop.browser.tab import PHONE, Tab, keep_trying
+from qarig.student_loop.record import Oracle
+
+_REFLOW = 3.0
+"""Seconds that a page has to rearrange itself, such as by sliding a sidebar away."""
+
+
+async def _obstacle(element: ElementHandle) -> str:
+    why: str = await element.evaluate("element => __qarig.obstacle(element)")
+    frame = await element.owner_frame()
+    while not why and frame and frame.parent_frame:
+        holder = await frame.frame_element()
+        why, frame = await holder.evaluate("frame => __qarig.obstacle(frame)"), frame.parent_frame
+    return why
+
+
+async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
+    why = ""
+
+    async def reachable() -> bool | None:
+        nonlocal why
+        with contextlib.suppress(Error):
+            box = await tab.part("box")
+            why = (
+                f"the input {found}"
+                if (found := await _obstacle(box) if box else "is gone")
+                else ""
+            )
+            button = await tab.part("send") if needs_button and not why else None
+            if button and (found := await _obstacle(button)):
+                why = f"the send button {found}"
+            if why and (door := await tab.part("door")):
+                await door.evaluate("door => (__qarig.tried ??= new Set()).add(door).size")
+                await door.click(timeout=2000)
+            return not why or None
+        return None
+
+    tab.record.judged[Oracle.OVERFLOW] += 1
+    if not await tab.until(lambda sight: sight.overflow <= 1, _REFLOW / 2):
+        what = f"the page is {tab.last.overflow} px wider than a screen of {PHONE['width']} px"
+        tab.record.blame(Oracle.OVERFLOW, what)
+    if tab.had_box:
+        tab.record.judged[Oracle.REACH] += 1
+        if not await keep_trying(reachable, _REFLOW):
+            raise tab.record.abort(Oracle.REACH, f"on the phone, {why or 'the input is gone'}")

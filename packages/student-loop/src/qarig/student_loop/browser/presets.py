@@ -1,0 +1,37 @@
+"""What is known of the common chat frameworks."""
+
+from typing import NamedTuple
+
+from qarig.student_loop.settings import ChatSettings
+
+
+class Preset(NamedTuple):
+    sign: str
+    """A selector that only this framework's pages match."""
+    chat: ChatSettings
+
+
+PRESETS = {
+    "Gradio": Preset(
+        ".gradio-container [role=log]",
+        ChatSettings(reply="[data-testid=bot]", error=".toast-body.error"),
+    ),
+    "Streamlit": Preset(
+        "[data-testid=stApp]",
+        ChatSettings(
+            error="[data-testid=stException], [data-testid=stAlertContentError]",
+            busy="[data-test-script-state=running], [data-test-script-state=rerunRequested]",
+            # The header's Stop ends the whole script, and is no part of the chat.
+            stop="[data-testid=stChatInputStopButton]",
+        ),
+    ),
+    "Chainlit": Preset(
+        "#chat-input ~ * #chat-submit, #message-composer",
+        ChatSettings(
+            input="#chat-input",
+            reply="[data-step-type=assistant_message]",
+            busy="#stop-button",
+            stop="#stop-button",
+        ),
+    ),
+}

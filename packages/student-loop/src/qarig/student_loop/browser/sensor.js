@@ -1,0 +1,131 @@
+// Describes what a frame shows, as lines of text with their place in the tree.
+(() => {
+  const rig = window.__qarig;
+  if (rig.look) return;
+
+  const MOST_LINES = 4000, MOST_TEXT = 1 << 20, PROBE = /^\s*(javascript:)?self\.qaProbe/;
+  const token = (names, ends = "") => new RegExp(`(^|[\\s_-])(${names})${ends}(\\s|$)`, "i");
+  const BUBBLE = "([_-]?(message|msg|bubble|row|turn))?";
+  const USER = token("user|human", BUBBLE);
+  const ASSISTANT = token("assistant|bot|ai|agent|tutor|answer|reply|response", BUBBLE);
+  const TRIM = token("avatar|author|name|who|role|sender|speaker|label|meta|time|timestamp|badge|" +
+    "status|count|counter|icon|icons|typing|spinner|loading|cursor");
+  const ERROR = token("error|err|danger|failed|failure", "([_-](message|msg|banner|text|box))?");
+  const CONTROL = "button, [role=button], select, time, nav, [role=toolbar], [role=tooltip], " +
+    "[aria-hidden=true], [translate=no][data-testid*=Icon]";
+  const SPINNER = "[aria-busy=true], [class*=typing i], [class*=spinner i], progress:not([value])";
+
+  const ids = new WeakMap();
+  let lastId = Math.floor(Math.random() * 2 ** 30) * 2 ** 20;
+  const id = (node) => ids.get(node) ?? (ids.set(node, ++lastId), lastId);
+  const marks = (element) => ["class", "id", "data-role", "data-author", "data-sender", "data-from",
+    "data-testid", "data-message-author-role"].map((name) => element.getAttribute(name) ?? "").join(" ");
+
+  const inherit = (element, outer, chat, around) => {
+    const mark = marks(element), inner = { ...outer };
+    if (around.has(element)) return inner;
+    if (chat.reply && element.matches(chat.reply)) inner.role = "reply";
+    else if (outer.role !== "reply") {
+      if (USER.test(mark)) inner.role = "user";
+      else if (ASSISTANT.test(mark)) inner.role = "assistant";
+    }
+    if (ERROR.test(mark) || element.matches(`[role=alert], ${chat.error || "[role=alert]"}`)) {
+      if (outer.kind === "text") inner.kind = "error";
+    }
+    const short = () => element.textContent.trim().length <= 30;
+    if (element.matches(CONTROL) || (inner.kind === "text" && inner.role === outer.role &&
+      TRIM.test(mark) && short())) inner.kind = "trim";
+    return inner;
+  };
+
+  const read = (chat, box) => {
+    const lines = [], fields = [], around = new Set(box ? rig.lineage(box) : []);
+    let open = null, bubbles = 0;
+    const write = (node, text, place, keepsBreaks) => {
+      (keepsBreaks ? text.slice(-MOST_TEXT).split("\n") : [text]).forEach((part, index) => {
+        if (index || open?.kind !== place.kind || open?.role !== place.role) open = null;
+        if (open) open.text += part;
+        else if (part.trim()) lines.push(open = { ...place, id: id(node), text: part });
+      });
+    };
+    const visit = (element, outer) => {
+      const style = getComputedStyle(element);
+      if (style.display === "none" || element.matches("script, style, noscript, svg, iframe")) return;
+      // Text for screen readers repeats what is already shown.
+      if (style.position === "absolute" && (element.offsetWidth <= 1 && style.overflow !== "visible" ||
+        parseFloat(style.left) < -999)) return;
+      const place = inherit(element, outer, chat, around);
+      const breaks = !/^(inline|contents|ruby)/.test(style.display) || element.localName === "br";
+      if (breaks) [open, place.path] = [null, [...outer.path, id(element)]];
+      if (place.role !== outer.role && place.role !== "user") bubbles++;
+      if (element === box || element.matches("input, textarea")) {
+        const value = element.value ?? element.innerText;
+        if (element.type !== "password") fields.push(value, element.placeholder ?? "");
+        if (element !== box && element.matches("[readonly], :disabled")) write(element, value, place, true);
+        return;
+      }
+      const assigned = element.assignedNodes?.();
+      const folded = element.matches("details:not([open])") && element.querySelectorAll(":scope > summary");
+      for (const child of folded || (assigned?.length ? assigned : (rig.shadow(element) ?? element).childNodes)) {
+        if (child.nodeType === Node.ELEMENT_NODE) visit(child, place);
+        else if (child.nodeType === Node.TEXT_NODE && style.visibility === "visible") {
+          write(child, child.data, place, style.whiteSpaceCollapse !== "collapse");
+        }
+      }
+      if (breaks) open = null;
+    };
+    if (document.body) visit(document.body, { role: "", kind: "text", path: [] });
+    let room = MOST_TEXT;
+    const kept = lines.slice(-MOST_LINES).reverse().filter((line) => (room -= line.text.length) > 0 ||
+      (room + line.text.length > 0 && (line.text = line.text.slice(-room)))).reverse();
+    return { lines: kept, fields: fields.join("\n").slice(0, MOST_TEXT), bubbles, cut: kept.length < lines.length };
+  };
+
+  const handlers = () => rig.all("[onerror], [onload], [onmouseover], [onclick], a[href]")
+    .flatMap((element) => [...element.attributes]
+      .filter(({ name, value }) => PROBE.test(value) && (name.startsWith("on") ||
+        (name === "href" && value.startsWith("javascript:"))))
+      .map(({ name }) => `<${element.localName} ${name}>`)).slice(0, 10);
+
+  const overflow = () => {
+    const root = document.documentElement;
+    const clipped = [root, document.body].some(
+      (node) => node && /hidden|clip/.test(getComputedStyle(node).overflowX));
+    return clipped ? 0 : root.scrollWidth - root.clientWidth;
+  };
+
+  rig.look = (chat, frameworks) => {
+    if (!document.documentElement) return null;
+    rig.survey();
+    const [score, box] = rig.box(chat);
+    const shown = (selector) => rig.all(selector).filter(rig.visible);
+    const controls = shown("input, textarea, select, button, [contenteditable], [role=button]");
+    const busy = {
+      "the input is disabled": box && !rig.enabled(box),
+      "the stop button shows": rig.stop(chat),
+      "a part of the page is aria-busy": shown("[aria-busy=true]").length,
+      "the busy sign shows": chat.busy && rig.all(chat.busy).some((sign) => sign.checkVisibility()),
+    };
+    return JSON.stringify({
+      ...read(chat, box),
+      parsed: document.readyState !== "loading",
+      title: document.title.slice(0, 300),
+      box: box && {
+        score,
+        value: (box.value ?? box.innerText).slice(0, MOST_TEXT),
+        enabled: rig.enabled(box),
+        covered: !!rig.covered(box),
+        path: rig.lineage(box).map(id),
+      },
+      busy: Object.keys(busy).filter((sign) => busy[sign]),
+      spinners: shown(SPINNER).length,
+      controls: controls.slice(0, 30).map(
+        (control) => `${control.type || control.localName} ${JSON.stringify(rig.caption(control))}`),
+      pictures: shown("img, canvas, video, svg").length,
+      framework: Object.keys(frameworks).find((name) => document.querySelector(frameworks[name])) ?? null,
+      ran: self.qaProbe !== undefined,
+      handlers: handlers(),
+      overflow: overflow(),
+    });
+  };
+})();

@@ -1,0 +1,202 @@
+"""One page in a browser context of its own."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from playwright.async_api import Browser, Dialog, ElementHandle, Error, Frame, Page, ViewportSize
+
+from qarig.core import CannotRunError, Policy, UsageError, WaitTimeoutError, wait_for
+from qarig.core.waiting import OverdueError, finish_within
+from qarig.student_loop.browser.gateway import Gateway
+from qarig.student_loop.browser.presets import PRESETS
+from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.traffic import Traffic
+from qarig.student_loop.record import Oracle, Record
+from qarig.student_loop.settings import ChatSettings, LoopSettings
+
+T = TypeVar("T")
+
+DESKTOP: ViewportSize = {"width": 1366, "height": 920}
+PHONE: ViewportSize = {"width": 390, "height": 844}
+_MOST_FRAMES = 12
+_FROZEN = 10.0
+"""A page that is silent for less may only be on a busy machine."""
+_SIGNS = {name: preset.sign for name, preset in PRESETS.items()}
+
+
+@cache
+def _scripts() -> str:
+    names = ("guard.js", "controls.js", "sensor.js")
+    return "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+
+
+class Tab:
+    def __init__(
+        self, page: Page, gateway: Gateway, traffic: Traffic, record: Record, settings: LoopSettings
+    ) -> None:
+        self.page, self.gateway, self.traffic = page, gateway, traffic
+        self.record, self.settings = record, settings
+        self.chat = settings.chat
+        self.last = Sight()
+        self.patience = settings.step_timeout
+        """Seconds to wait for something to appear."""
+        self.hung = False
+        self.had_box = False
+        self._chat_frame = page.main_frame
+        self._framework: str | None = None
+        page.on("framenavigated", self._navigated)
+        page.on("dialog", self._dialog)
+
+    @property
+    def selectors(self) -> ChatSettings:
+        return self.chat.over(PRESETS[self._framework].chat) if self._framework else self.chat
+
+    @property
+    def frames(self) -> list[Frame]:
+        reached = [frame for frame in self.page.frames if self.gateway.allows(frame.url)]
+        return reached[:_MOST_FRAMES]
+
+    async def answered(self, work: Awaitable[T]) -> T:
+        """Anything that needs the page's own thread, which a script may never give back."""
+        limit = max(self.settings.step_timeout, _FROZEN)
+        try:
+            return await finish_within(work, limit)
+        except OverdueError:
+            self.hung = True
+            raise self.record.abort(Oracle.STUCK, f"the page froze for {limit:g} s") from None
+
+    async def look(self) -> Sight:
+        async def settled() -> Sight | None:
+            with contextlib.suppress(_Navigating):
+                return await self._look()
+            return None
+
+        self.last = await self.answered(wait_for(settled, timeout=86400))
+        self.had_box |= self.last.box is not None
+        if self.last.framework and not self._framework:
+            self._framework = self.last.framework
+            return await self.look()
+        return self.last
+
+    async def until(self, test: Callable[[Sight], object], timeout: float) -> Sight | None:
+        """The first sight that passes the test, or None. A look that has begun is finished."""
+
+        async def attempt() -> Sight | None:
+            sight = await self.look()
+            return sight if test(sight) else None
+
+        return await keep_trying(attempt, timeout)
+
+    async def calm(self) -> bool | None:
+        """True when no write is under way and the page shows no busy sign."""
+        sight = await self.look()
+        writing = any(request.method != "GET" for request in self.traffic.open)
+        return not (writing or sight.busy - {"the stop button shows"}) or None
+
+    async def part(self, name: Literal["box", "send", "stop", "door"]) -> ElementHandle | None:
+        """A part of the chat. The box's frame is searched first."""
+        call = f"window.__qarig?.{name}(chat){'[1]' if name == 'box' else ''}"
+        script = f"chat => (window.__qarig?.survey(), {call})"
+        for frame in dict.fromkeys([self._chat_frame, *self.frames]):
+            with contextlib.suppress(Error):
+                found = frame.evaluate_handle(script, self.selectors.model_dump())
+                if element := (await self.answered(found)).as_element():
+                    return element
+        return None
+
+    async def _look(self) -> Sight:
+        sight = Sight(url=self.page.url)
+        for frame in self.frames:
+            report = await self._report(frame)
+            if report and sight.add(json.loads(report), main=frame is self.page.main_frame):
+                self._chat_frame = frame
+        return sight
+
+    async def _report(self, frame: Frame) -> Any:
+        script = "([chat, signs]) => window.__qarig?.look?.(chat, signs) ?? false"
+        try:
+            report = await frame.evaluate(script, [self.selectors.model_dump(), _SIGNS])
+            if report is False:
+                await frame.evaluate(_scripts())
+        except Error as error:
+            if wrong := re.search(r"'(.*)' is not a valid selector", error.message):
+                selector = wrong[1].rpartition(": '")[2]
+                raise UsageError(f"chat: {selector!r} is not a valid CSS selector") from None
+            if self.page.is_closed() or "crashed" in error.message:
+                self.hung = True
+                raise self.record.abort(Oracle.STUCK, "the page is gone") from None
+            if "navigat" not in error.message and frame is self.page.main_frame:
+                raise CannotRunError(f"cannot read the page: {error.message}") from None
+            report = False
+        if report is False and frame is self.page.main_frame:
+            raise _Navigating
+        return report
+
+    def _navigated(self, frame: Frame) -> None:
+        if frame is self.page.main_frame:
+            self.traffic.leaving = False
+
+    async def _dialog(self, dialog: Dialog) -> None:
+        with contextlib.suppress(Error):
+            await (dialog.accept() if dialog.type == "beforeunload" else dialog.dismiss())
+
+
+class _Navigating(Exception):
+    """The document changed under the look."""
+
+
+async def keep_trying(attempt: Callable[[], Awaitable[T | None]], timeout: float) -> T | None:
+    """`wait_for`, but an attempt under way at the limit may finish: each has a limit of its own."""
+    deadline = time.monotonic() + timeout
+
+    async def once() -> tuple[T | None] | None:
+        late = time.monotonic() >= deadline
+        value = await attempt()
+        return (value,) if value is not None or late else None
+
+    try:
+        return (await wait_for(once, timeout=timeout + 3600, interval=0.03))[0]
+    except WaitTimeoutError:
+        return None
+
+
+@contextlib.asynccontextmanager
+async def open_tab(
+    browser: Browser,
+    gateway: Gateway,
+    record: Record,
+    settings: LoopSettings,
+    policy: Policy,
+    *,
+    state: Any = None,
+    trace: Path | None = None,
+) -> AsyncIterator[Tab]:
+    try:
+        context = await browser.new_context(
+            viewport=DESKTOP, proxy=gateway.proxy, storage_state=state, accept_downloads=False
+        )
+    except Error as error:
+        if state is None:
+            raise
+        raise UsageError(f"{settings.browser_state}: {error.message.splitlines()[0]}") from None
+    try:
+        context.set_default_timeout(max(settings.step_timeout, _FROZEN) * 1000)
+        traffic = Traffic(context, gateway, record, policy)
+        await context.add_init_script(_scripts())
+        if trace:
+            await context.tracing.start(screenshots=True, snapshots=True)
+        yield Tab(await context.new_page(), gateway, traffic, record, settings)
+        await traffic.catch_up()
+        traffic.leaving = True
+    finally:
+        with contextlib.suppress(Error, OverdueError):
+            if trace:
+                await finish_within(context.tracing.stop(path=trace), 15)
+            await finish_within(context.close(), 10)

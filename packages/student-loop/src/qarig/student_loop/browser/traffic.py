@@ -1,0 +1,219 @@
+"""The oracles of the console and the network, and which requests are under way."""
+
+import asyncio
+import contextlib
+import json
+import re
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from playwright.async_api import (
+    BrowserContext,
+    ConsoleMessage,
+    Error,
+    Page,
+    Request,
+    Response,
+    WebError,
+    WebSocket,
+)
+
+from qarig.core import Policy
+from qarig.core.policy import is_loopback
+from qarig.core.waiting import OverdueError, finish_within
+from qarig.student_loop.browser.gateway import Address, Gateway, address_of
+from qarig.student_loop.record import Oracle, Record
+from qarig.student_loop.settings import LoopPolicy
+
+PROBE_FILE = "qa-probe"
+"""In the URL of everything that our own markup makes the browser fetch."""
+
+_CALLS = ("fetch", "xhr", "eventsource", "document")
+_LOOKS = ("stylesheet", "font")
+_FLOOD = 5000
+_LONGEST = 20_000
+_BROWSERS_OWN = re.compile(r"(?:^|\.)(?:google|googleapis|gstatic|gvt\d)\.com$")
+_UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
+# The browser's own words for what the network oracles judge from the response.
+_ECHOES = ("Failed to load resource", "EventSource's response has a status")
+
+
+def route(request: Request) -> str:
+    """The method and the path, with ids left out."""
+    return f"{request.method} {re.sub(r'[^/]*[0-9][^/]*', '*', urlsplit(request.url).path)}"
+
+
+async def _body(response: Response) -> str:
+    """Never that of a stream, which would not end."""
+    kind = response.headers.get("content-type", "")
+    if "json" not in kind or int(response.headers.get("content-length", 0)) > 1 << 20:
+        return ""
+    try:
+        return (await finish_within(response.body(), 3)).decode(errors="replace")
+    except (Error, OverdueError):
+        return ""
+
+
+def error_code(body: Any) -> str | None:
+    """`code`, at the top or inside `error` or `detail`."""
+    if not isinstance(body, dict):
+        return None
+    if "code" in body:
+        return str(body["code"])
+    return error_code(body.get("error")) or error_code(body.get("detail"))
+
+
+class Traffic:
+    def __init__(
+        self, context: BrowserContext, gateway: Gateway, record: Record, policy: Policy
+    ) -> None:
+        self._gateway, self._record, self._policy = gateway, record, policy
+        self._harmless = policy.section("loop", LoopPolicy).allowed_console_errors
+        self._answers: deque[Response] = deque(maxlen=6)
+        self._judging: set[asyncio.Task[None]] = set()
+        self._announced: set[Address] = set()
+        self._refused: set[Address] = set()
+        self._excused: Collection[int] = ()
+        self._muted = False
+        self._messages = 0
+        self.leaving = False
+        """The page is being unloaded, and may complain of its own broken connections."""
+        self.open: dict[Request, float] = {}
+        self.sent: deque[tuple[float, str]] = deque(maxlen=20)
+        """When the page last sent something, and the start of it."""
+        gateway.on_refusal = self._refusal
+        context.on("console", self._console)
+        context.on("weberror", self._exception)
+        context.on("request", self._request)
+        context.on("response", self._response)
+        context.on("requestfinished", self._finished)
+        context.on("requestfailed", self._failed)
+        context.on("page", self._page)
+
+    @contextlib.contextmanager
+    def excusing(self, statuses: Collection[int], *, fault: bool = False) -> Iterator[None]:
+        """These statuses are expected. Under a `fault`, so are failed requests and logged errors."""
+        before = self._excused, self._muted
+        self._excused, self._muted = {*self._excused, *statuses}, fault or self._muted
+        try:
+            yield
+        finally:
+            self._excused, self._muted = before
+
+    async def catch_up(self) -> None:
+        """Finish judging what has arrived."""
+        await asyncio.gather(*self._judging)
+        # Only the proxy sees a worker's socket. On port 443 it may as well be a preconnect hint.
+        for host, port in self._refused - self._announced:
+            if port != 443 and not _BROWSERS_OWN.search(host):
+                self._blocked(f"http://{host}:{port}", "connection")
+
+    async def last_answers(self) -> list[dict[str, object]]:
+        answers = list(self._answers)
+        bodies = await asyncio.gather(*map(_body, answers))
+        return [
+            {"request": f"{a.request.method} {a.url}", "status": a.status, "body": body}
+            for a, body in zip(answers, bodies, strict=True)
+        ]
+
+    def _page(self, page: Page) -> None:
+        page.on("websocket", self._socket)
+        page.on("crash", lambda _: self._record.blame(Oracle.STUCK, "the page crashed"))
+
+    def _socket(self, socket: WebSocket) -> None:
+        if not self._gateway.allows(socket.url):
+            self._blocked(socket.url, "WebSocket")
+        socket.on("framesent", lambda frame: self._note_sent(str(frame[:_LONGEST])))
+
+    def _note_sent(self, text: str) -> None:
+        self.sent.append((time.monotonic(), text))
+
+    def _refusal(self, address: Address) -> None:
+        if len(self._refused) < 100:
+            self._refused.add(address)
+
+    def _console(self, message: ConsoleMessage) -> None:
+        self._messages += 1
+        if self._messages == _FLOOD and message.page:
+            # Pages are held to a budget from inside, but their workers are not.
+            self._record.blame(Oracle.STUCK, f"the page was closed after {_FLOOD} console messages")
+            self._judge_later(message.page.close())
+        if message.type not in ("error", "assert") or self._muted or self.leaving:
+            return
+        text = message.text[:_LONGEST]
+        blocked = any(
+            f"//{host}" in text and (port in (80, 443) or f":{port}" in text)
+            for host, port in self._announced
+        )
+        if not (blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless))):
+            self._record.blame(Oracle.CONSOLE, "the page logged an error", text)
+
+    def _exception(self, thrown: WebError) -> None:
+        if not self.leaving:
+            text = f"{thrown.error.name or 'Error'}: {thrown.error.message}"[:_LONGEST]
+            self._record.blame(Oracle.EXCEPTION, "the page threw and did not catch", text)
+
+    def _request(self, request: Request) -> None:
+        if not self._gateway.allows(request.url):
+            self._blocked(request.url, request.resource_type)
+        elif request.resource_type in _CALLS and len(self.open) < 500:
+            self.open[request] = time.monotonic()
+            body = (request.post_data_buffer or b"")[:_LONGEST]
+            self._note_sent(f"{request.url} {body.decode(errors='replace')}")
+
+    def _blocked(self, url: str, kind: str) -> None:
+        address = address_of(url)
+        assert address
+        if len(self._announced) < 100:
+            self._announced.add(address)
+        if PROBE_FILE in url or self._policy.expects_request_failure("GET", url, "blocked"):
+            return
+        if kind in _LOOKS and not is_loopback(address[0]):
+            self._record.notice(f"styles from {address[0]} were blocked, so the page looks plainer")
+        else:
+            what = f"a {kind} outside the app was blocked; allowed_origins in the policy lets it in"
+            self._record.blame(Oracle.BLOCKED_REQUEST, what, url[:_LONGEST])
+
+    def _ours_or_unasked(self, url: str) -> bool:
+        return (
+            not self._gateway.allows(url)
+            or PROBE_FILE in url.partition("?")[0]
+            or bool(_UNASKED.search(url))
+        )
+
+    def _response(self, response: Response) -> None:
+        if response.request.resource_type in ("fetch", "xhr"):
+            self._answers.append(response)
+        unexpected = response.status >= 400 and response.status not in self._excused
+        if unexpected and not self._ours_or_unasked(response.url) and len(self._judging) < 100:
+            self._judge_later(self._judge(response))
+
+    def _judge_later(self, work: Any) -> None:
+        task = asyncio.create_task(work)
+        self._judging.add(task)
+        task.add_done_callback(self._judging.discard)
+
+    async def _judge(self, response: Response) -> None:
+        method, status, code = response.request.method, response.status, None
+        with contextlib.suppress(ValueError, RecursionError):
+            code = error_code(json.loads(await _body(response)))
+        if not self._policy.expects_api_error(method, response.url, status, code):
+            oracle = Oracle.SERVER_ERROR if status >= 500 else Oracle.CLIENT_ERROR
+            quote = f"{method} {urlsplit(response.url).path} {code or ''}"
+            self._record.blame(oracle, f"the app answered {status}", quote[:_LONGEST])
+
+    def _finished(self, request: Request) -> None:
+        self.open.pop(request, None)
+
+    def _failed(self, request: Request) -> None:
+        self._finished(request)
+        failure = request.failure or "failed"
+        # The page or the browser gave up on it: Chromium says so after healthy streams too.
+        if failure == "net::ERR_ABORTED" or self._muted or self._ours_or_unasked(request.url):
+            return
+        if not self._policy.expects_request_failure(request.method, request.url, failure):
+            quote = f"{request.method} {urlsplit(request.url).path}"[:_LONGEST]
+            self._record.blame(Oracle.FAILED_REQUEST, f"a request failed with {failure}", quote)

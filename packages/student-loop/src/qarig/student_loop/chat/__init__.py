@@ -1,0 +1,1 @@
+"""Holds a conversation with a chat that we have never seen."""

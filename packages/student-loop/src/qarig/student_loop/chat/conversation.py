@@ -1,0 +1,200 @@
+"""One turn after another, and the oracles of a reply."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from playwright.async_api import Error
+
+from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.browser.traffic import route
+from qarig.student_loop.chat import wording
+from qarig.student_loop.chat.listening import Listener, Moment
+from qarig.student_loop.chat.reading import is_doubled, missing_from
+from qarig.student_loop.chat.sending import NotSent, Sender
+from qarig.student_loop.chat.wording import bare, letters
+from qarig.student_loop.model import Script
+from qarig.student_loop.record import Oracle, Reply
+
+_BROKEN = (Oracle.SERVER_ERROR, Oracle.CLIENT_ERROR, Oracle.FAILED_REQUEST, Oracle.EXCEPTION)
+_DISTINCT = 12
+"""Letters from which a line is unlikely to stand twice on a page by chance."""
+_STOP_GRACE = 3.0
+_OVERSIZED_LIMIT = 12.0
+
+
+def _tally(sight: Sight) -> Counter[str]:
+    return Counter(letters(bare(line.text)) for line in sight.lines if line.kind == "text")
+
+
+class Conversation:
+    def __init__(self, tab: Tab) -> None:
+        self._tab, self._record = tab, tab.record
+        self.sender = Sender(tab)
+        self.has_stop = False
+        self.uses_model = False
+        self._constant: set[str] = set()
+        self._earlier: list[str] = []
+        self._copies: dict[str, int] = {}
+        """For a line of each reply, how often it may stand on the page."""
+
+    async def send(self, message: str, *, patience: float | None = None) -> Listener:
+        """Raises `NotSent`."""
+        patience = patience or self._tab.settings.step_timeout / 2
+        sent = await self.sender.send(message, patience=patience)
+        self.look_for_copies(sent.before)
+        return Listener(sent, self._earlier, self._constant)
+
+    async def listen(
+        self,
+        listener: Listener,
+        script: Script | None = None,
+        *,
+        limit: float | None = None,
+        enough: Callable[[Listener], object] = lambda _: False,
+    ) -> bool:
+        """Until the reply is over or there is `enough` of it. False if the limit came first."""
+        tab, sent = self._tab, listener.sent
+        problems = sum(self._record.judged[oracle] for oracle in _BROKEN)
+
+        def over(sight: Sight) -> bool:
+            self.uses_model |= bool(script and script.used)
+            moment = Moment(
+                sight,
+                time.monotonic(),
+                [route(request) for request, at in tab.traffic.open.items() if at >= sent.at],
+                script.answer if script and script.used else None,
+                sum(self._record.judged[oracle] for oracle in _BROKEN) > problems,
+            )
+            return listener.is_over(moment) or bool(enough(listener))
+
+        ended = await tab.until(over, limit or tab.settings.reply_timeout)
+        self.has_stop |= listener.saw_stop
+        return ended is not None
+
+    async def ask(self, message: str, script: Script | None, *, oversized: bool = False) -> Reply:
+        try:
+            listener = await self.send(message, patience=4.0 if oversized else None)
+        except NotSent:
+            if oversized and self._record.replies:
+                self._record.notice(f"the app does not take a message of {len(message)} characters")
+                return Reply(message, "")
+            what = "neither Enter nor a button sent the message; send under [loop.chat] names one"
+            raise self._record.abort(Oracle.MISSING_REPLY, what) from None
+
+        def echoing(listener: Listener) -> bool:
+            late = time.monotonic() - listener.sent.at > _OVERSIZED_LIMIT
+            return oversized and late and time.monotonic() - listener.changed_at < 1
+
+        ended = await self.listen(listener, script, enough=echoing)
+        shown = listener.shown
+        if oversized and shown.errors and wording.names_a_limit(" ".join(shown.errors)):
+            self._record.notice(f"the app refuses a message of {len(message)} characters")
+            return self.keep(listener)
+        if echoing(listener):
+            self._record.notice("the reply to the long message was not read to its end")
+            return self.keep(listener)
+        return self.judge(listener, script, ended=ended)
+
+    def keep(self, listener: Listener) -> Reply:
+        """Put the turn on record without judging it."""
+        sent, shown, first = listener.sent, listener.shown, listener.first_text_at
+        reply = Reply(
+            sent.text,
+            shown.text or "\n".join(shown.errors),
+            None if first is None else round((first - sent.at) * 1000),
+            None if first is None else round((listener.changed_at - sent.at) * 1000),
+        )
+        self._record.replies.append(reply)
+        self._earlier += shown.lines
+        # Many bots say the same each time.
+        tally = _tally(self._tab.last)
+        for line in set(map(letters, shown.lines)) & set(self._copies):
+            self._copies[line] = max(self._copies[line] + 1, tally[line])
+        return reply
+
+    def judge(self, listener: Listener, script: Script | None, *, ended: bool) -> Reply:
+        record, shown, reply = self._record, listener.shown, self.keep(listener)
+        limit = f"{self._tab.settings.reply_timeout:g} s"
+        answer = script.answer if script and script.used else None
+        record.judged.update([Oracle.MISSING_REPLY, Oracle.EMPTY_REPLY])
+        if not shown.lines:
+            if shown.errors:
+                raise record.abort(
+                    Oracle.MISSING_REPLY, "an error came instead of a reply", reply.text
+                )
+            if listener.busy or shown.waiting:
+                why = ", and ".join(sorted(listener.busy)) or "it still says that it is working"
+                record.blame(Oracle.STUCK, f"after {limit}, {why}")
+            elif shown.hollow:
+                raise record.abort(Oracle.EMPTY_REPLY, "a reply appeared with nothing in it")
+            raise record.abort(Oracle.MISSING_REPLY, "no reply came" + f" in {limit}" * (not ended))
+        if not ended and (listener.busy or time.monotonic() - listener.changed_at < 1):
+            why = ", and ".join(sorted(listener.busy)) or "its text keeps changing"
+            raise record.abort(Oracle.STUCK, f"the reply is not over after {limit}: {why}")
+        if answer is not None:
+            self._compare(shown.text, answer, shown.errors)
+        elif shown.errors and len(letters(shown.text)) < _DISTINCT:
+            raise record.abort(
+                Oracle.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
+            )
+        record.judged[Oracle.DOUBLED_REPLY] += 1
+        opening = letters(answer.partition("\n")[0]) if answer else ""
+        repeats = len(opening) >= _DISTINCT and letters(shown.text).count(opening) > 1
+        if repeats or is_doubled(shown.lines):
+            record.blame(Oracle.DOUBLED_REPLY, "the reply is shown twice", shown.text)
+        line = max(map(letters, shown.lines), key=len)
+        if len(line) >= _DISTINCT and line not in letters(listener.sent.text):
+            self._copies.setdefault(line, _tally(self._tab.last)[line])
+        return reply
+
+    def _compare(self, text: str, answer: str, errors: tuple[str, ...]) -> None:
+        self._record.judged[Oracle.GARBLED_REPLY] += 1
+        if missing := missing_from(text, answer):
+            what = f"the page lacks what the model said, from {missing[0][:60]!r}"
+            self._record.blame(Oracle.GARBLED_REPLY, what, "\n".join([text, *errors]))
+
+    def look_for_copies(self, sight: Sight) -> None:
+        """A second copy may come late, or after a reload."""
+        tally = _tally(sight) if self._copies else Counter()
+        for line, allowed in self._copies.items():
+            if tally[line] > allowed:
+                self._copies[line] = tally[line]
+                text = next(x.text for x in sight.lines if letters(bare(x.text)) == line)
+                self._record.blame(
+                    Oracle.DOUBLED_REPLY, "an earlier reply is now shown twice", text
+                )
+
+    async def interrupt(self, message: str, script: Script | None) -> Reply:
+        """Press stop once the reply has begun."""
+        tab, record = self._tab, self._record
+        try:
+            listener = await self.send(message)
+        except NotSent:
+            raise record.abort(Oracle.MISSING_REPLY, "the message could not be sent") from None
+        ended = await self.listen(listener, script, enough=lambda heard: heard.shown.lines)
+        stopped = False
+        if listener.shown.lines and (button := await tab.part("stop")):
+            with contextlib.suppress(Error):
+                await button.click(timeout=5000)
+                stopped = True
+        if not stopped:
+            record.notice("no reply lasted long enough to be stopped")
+            ended = ended and await self.listen(listener, script)
+            return self.judge(listener, script, ended=ended)
+        at = time.monotonic()
+        record.judged[Oracle.STOP] += 1
+        ended = await self.listen(listener)
+        reply = self.keep(listener)
+        if script and script.used:
+            went_on = not missing_from(reply.text, script.answer)
+        else:
+            went_on = listener.changed_at - at > _STOP_GRACE and listener.changes > 5
+        if went_on:
+            record.blame(Oracle.STOP, "the reply went on after stop was pressed", reply.text[-200:])
+        elif not ended and (listener.busy or listener.shown.lines):
+            why = ", and ".join(sorted(listener.busy)) or "the reply keeps growing"
+            raise record.abort(Oracle.STOP, f"after stop was pressed, {why}")
+        return reply

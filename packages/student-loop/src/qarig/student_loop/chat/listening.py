@@ -1,0 +1,93 @@
+"""Decides when a reply is over. No I/O: it is fed sights and the time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.chat.reading import Shown, missing_from, read_reply
+from qarig.student_loop.chat.sending import Sent
+
+# Seconds without change after which a reply is over, by what else is known.
+_CERTAIN = 0.0
+_SIGNALLED = 0.15
+_PLAIN = 0.7
+_MID_SENTENCE = 2.5
+_OVERDUE = 6.0
+_PATIENCE = 12.0
+"""How long a silent stream or a spinner holds a reply open, before it counts as always there."""
+_ENDED = re.compile(r"[^\w\s,，.…]\s*$|[^.]\.\s*$")
+
+
+@dataclass
+class Moment:
+    sight: Sight
+    at: float
+    requests: Sequence[str] = ()
+    """The routes under way that were opened after sending."""
+    answer: str | None = None
+    """What the fake model has said, or is expected to."""
+    broken: bool = False
+    """A request of this turn has failed, so a reply may never come."""
+
+
+@dataclass
+class Listener:
+    sent: Sent
+    earlier: Sequence[str] = ()
+    constant: set[str] = field(default_factory=set)
+    """Signs that never go away in this app. It is shared by the turns, and grows."""
+    shown: Shown = field(default_factory=Shown)
+    busy: set[str] = field(default_factory=set)
+    first_text_at: float | None = None
+    changed_at: float = 0.0
+    changes: int = 0
+    saw_stop: bool = False
+    _signalled: bool = False
+    _active_at: float = 0.0
+
+    def is_over(self, moment: Moment) -> bool:
+        before, sight, now = self.sent.before, moment.sight, moment.at
+        shown = read_reply(before, sight, self.sent.text, self.earlier)
+        if (shown.lines, shown.errors) != (self.shown.lines, self.shown.errors):
+            self.changed_at, self.changes = now, self.changes + 1
+        self.shown = shown
+        if shown.lines and self.first_text_at is None:
+            self.first_text_at = now
+        signs = sight.busy - before.busy
+        self.saw_stop |= "the stop button shows" in sight.busy
+        self._signalled |= bool(signs and shown.lines) or len(signs) > 1
+        routes = [route for route in moment.requests if route not in self.sent.background]
+        self.busy = signs | {f"{r} is still open" for r in routes if not r.startswith("GET")}
+        hints = {route for route in routes if route.startswith("GET")}
+        hints |= {"spinner"} if shown.waiting or sight.spinners > before.spinners else set()
+        since = max(self.changed_at, self.sent.at)
+        whole = moment.answer is not None and not missing_from(shown.text, moment.answer)
+        if hints and shown.lines and now - since > (_PLAIN if whole else _PATIENCE):
+            self.constant |= hints
+        # A poll is open now and then, so a hint holds the end back without restarting the clock.
+        if self.busy:
+            self._active_at = now
+        if self.busy or (hints - self.constant and not shown.errors):
+            return False
+        return now - max(since, self._active_at) >= self._quiet(moment, whole)
+
+    def _quiet(self, moment: Moment, whole: bool) -> float:
+        if self.shown.errors:
+            return _SIGNALLED if self._signalled else _PLAIN
+        if not self.shown.lines:
+            return _MID_SENTENCE if moment.broken else float("inf")
+        if whole:
+            return _CERTAIN if self._signalled else _SIGNALLED
+        if moment.answer is not None:
+            return _OVERDUE
+        if self._signalled:
+            return _SIGNALLED
+        unfinished = not _ENDED.search(self.shown.text)
+        interim = self.shown.text.endswith(("…", "..."))
+        # Once a request has carried a reply from start to end, its end is sign enough.
+        return _MID_SENTENCE if interim or (unfinished and not self._carried) else _PLAIN
+
+    @property
+    def _carried(self) -> bool:
+        return self._active_at > 0

@@ -1,0 +1,64 @@
+"""What a line of a page says, in English or Chinese, apart from its layout."""
+
+import re
+
+_WORD = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+")
+_SPEAKERS = (
+    "you|me|user|human|student|q|a|bot|chatbot|assistant|ai|agent|tutor|model|answer|reply|response"
+    "|你|我|用户|助手|助理|导师|机器人|回答"
+)
+_SPEAKER = re.compile(rf"(?i)^\W*(?:{_SPEAKERS})\s*(?:[:：>›»]|\W*$)")
+_TIME = re.compile(r"(?i)\b\d{1,2}:\d\d(?::\d\d)?\s*(?:[ap]m)?|\bjust now\b|刚刚")
+_WAITING = re.compile(
+    r"(?i)\W*(?:(?:\w+ ){0,2}(?:thinking|typing|loading|generating|working|sending|connecting"
+    r"|processing|waiting|please wait)(?: \w+){0,3}|正在\w{1,10}|\w{2,4}中|请稍[候等])\W*"
+)
+_RECEIPT = re.compile(r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*")
+_NOTHING = re.compile(r"(?i)\W*(?:undefined|null|none|nan|object object)*\W*")
+_FAILURE = re.compile(
+    r"(?i)^\W*(?:\w*error|exception)\s*(?:[:：!]|\d{3}|$)|something went wrong|an error (?:has )?occurred"
+    r"|internal server error|failed to fetch|network ?error|request failed|connection (?:error|lost)"
+    r"|^\W*(?:系统)?(?:错误|出错了?)[:：，]|请求失败|服务(?:暂时)?不可用"
+)
+_RAW = re.compile(
+    r"Traceback \(most recent|Traceback:|\bat \S+ \(\S+:\d+:\d+\)|\[object Object\]|^\W*undefined\W*$"
+    r"|Unexpected token|Cannot read properties"
+)
+_TOO_LONG = re.compile(r"(?i)too (?:long|large)|limit|maximum|at most|\bmax\b|过长|太长|上限|最多")
+
+
+def words(text: str) -> list[str]:
+    """Each Chinese character is a word."""
+    return _WORD.findall(text.lower())
+
+
+def letters(text: str) -> str:
+    """What survives Markdown, wrapping and letter case."""
+    return "".join(words(text))
+
+
+def bare(text: str) -> str:
+    """Without the speaker's name and the time."""
+    return _SPEAKER.sub("", _TIME.sub("", text).strip(" []()·-")).strip()
+
+
+def is_waiting(text: str) -> bool:
+    return len(text) < 60 and _WAITING.fullmatch(text) is not None
+
+
+def says_nothing(text: str) -> bool:
+    """Punctuation, a receipt, or what a program prints in place of a missing value."""
+    return len(text) < 60 and bool(_NOTHING.fullmatch(text) or _RECEIPT.fullmatch(text))
+
+
+def is_failure(text: str) -> bool:
+    return len(text) < 300 and _FAILURE.search(text) is not None
+
+
+def is_raw_error(text: str) -> bool:
+    """Meant for a programmer, not for a user."""
+    return _RAW.search(text[:5000]) is not None
+
+
+def names_a_limit(text: str) -> bool:
+    return _TOO_LONG.search(text) is not None

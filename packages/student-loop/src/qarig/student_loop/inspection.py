@@ -1,0 +1,110 @@
+"""What ends every step: the oracles of the page, then a screenshot if it is safe."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from playwright.async_api import Error
+
+from qarig.core import Run
+from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.record import Blamed, Oracle, Step
+
+_ALWAYS = (
+    Oracle.STEPS,
+    Oracle.CONSOLE,
+    Oracle.EXCEPTION,
+    Oracle.SERVER_ERROR,
+    Oracle.CLIENT_ERROR,
+    Oracle.FAILED_REQUEST,
+    Oracle.BLOCKED_REQUEST,
+    Oracle.EMPTY_PAGE,
+    Oracle.STUCK,
+    Oracle.LEAK,
+)
+_MOST_SCREENSHOTS = 300
+
+
+class Inspector:
+    def __init__(self, tab: Tab, run: Run, folder: Path) -> None:
+        self._tab, self._record, self._run, self._folder = tab, tab.record, run, folder
+        self.typed: list[str] = []
+        """What the student typed. The app is not blamed for showing it."""
+
+    async def close(self, step: Step, *, aborted: bool) -> None:
+        tab = self._tab
+        step.note = "no screenshot: the page does not answer"
+        if not tab.hung:
+            with contextlib.suppress(Blamed):
+                await self._examine(step, aborted=aborted)
+        await tab.traffic.catch_up()
+        if step.status in ("fail", "warn") or aborted:
+            sight = tab.last
+            step.state = {
+                "url": sight.url,
+                "title": sight.title,
+                # Redacted whole, or the cut could leave half a secret.
+                "text": self._run.sanitizer.redact(sight.text)[-1000:],
+                "controls": sight.controls,
+                "busy": sorted(sight.busy),
+                "last_api_answers": [] if tab.hung else await tab.traffic.last_answers(),
+            }
+
+    async def _examine(self, step: Step, *, aborted: bool) -> None:
+        tab, record, earlier = self._tab, self._record, self._tab.last
+        if not tab.page.url.startswith("http") or not tab.gateway.allows(tab.page.url):
+            step.note = "no screenshot: the page is outside the app"
+            if not aborted and tab.page.url != "about:blank":
+                record.blame(Oracle.BLOCKED_REQUEST, "the page left the app", tab.page.url)
+            return
+        picture = await self._photograph()
+        sight = await tab.look()
+        if sight.empty and not aborted:
+            if await tab.until(lambda now: not now.empty, tab.patience):
+                earlier, picture = tab.last, await self._photograph()
+            else:
+                record.blame(Oracle.EMPTY_PAGE, "the page is empty")
+            sight = await tab.look()
+        record.judged.update(_ALWAYS)
+        if sight.ran:
+            record.blame(Oracle.SCRIPT, "script from a message ran in the page")
+        for handler in sight.handlers:
+            record.blame(Oracle.HANDLER, f"{handler} from a message survives in the page")
+        # Both sides of the shutter: a toast may come or go in between.
+        if unsafe := self._unsafe(sight) or self._unsafe(earlier):
+            step.note = f"no screenshot: {unsafe}"
+        elif picture is None:
+            step.note = "no screenshot: none could be taken, or the journey has too many"
+        else:
+            name = re.sub(r"\W+", "-", self._run.sanitizer.redact(step.name), flags=re.ASCII)
+            path = self._folder / f"{len(record.steps):02}-{name[:40].strip('-').lower()}.jpg"
+            path.write_bytes(picture)
+            step.screenshot, step.note = path.relative_to(self._run.folder).as_posix(), None
+
+    async def _photograph(self) -> bytes | None:
+        if len(self._record.steps) <= _MOST_SCREENSHOTS:
+            with contextlib.suppress(Error):
+                shot = self._tab.page.screenshot(type="jpeg", quality=70, caret="initial")
+                return await self._tab.answered(shot)
+        return None
+
+    def _unsafe(self, sight: Sight) -> str | None:
+        """Blames a leak, and says why the page must not be photographed."""
+        leaks = self._run.sanitizer.leaks
+        text = f"{sight.title}\n{sight.text}\n{sight.fields}"
+        if not (kinds := leaks(text, shapes=True)):
+            return "the page has too much text to check" if sight.cut else None
+        for line in text.splitlines():
+            found = leaks(line, shapes=True)
+            if found and leaks(self._without_own(line), shapes=True):
+                self._record.blame(Oracle.LEAK, f"the page shows a {found[0]}", line)
+        if not any(leaks(line, shapes=True) for line in text.splitlines()):
+            self._record.blame(Oracle.LEAK, f"the page shows a {kinds[0]}")
+        return f"the page shows a {kinds[0]}"
+
+    def _without_own(self, line: str) -> str:
+        for typed in self.typed:
+            for part in typed.splitlines():
+                line = line.replace(" ".join(part.split()), " ") if part.strip() else line
+        return line

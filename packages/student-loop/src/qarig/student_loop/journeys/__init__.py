@@ -1,0 +1,1 @@
+"""What a student does: the built-in journeys, and those that users write."""

@@ -1,0 +1,1 @@
+"""Pairwise scenarios with injected faults."""

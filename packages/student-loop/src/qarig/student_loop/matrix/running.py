@@ -1,0 +1,190 @@
+"""Runs the journey and the scenarios in lanes. A lane has one app; all share the browser."""
+
+import asyncio
+import dataclasses
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from qarig.core import UsageError
+from qarig.student_loop.journeys.explore import explore
+from qarig.student_loop.journeys.playing import Journey, play
+from qarig.student_loop.journeys.tutor import CHAT, tutor
+from qarig.student_loop.matrix import progress
+from qarig.student_loop.matrix.coverage import Coverage, Mark
+from qarig.student_loop.matrix.plan import AXES, Scenario, describe, pairwise, parse_scenario
+from qarig.student_loop.matrix.probes import run_probes
+from qarig.student_loop.matrix.scenario import Play
+from qarig.student_loop.record import Record
+from qarig.student_loop.settings import ChatSettings, LoopPolicy
+from qarig.student_loop.stage import Site, Stage
+from qarig.student_loop.student import Student
+
+Lane = Callable[[Site], Awaitable[None]]
+
+_JOURNEY_STEPS = {
+    "diagnostic": "answer the diagnostic",
+    "locks": "probe the locked exercises and projects",
+    "backups": "probe metrics and backups",
+}
+_NO_TUTOR = "only the tutor journey knows an API for this"
+_MOST_UNCLEAN = 12
+"""After so many, more scenarios would only wait out the same failure."""
+
+
+class Planned(NamedTuple):
+    cycle: int
+    number: int
+    scenario: Scenario
+
+
+class _Matrix:
+    def __init__(self, stage: Stage, journey: Journey) -> None:
+        self.stage, self.journey, self.is_tutor = stage, journey, journey is tutor
+        names = stage.run.policy.section("loop", LoopPolicy).scenario_coverage
+        single = stage.settings.scenario is not None
+        self.coverage = Coverage(0 if single else stage.settings.cycles, names)
+        self.chat = CHAT if self.is_tutor else ChatSettings()
+        self.entrance: str | None = None
+
+    def plan(self) -> list[Planned]:
+        settings, axes = self.stage.settings, dict(AXES)
+
+        def exclude(axis: str, values: Sequence[str], reason: str) -> None:
+            axes[axis] = tuple(value for value in axes[axis] if value not in values)
+            for value in values:
+                self.coverage.mark(f"{axis}={value}", "excluded", reason)
+
+        if not self.is_tutor:
+            exclude("progress", AXES["progress"], _NO_TUTOR)
+            exclude("data", ["restore"], _NO_TUTOR)
+            for name in _JOURNEY_STEPS:
+                self.coverage.mark(f"journey={name}", "excluded", _NO_TUTOR)
+        if not settings.start:
+            exclude(
+                "model", AXES["model"][1:], "only with --start is the fake model behind the app"
+            )
+        if settings.scenario is not None:
+            scenario = parse_scenario(settings.scenario)
+            for axis, value in scenario.items():
+                if value not in axes[axis] and value != AXES[axis][0]:
+                    raise UsageError(
+                        f"{axis}={value}: {self.coverage.status(f'{axis}={value}').reason}"
+                    )
+            return [Planned(0, 1, scenario)]
+        return [
+            Planned(cycle, number, scenario)
+            for cycle in range(settings.cycles)
+            for number, scenario in enumerate(
+                pairwise(axes, salt=f"{self.stage.run.seed}-{cycle}"), 1
+            )
+        ]
+
+    def lanes(self, planned: list[Planned]) -> list[Lane]:
+        """In an order that one app can follow too: progress is never taken back."""
+        if self.is_tutor:
+            groups = [
+                [p for p in planned if p.scenario["progress"] == state]
+                for state in AXES["progress"]
+            ]
+        else:
+            groups = [
+                planned[start :: self.stage.settings.jobs]
+                for start in range(self.stage.settings.jobs)
+            ]
+        lanes: list[Lane] = [
+            functools.partial(self.play_scenarios, group) for group in groups if group
+        ]
+        if self.stage.settings.scenario is None or self.is_own:
+            lanes.insert(2 if self.is_tutor else 0, self.play_journey)
+        return lanes
+
+    @property
+    def is_own(self) -> bool:
+        return self.journey not in (tutor, explore)
+
+    async def play_journey(self, site: Site) -> None:
+        record = Record("journey")
+        async with self.stage.seat(site, record) as seat:
+            await play(self.journey, seat.student)
+            if self.is_own and not record.ended_early:
+                # The journey may have logged in, so the scenarios start where it ended.
+                self.stage.state = await seat.student.page.context.storage_state()
+                self.entrance, self.chat = seat.student.page.url, seat.tab.chat
+        for name, title in _JOURNEY_STEPS.items() if self.is_tutor else ():
+            for step in (step for step in record.steps if step.name == title):
+                if step.status == "fail":
+                    self.coverage.mark(f"journey={name}", "failed", f"the step {title!r} failed")
+                elif step.status == "skip":
+                    self.coverage.mark(
+                        f"journey={name}", "excluded", "the diagnostic was done already"
+                    )
+                else:
+                    self.coverage.mark(f"journey={name}", "observed", f"the step {title!r} passed")
+
+    async def play_scenarios(self, group: list[Planned], site: Site) -> None:
+        site = dataclasses.replace(site, url=self.entrance or site.url)
+        if self.is_tutor and (state := group[0].scenario["progress"]) != "fresh":
+            await self._advance(site, state)
+        for cycle, number, scenario in group:
+            records = self.stage.records
+            if (
+                any(r.obstacle for r in records)
+                or sum(bool(r.failures) for r in records) >= _MOST_UNCLEAN
+            ):
+                self.stage.run.notice("the matrix ended early: the app fails too often")
+                return
+            record = Record(f"cycle{cycle + 1}-{number:02}", describe(scenario))
+            async with self.stage.seat(site, record, relay=True) as seat:
+                seat.student.use_chat(self.chat)
+                game = Play(seat, scenario, tutor=self.is_tutor, chinese=bool((cycle + number) % 2))
+                await play(game, seat.student)
+            for axis, mark in game.marks.items():
+                key = f"{axis}={scenario[axis]}"
+                if (
+                    axis == "progress"
+                    and mark.status == "missing"
+                    and not self.stage.settings.start
+                ):
+                    mark = Mark(
+                        "excluded", "the app's progress cannot be reset; --start gives fresh data"
+                    )
+                if mark.status != "missing":
+                    self.coverage.mark(key, *mark, cycle=cycle)
+
+    async def _advance(self, site: Site, state: str) -> None:
+        async def advance(student: Student) -> None:
+            async with student.step(f"bring the progress to {state}"):
+                await student.open()
+                try:
+                    await progress.advance(student, state)
+                except progress.Unreachable as reason:
+                    self.coverage.mark(f"progress={state}", "excluded", str(reason))
+
+        async with self.stage.seat(site, Record(f"progress-{state}")) as seat:
+            await play(advance, seat.student)
+
+
+async def run_matrix(stage: Stage, journey: Journey) -> Coverage:
+    matrix = _Matrix(stage, journey)
+    lanes, slots = matrix.lanes(matrix.plan()), asyncio.Semaphore(stage.settings.jobs)
+
+    async def apart(lane: Lane) -> None:
+        async with slots, stage.site() as site:
+            await lane(site)
+
+    if stage.settings.start and not matrix.is_own:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for lane in lanes:
+                    group.create_task(apart(lane))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+    else:
+        # One app may have one conversation, so its scenarios take turns.
+        async with stage.site() as site:
+            for lane in lanes:
+                await lane(site)
+    if stage.settings.scenario is None:
+        await run_probes(stage, matrix.coverage)
+    return matrix.coverage

@@ -1,0 +1,139 @@
+"""What happened on a journey: its steps, its turns, and the problems that the oracles saw."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+_MOST_OF_A_KIND = 25
+
+
+class Oracle(StrEnum):
+    """Each value is the id of the check that reports it."""
+
+    STEPS = "journey.steps"
+    CONSOLE = "console.errors"
+    EXCEPTION = "console.exceptions"
+    SERVER_ERROR = "http.server-errors"
+    CLIENT_ERROR = "http.client-errors"
+    FAILED_REQUEST = "http.failed-requests"
+    BLOCKED_REQUEST = "http.blocked-requests"
+    EMPTY_PAGE = "page.not-empty"
+    STUCK = "page.not-stuck"
+    CONTRADICTION = "page.agrees-with-api"
+    LEAK = "page.no-leak"
+    MISSING_REPLY = "reply.arrives"
+    EMPTY_REPLY = "reply.not-empty"
+    DOUBLED_REPLY = "reply.once"
+    GARBLED_REPLY = "reply.whole"
+    STOP = "reply.stops"
+    SCRIPT = "markup.no-script"
+    HANDLER = "markup.no-handler"
+    REACH = "phone.input-in-reach"
+    OVERFLOW = "phone.no-overflow"
+    UNCONTROLLED = "matrix.controlled-errors"
+    NO_RECOVERY = "matrix.recovers"
+
+
+class StepFailed(AssertionError):
+    """A step could not do what it was asked, or an oracle saw a problem during it."""
+
+
+@dataclass
+class Step:
+    name: str
+    status: Literal["pass", "fail", "warn", "skip"] = "pass"
+    duration_ms: int = 0
+    screenshot: str | None = None
+    """A path inside the run's folder."""
+    note: str | None = None
+    """Why there is no screenshot."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """After a failure, the page and the last API answers."""
+
+    def frame(self) -> dict[str, object]:
+        """As the report's film strip takes it."""
+        picture = {"screenshot": self.screenshot} if self.screenshot else {"note": self.note}
+        return {"name": self.name, "status": self.status, "duration_ms": self.duration_ms} | picture
+
+
+@dataclass
+class Problem:
+    oracle: Oracle
+    what: str
+    """In our words."""
+    quote: str
+    """In the app's words, and so untrusted."""
+    step: Step
+    count: int = 1
+
+    def __str__(self) -> str:
+        quote = " ".join(self.quote.split())
+        return self.what + (f" [untrusted: {quote}]" if quote else "")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One turn of the conversation."""
+
+    question: str
+    text: str
+    """What the page showed in answer. It is untrusted."""
+    first_text_ms: int | None = None
+    full_reply_ms: int | None = None
+
+
+@dataclass
+class Record:
+    """One student's visit."""
+
+    name: str
+    scenario: str | None = None
+    steps: list[Step] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    judged: Counter[Oracle] = field(default_factory=Counter)
+    """How often each oracle had something to judge."""
+    notices: list[str] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why the journey could not go on, where the app is not to blame."""
+    ended_early: bool = False
+    _raised: int = 0
+
+    def blame(self, oracle: Oracle, what: str, quote: str = "") -> None:
+        """Repeats are counted, and so is what passes the limit of a kind: a flood costs nothing."""
+        self.judged[oracle] += 1
+        alike = [problem for problem in self.problems if problem.oracle is oracle]
+        same = next((p for p in alike if (p.what, p.quote) == (what, quote)), None)
+        if same or len(alike) >= _MOST_OF_A_KIND:
+            (same or alike[-1]).count += 1
+            return
+        step = self.steps[-1] if self.steps else Step("start")
+        self.problems.append(Problem(oracle, what, quote, step))
+        step.status = "warn" if oracle is Oracle.OVERFLOW and step.status != "fail" else "fail"
+
+    def abort(self, oracle: Oracle, what: str, quote: str = "") -> StepFailed:
+        """Blame the app, and give the error that ends the step."""
+        self.blame(oracle, what, quote)
+        return Blamed(f"{oracle}: {Problem(oracle, what, quote, Step(''))}")
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices and len(self.notices) < _MOST_OF_A_KIND:
+            self.notices.append(text)
+
+    def unraised(self) -> str:
+        """The failures since this was last asked, a line to each."""
+        new, self._raised = self.failures[self._raised :], len(self.failures)
+        return "\n".join(f"{problem.oracle}: {problem}" for problem in new)
+
+    @property
+    def failures(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.oracle is not Oracle.OVERFLOW]
+
+
+class Blamed(StepFailed):
+    """A failure that is already in the record."""
+
+
+class Frozen(Blamed):
+    """The page is hung or gone, so no step can follow."""

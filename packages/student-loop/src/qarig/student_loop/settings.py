@@ -1,0 +1,122 @@
+"""`[loop]` in `qa.toml`, and the loop's section of a policy."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from qarig.core import AppSettings, Section
+
+QuestionKind = Literal["concept", "debugging", "instruction", "markup", "long"]
+
+
+class ChatSettings(Section):
+    """Where the parts of the chat are, as CSS selectors. What is left out is found by looking."""
+
+    input: str | None = None
+    """The box that takes a message."""
+    send: str | None = None
+    """The button that sends it."""
+    send_with: Literal["enter", "button"] | None = None
+    """Unset, Enter is tried first, then the button."""
+    reply: str | None = None
+    """One reply of the assistant."""
+    error: str | None = None
+    """A notice that something went wrong."""
+    busy: str | None = None
+    """Something that shows only while the app is answering."""
+    stop: str | None = None
+    """The button that stops a reply."""
+
+    def over(self, other: "ChatSettings") -> "ChatSettings":
+        """These settings, with `other` filling the gaps."""
+        return other.model_copy(update=self.model_dump(exclude_none=True))
+
+
+class LoopSettings(AppSettings):
+    """With neither `url` nor `start`, the built-in tutor is the app."""
+
+    url: str | None = None
+    """An app that is already running."""
+    path: str = "/"
+    """The chat's page in an app that `start` starts."""
+    page_from: str | None = None
+    """The name of the process in `processes` that serves the page, if the app does not."""
+    journey: str | None = None
+    """`explore`, `tutor`, a TOML or Python file, or `module:function`."""
+    probe_only: bool = False
+    """Leave out the conversation."""
+    questions: tuple[QuestionKind, ...] = ("concept", "debugging", "instruction", "markup", "long")
+    """The kinds of message that `explore` sends."""
+    chat: ChatSettings = Field(default_factory=ChatSettings)
+    """Selectors, for a chat that is not found by looking."""
+    browser_state: Path | None = None
+    """Cookies and storage to start with, as saved by a `save_state` step or by Playwright."""
+    data: dict[str, str] = Field(default_factory=dict)
+    """More variables for a started app, each a path inside its fresh data folder."""
+    step_timeout: float = Field(30.0, gt=0)
+    """Seconds for a page to load, or for what a step needs to appear."""
+    reply_timeout: float = Field(30.0, gt=0)
+    """Seconds from sending a message to the end of its reply."""
+    headed: bool = False
+    """Show the browser."""
+    trace: bool = False
+    """Save a Playwright trace. It is not sanitized: it holds typed passwords and cookies."""
+    matrix: bool = False
+    """Also run pairwise scenarios with injected faults."""
+    scenario: str | None = None
+    """One scenario of the matrix, such as `model=empty,viewport=phone`."""
+    cycles: int = Field(2, ge=1, le=20)
+    """How often the matrix is run. It closes after two clean cycles."""
+    jobs: int = Field(3, ge=1, le=32)
+    """Scenarios side by side, each lane with a started app of its own."""
+    issue_class: str | None = None
+    """Refuse to run once the repair ledger holds too many attempts at this class."""
+
+    @model_validator(mode="after")
+    def _one_app(self) -> Self:
+        if self.url is not None and self.start is not None:
+            raise ValueError("give a URL or a start command, not both")
+        if any(given is not None and not given.strip() for given in (self.url, self.start)):
+            raise ValueError("the URL or the start command is empty")
+        if self.page_from and self.page_from not in [process.name for process in self.processes]:
+            raise ValueError(f"page_from names no process in processes: {self.page_from!r}")
+        return self
+
+
+def _origin(text: str) -> str:
+    parts = urlsplit(text.strip())
+    plain = parts.hostname and parts.port != 0 and not parts.username and parts.path in ("", "/")
+    if not plain or parts.scheme not in ("http", "https") or set(text) & set("*,;?#"):
+        raise ValueError(f"{text!r} is not an origin, such as https://cdn.example.test")
+    return text.strip()
+
+
+class LoopPolicy(Section):
+    """The `loop` section of a policy."""
+
+    allowed_origins: tuple[Annotated[str, AfterValidator(_origin)], ...] = ()
+    """What the browser may reach beside the app."""
+    allowed_console_errors: tuple[str, ...] = ()
+    """A console error that holds one of these texts is not a finding."""
+    allowed_diagnostic_statuses: tuple[str, ...] = (
+        "active",
+        "in_progress",
+        "completed",
+        "technical_unavailable",
+    )
+    max_diagnostic_answers: int = Field(56, ge=1, le=56)
+    max_technical_unavailable_retries: int = Field(3, ge=1, le=5)
+    max_repair_iterations: int = Field(3, ge=1)
+    diagnostic_transition_timeout_ms: int = Field(30_000, gt=0)
+    expected_unavailable_codes: tuple[str, ...] = (
+        "DIAGNOSTIC_REQUIRED",
+        "EXERCISE_CONTENT_UNAVAILABLE",
+        "PROJECT_CONTENT_UNAVAILABLE",
+    )
+    """The codes with which the tutor may refuse an exercise or a project."""
+    scenario_coverage: dict[str, Any] = Field(default_factory=dict)
+    """Only its names are read: each gets the status that was observed."""
+    fixture_scenarios: tuple[Any, ...] = ()
+    """Accepted and not read: the matrix reaches these states through the app's API."""
