@@ -49,6 +49,13 @@ def test_one_header_stamps_and_a_restore_that_writes_nothing(tmp_path):
     assert first == {"type": kind, "agentId": "main", "args": ["Remember this.", origin], "time": 7}
 
 
+def test_two_recorders_of_one_log_write_one_header(wire_log):
+    for recorder in [Recorder(wire_log, "main"), Recorder(wire_log, "main")]:
+        recorder.clear()
+    kinds = [record["type"] for record in wire_log.read("main", "wire.jsonl")]
+    assert kinds == ["metadata", "context.clear", "context.clear"]
+
+
 async def test_operations_replay_to_the_same_messages(tmp_path):
     async with AsyncAppendLog(tmp_path) as log, Recorder(log, "main") as recorder:
         recorder.append_message("user", "gone")

@@ -32,7 +32,7 @@ def encode(record: Record) -> bytes:
         _marshal(record)
     except (TypeError, ValueError):
         return _encode_carefully(record)
-    if line[0] != 123 or len(line) > LARGEST_RECORD:
+    if type(record) is not dict or len(line) > LARGEST_RECORD:
         return _encode_carefully(record)
     if line.rfind(b"null") >= 0 and orjson.loads(line) != record:
         return _encode_carefully(record)

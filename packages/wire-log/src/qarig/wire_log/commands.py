@@ -28,7 +28,7 @@ from qarig.wire_log.forensics.repair import Outcome, rewrite_log, unused_name
 from qarig.wire_log.forensics.show import Card, card_lines, cards, follow, render_html
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import write_file
-from qarig.wire_log.transcript import log_path, read_records
+from qarig.wire_log.transcript import log_path, not_a_log, read_records
 
 app = typer.Typer(no_args_is_help=True, help="Read, compare and repair agent transcripts.")
 
@@ -69,7 +69,9 @@ class _Reader:
             found = True
             yield record
         if self.warnings and not found:
-            raise UsageError(f"{self.path} holds no whole record; is it a wire log?")
+            raise not_a_log(self.path)
+        if not found:
+            self.warn("the file is empty")
 
     def messages(self) -> list[Message]:
         with _reading(self.path):

@@ -50,11 +50,9 @@ class Recorder:
         self._blobs = Blobs(self._log.storage, scope)
         self._on_damage = on_damage or log_damage(f"{scope}/{key}")
         self._lock = threading.RLock()
-        self._closed = False
+        self._started = self._closed = False
         self._log.claim(scope, key)
         try:
-            stored = self._log.read(scope, key, on_damage=lambda _: None)
-            self._started = next(stored, None) is not None
             self.restore(self.records())
         except BaseException:
             self._log.release(scope, key)
@@ -114,7 +112,9 @@ class Recorder:
             # The context gets what a restore would read, and nothing that the caller can change.
             record = decode(encode(given)) or {}
             if not self._started:
-                self._write(header(self._clock()))
+                stored = self._log.read(self._scope, self._key, on_damage=lambda _: None)
+                if next(stored, None) is None:
+                    self._write(header(self._clock()))
                 self._started = True
             self._write(record)
 

@@ -20,6 +20,7 @@ from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import CHUNK
 
 LOG_NAME = "wire.jsonl"
+_REFERENCE = REFERENCE.encode()
 AnyPath = str | os.PathLike[str]
 
 
@@ -29,6 +30,13 @@ def log_path(path: AnyPath) -> Path:
         return path
     main = path / "agents" / "main" / LOG_NAME
     return main if main.exists() and not (path / LOG_NAME).exists() else path / LOG_NAME
+
+
+def not_a_log(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} holds no whole record. A wire log has one JSON object on each line, "
+        "not an array or indented JSON"
+    )
 
 
 def blobs_beside(path: Path) -> Blobs:
@@ -50,7 +58,7 @@ def file_chunks(path: Path) -> Iterator[bytes]:
 
 
 def has_references(piece: Whole) -> bool:
-    return REFERENCE.encode() in piece.raw
+    return piece.raw.rfind(_REFERENCE) >= 0
 
 
 def whole_records(

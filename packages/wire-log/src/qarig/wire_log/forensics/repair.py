@@ -19,7 +19,7 @@ from qarig.wire_log.migrations import Migrator
 from qarig.wire_log.scanning import Damage, Whole, scan
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import CHUNK, staged, storage_errors, write_file
-from qarig.wire_log.transcript import blobs_beside, file_chunks
+from qarig.wire_log.transcript import blobs_beside, file_chunks, not_a_log
 
 _SET_ASIDE_HEADER = b"# qarig.set-aside/1\n"
 
@@ -69,7 +69,7 @@ class _Copy:
             # A repeated key could hide a secret in the bytes, so redaction never reuses them.
             yield piece.raw + b"\n" if same and not redact else encode(record)
         if damaged and not self.outcome.records:
-            raise UsageError(f"{self._source} holds no whole record; is it a wire log?")
+            raise not_a_log(self._source)
 
     def _pieces(self) -> Iterator[Whole | Damage]:
         return renumbered(scan(file_chunks(self._source)))
