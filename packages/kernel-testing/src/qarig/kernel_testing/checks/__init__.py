@@ -1,0 +1,25 @@
+"""The checks of `qa kernel`, in the order in which they run."""
+
+from dataclasses import replace
+
+from qarig.kernel_testing.checks import (
+    basics,
+    cancels,
+    channel,
+    chaos,
+    faults,
+    keys,
+    replicas,
+    streams,
+    tenants,
+)
+
+# Each wait has a limit of its own, which grows with the settings, and so has the run.
+_NO_LIMIT = 7 * 24 * 3600.0
+_GROUPS = ("basics", "tenants", "replicas", "faults", "chaos", "keys")
+_MODULES = (basics, cancels, streams, tenants, replicas, faults, channel, chaos, keys)
+
+CHECKS = sorted(
+    (replace(check, timeout=_NO_LIMIT) for module in _MODULES for check in module.checks),
+    key=lambda check: _GROUPS.index(check.id.partition(".")[0]),
+)

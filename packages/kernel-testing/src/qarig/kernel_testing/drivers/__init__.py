@@ -1,0 +1,1 @@
+"""A driver says how one kind of server is spoken to, and what it promises."""

@@ -1,0 +1,102 @@
+"""The fixtures. All are sync, so they serve any test; nothing is imported until one is used."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from qarig.kernel_testing import Database, Databases, Migrations
+
+_OWN_SERVER = "QA_POSTGRES_URL"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini("qa_migrations", "SQL files or folders that build qa_database", type="paths")
+
+
+@pytest.fixture(scope="session")
+def qa_postgres(request: pytest.FixtureRequest) -> Iterator[str]:
+    """The URL of the run's one PostgreSQL: `QA_POSTGRES_URL`, or else a throwaway one."""
+    if url := os.environ.get(_OWN_SERVER, "").strip():
+        yield url
+        return
+
+    from qarig.core import throwaway_postgres
+    from qarig.kernel_testing.stores.shared import SETTINGS, shared_postgres
+
+    if worker := getattr(request.config, "workerinput", None):
+        above_workers = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+        with shared_postgres(above_workers / f"qarig-{worker['testrunuid']}") as url:
+            yield url
+    else:
+        with throwaway_postgres(settings=SETTINGS) as server:
+            yield server.url
+
+
+@pytest.fixture(scope="session")
+def qa_migrations(pytestconfig: pytest.Config) -> "Migrations | None":
+    """Override this to return your `Migrations`, or set the ini option of the same name."""
+    from qarig.kernel_testing import Migrations
+
+    paths = pytestconfig.getini("qa_migrations")
+    return Migrations.sql(*paths) if paths else None
+
+
+@pytest.fixture(scope="session")
+def _qa_templates(qa_postgres: str) -> Iterator[Any]:
+    """Apart from `qa_migrations`, so that folders and modules may each override that."""
+    from contextlib import ExitStack
+
+    with ExitStack() as stack:
+        yield stack, {}
+
+
+@pytest.fixture
+def _qa_databases(
+    qa_postgres: str,
+    qa_migrations: "Migrations | None",
+    _qa_templates: Any,
+    pytestconfig: pytest.Config,
+) -> "Databases":
+    from qarig.core import QarigError
+    from qarig.kernel_testing import Migrations, open_databases
+    from qarig.kernel_testing.portal import entered
+
+    if not isinstance(qa_migrations, Migrations | None):
+        pytest.fail("qa_migrations must return Migrations.sql, .command or .function", False)
+    stack, opened = _qa_templates
+    key = qa_postgres, qa_migrations and qa_migrations.fingerprint
+    if key not in opened:
+        run_id = getattr(pytestconfig, "workerinput", {}).get("testrunuid")
+        try:
+            opening = open_databases(qa_postgres, migrations=qa_migrations, run_id=run_id)
+            opened[key] = stack.enter_context(entered(opening))
+        except QarigError as error:
+            opened[key] = str(error)  # said for every test, but tried once
+    if isinstance(databases := opened[key], str):
+        pytest.fail(databases, pytrace=False)
+    return databases  # type: ignore[no-any-return]
+
+
+@pytest.fixture
+def qa_database(_qa_databases: "Databases") -> "Iterator[Database]":
+    """A migrated database with its seed rows, and nothing that another test wrote."""
+    from qarig.kernel_testing.portal import entered
+
+    with entered(_qa_databases.lease()) as database:
+        yield database
+
+
+@pytest.fixture
+def qa_redis() -> Iterator[str]:
+    """The URL of a Redis of this test's own, or `QA_REDIS_URL`, which is never flushed."""
+    if url := os.environ.get("QA_REDIS_URL", "").strip():
+        yield url
+        return
+
+    from qarig.core import throwaway_redis
+
+    with throwaway_redis() as server:
+        yield server.url

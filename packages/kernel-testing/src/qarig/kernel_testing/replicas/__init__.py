@@ -1,0 +1,1 @@
+"""Several processes of one server, and the faults that can befall each."""

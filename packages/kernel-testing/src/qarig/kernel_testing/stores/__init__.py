@@ -1,0 +1,1 @@
+"""Clean PostgreSQL databases for tests."""

@@ -1,0 +1,111 @@
+"""A clean database for each test."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import asyncpg
+
+from qarig.core import CannotRunError
+from qarig.kernel_testing.portal import run_blocking
+from qarig.kernel_testing.stores.connections import LOST, connection_to, plain_dsn
+from qarig.kernel_testing.stores.migrations import Migrations
+from qarig.kernel_testing.stores.reset import Baseline
+from qarig.kernel_testing.stores.server import Server
+
+
+@dataclass(frozen=True)
+class Database:
+    """One migrated database with its seed rows."""
+
+    name: str
+    url: str = field(repr=False)
+
+    def connect(self) -> AbstractAsyncContextManager["asyncpg.Connection"]:
+        """An asyncpg connection, in the event loop of the caller."""
+        return connection_to(self.url)
+
+    @contextlib.asynccontextmanager
+    async def pool(self, *, max_size: int = 5, **options: Any) -> AsyncIterator["asyncpg.Pool"]:
+        """An asyncpg pool. A connection that is never given back cannot hold up its end."""
+        pool = await asyncpg.create_pool(self.url, max_size=max_size, **{"min_size": 0, **options})
+        try:
+            yield pool
+        finally:
+            if pool.get_idle_size() == pool.get_size():
+                with contextlib.suppress(*LOST):
+                    await pool.close()
+            pool.terminate()
+
+    def query(self, sql: str, *arguments: object) -> list["asyncpg.Record"]:
+        """Run one statement and return its rows. It blocks, so a sync test needs no driver."""
+
+        async def fetch() -> list["asyncpg.Record"]:
+            async with self.connect() as connection:
+                return list(await connection.fetch(sql, *arguments))
+
+        return run_blocking(fetch())
+
+
+class Databases:
+    """Lends clones of one template; get it from `open_databases`."""
+
+    def __init__(self, server: Server, migrations: Migrations | None, template: str) -> None:
+        self._server, self._migrations, self._template = server, migrations, template
+        self._idle: list[tuple[Database, Baseline]] = []
+
+    @contextlib.asynccontextmanager
+    async def lease(self, *, fresh: bool = False) -> AsyncIterator[Database]:
+        """A database for one test. With `fresh` it is a new clone, which is dropped after."""
+        baseline: Baseline | None
+        if self._idle and not fresh:
+            database, baseline = self._idle.pop()
+        else:
+            database = await self._clone()
+            baseline = None if fresh else await Baseline.take(database.url)
+        try:
+            yield database
+        finally:
+            if baseline and await baseline.restore():
+                self._idle.append((database, baseline))
+            else:
+                await self._discard(database, baseline)
+
+    async def _clone(self) -> Database:
+        try:
+            name = await self._server.clone(self._template)
+        except asyncpg.InvalidCatalogNameError:
+            # Another run pruned the cache.
+            name = await self._server.clone(await self._server.template(self._migrations))
+        return Database(name, self._server.url_of(name))
+
+    async def _discard(self, database: Database, baseline: Baseline | None) -> None:
+        if baseline:
+            baseline.close()
+        # What cannot be dropped now is swept when the run ends, or by the next run.
+        with contextlib.suppress(*LOST, CannotRunError):
+            await self._server.drop(database.name)
+
+
+@contextlib.asynccontextmanager
+async def open_databases(
+    server_url: str, *, migrations: Migrations | None = None, run_id: str | None = None
+) -> AsyncIterator[Databases]:
+    """Migrate a template on that server, once, and lend clones of it.
+
+    Only databases that qarig made are touched. Processes with one `run_id` share their templates.
+    """
+    server = Server(plain_dsn(server_url), run_id or secrets.token_hex(8))
+    await server.sweep()
+    databases = None
+    try:
+        databases = Databases(server, migrations, await server.template(migrations))
+        yield databases
+    finally:
+        while databases and databases._idle:
+            await databases._discard(*databases._idle.pop())
+        with contextlib.suppress(*LOST, CannotRunError):
+            await server.close()

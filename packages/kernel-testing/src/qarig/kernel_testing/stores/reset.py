@@ -1,0 +1,162 @@
+"""Puts a used database back to how it was cloned, or says that it cannot be sure.
+
+Nothing is installed in the database. Every write leaves a row with a newer transaction id or
+lowers a count, and DDL is a write to the catalogs. So one query over all tables, catalogs and
+sequences shows exactly what a test changed, by whatever route it did so.
+"""
+
+import io
+from dataclasses import dataclass
+from typing import Any, Self
+
+from qarig.core import WaitTimeoutError, wait_for
+from qarig.kernel_testing.stores.connections import LOST, connect
+
+_LARGEST_SEED = 4 << 20
+_CLOSING_TIME = 0.25
+
+_SESSION = {
+    # Without triggers and foreign keys, tables can be restored alone and in any order.
+    "session_replication_role": "replica",
+    "search_path": "pg_catalog",
+    "client_encoding": "UTF8",
+    "extra_float_digits": "3",
+    "datestyle": "ISO",
+    "plan_cache_mode": "force_generic_plan",
+    "max_parallel_workers_per_gather": "0",
+    "jit": "off",
+    "synchronous_commit": "off",
+    "default_transaction_read_only": "off",
+    "lock_timeout": "2s",
+    "statement_timeout": "60s",
+}
+_RELATIONS = """
+select c.oid::regclass::text as name, c.relkind = 'S' as is_sequence, n.nspname, c.relname,
+       c.relkind = 'r' and n.nspname not in ('pg_catalog', 'information_schema')
+       and pg_table_size(c.oid) < $1
+       and not exists (select from pg_trigger where tgrelid = c.oid and tgenabled in ('A', 'R'))
+       and not exists (select from pg_rewrite where ev_class = c.oid and ev_enabled in ('A', 'R'))
+       as restorable
+from pg_class c join pg_namespace n on n.oid = c.relnamespace
+where c.relkind in ('r', 'm', 'S') and not c.relisshared
+"""
+# The rows about this database in the catalogs that all databases share.
+_SHARED = {
+    "pg_database": "oid",
+    "pg_db_role_setting": "setdatabase",
+    "pg_shdescription": "objoid",
+}
+_OTHERS = """
+select exists (select from pg_stat_activity where datname = current_database()
+               and pid <> pg_backend_pid() and backend_type <> 'autovacuum worker')
+    or exists (select from pg_prepared_xacts where database = current_database())
+"""
+_NOW = "select pg_current_xact_id()::xid"
+
+
+@dataclass
+class _Relation:
+    name: str
+    is_sequence: bool = False
+    restorable: bool = False
+    schema: str = ""
+    table: str = ""
+    where: str = ""
+    state: tuple[int, bool] = (0, False)
+    """A table's count and whether any row is new; a sequence's value and `is_called`."""
+    rows: bytes = b""
+
+    def probe(self, index: int) -> str:
+        if self.is_sequence:
+            return f"select {index}, last_value, is_called from {self.name}"
+        is_new = "coalesce(min(age(xmin)) < age($1::xid), false)"
+        return f"select {index}, count(*), {is_new} from only {self.name} {self.where}"
+
+
+class Baseline:
+    """A connection to one fresh clone, and what that clone held."""
+
+    def __init__(self, connection: Any, relations: list[_Relation], mark: int) -> None:
+        self._connection, self._relations, self._mark = connection, relations, mark
+        self._probe = " union all ".join(r.probe(index) for index, r in enumerate(relations))
+
+    @classmethod
+    async def take(cls, url: str) -> Self | None:
+        """`None` unless we are a superuser: no other role sees every row and catalog."""
+        connection = await connect(url, application_name="qarig reset")
+        try:
+            if connection.get_settings().is_superuser == "on":
+                return await cls._read(connection)
+        except LOST:
+            pass  # such as more tables than one query may lock
+        except BaseException:
+            connection.terminate()
+            raise
+        connection.terminate()
+        return None
+
+    @classmethod
+    async def _read(cls, connection: Any) -> Self:
+        await connection.execute(";".join(f"set {k} = '{v}'" for k, v in _SESSION.items()))
+        own = await connection.fetchval(
+            "select oid from pg_database where datname = current_database()"
+        )
+        relations = [
+            _Relation(r["name"], r["is_sequence"], r["restorable"], r["nspname"], r["relname"])
+            for r in await connection.fetch(_RELATIONS, _LARGEST_SEED)
+        ]
+        relations += [_Relation(name, where=f"where {k} = {own}") for name, k in _SHARED.items()]
+        baseline = cls(connection, relations, await connection.fetchval(_NOW))
+        for index, number, flag in await connection.fetch(baseline._probe, baseline._mark):
+            relation = relations[index]
+            relation.state = (number, flag and relation.is_sequence)
+            if relation.restorable and number:
+                rows = io.BytesIO()
+                await connection.copy_from_table(
+                    relation.table, schema_name=relation.schema, output=rows
+                )
+                relation.rows = rows.getvalue()
+        return baseline
+
+    async def restore(self) -> bool:
+        """Undo what was written. False means that the database must not be used again."""
+
+        async def alone() -> bool:
+            return not await self._connection.fetchval(_OTHERS)
+
+        try:
+            # A leaked connection could write later, and a leaked pool could come back.
+            await wait_for(alone, timeout=_CLOSING_TIME, interval=0.002)
+            changed = [
+                self._relations[index]
+                for index, number, flag in await self._connection.fetch(self._probe, self._mark)
+                if (number, flag) != self._relations[index].state
+            ]
+            if not all(relation.restorable or relation.is_sequence for relation in changed):
+                return False
+            if changed:
+                await self._undo(changed)
+        except (*LOST, WaitTimeoutError):
+            return False
+        return True
+
+    def close(self) -> None:
+        self._connection.terminate()
+
+    async def _undo(self, changed: list[_Relation]) -> None:
+        connection = self._connection
+        if deletes := [f"delete from only {r.name}" for r in changed if not r.is_sequence]:
+            await connection.execute(";".join(deletes))
+        for relation in changed:
+            if relation.rows:
+                await connection.copy_to_table(
+                    relation.table, schema_name=relation.schema, source=io.BytesIO(relation.rows)
+                )
+        sequences = [r for r in changed if r.is_sequence]
+        self._mark = await connection.fetchval(
+            f"{_NOW}, count(setval(name::regclass, value, called)) "
+            "from unnest($1::text[], $2::bigint[], $3::bool[]) as s(name, value, called)",
+            [r.name for r in sequences],
+            [r.state[0] for r in sequences],
+            [r.state[1] for r in sequences],
+        )

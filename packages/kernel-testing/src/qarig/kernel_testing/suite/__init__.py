@@ -1,0 +1,1 @@
+"""`qa kernel`: the rig that the checks run on."""

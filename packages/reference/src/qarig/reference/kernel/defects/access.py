@@ -1,0 +1,75 @@
+"""Defects that show or give something to the wrong party."""
+
+import logging
+from uuid import UUID
+
+from fastapi import FastAPI, Request
+
+from qarig.reference.kernel.api import guards
+from qarig.reference.kernel.contracts import Endpoint, Run
+from qarig.reference.kernel.defects.variants import variant
+from qarig.reference.kernel.directory import Directory
+from qarig.reference.kernel.runner import Runner
+
+
+class _Unguarded(Directory):
+    action: str
+
+    async def may(self, account_id: str, action: str, org_id: str, conversation_id: str) -> bool:
+        allowed = await super().may(account_id, action, org_id, conversation_id)
+        return allowed or action == self.action
+
+
+@variant("anyone-reads", "tenants.read")
+class AnyoneReads(_Unguarded):
+    action = "events"
+
+
+@variant("anyone-posts", "tenants.post")
+class AnyonePosts(_Unguarded):
+    action = "messages"
+
+
+@variant("anyone-watches", "tenants.watch")
+class AnyoneWatches(_Unguarded):
+    action = "stream"
+
+
+@variant("anyone-cancels", "tenants.cancel")
+class AnyoneCancels(_Unguarded):
+    action = "cancel"
+
+
+@variant("guard-needs-cookie", "tenants.signed-out")
+def guard_needs_cookie(app: FastAPI) -> None:
+    """The owner is compared only if there is a user to compare with."""
+
+    async def lax(org: UUID, conversation: UUID, request: Request) -> str:
+        if guards.COOKIE not in request.cookies:
+            return str(conversation)
+        account_id = await guards.signed_in(request, app.state.kernel)
+        return await guards.own_conversation(
+            org, conversation, request, account_id, app.state.kernel
+        )
+
+    app.dependency_overrides[guards.own_conversation] = lax
+
+
+@variant("no-csrf-guard", "tenants.csrf")
+def no_csrf_guard(app: FastAPI) -> None:
+    app.dependency_overrides[guards.require_csrf] = lambda: None
+
+
+@variant("key-in-log", "keys.logs")
+class LogsKey(Directory):
+    async def endpoint(self, org_id: str, name: str) -> Endpoint:
+        endpoint = await super().endpoint(org_id, name)
+        logging.getLogger(__name__).info("calling %s", vars(endpoint))
+        return endpoint
+
+
+@variant("key-in-error", "keys.responses")
+class TellsKey(Runner):
+    async def fail(self, run: Run, reason: str) -> None:
+        endpoint = await self.kernel.directory.endpoint(run.org_id, run.agent["model"]["provider"])
+        await super().fail(run, f"{reason} (request: {vars(endpoint)})")

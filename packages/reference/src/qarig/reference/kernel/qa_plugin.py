@@ -1,0 +1,20 @@
+from typing import TYPE_CHECKING
+
+from qarig.core.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from qarig.core import Trial
+
+
+@hookimpl
+def qa_targets(suite: str) -> dict[str, str] | None:
+    return {"reference": "qarig.reference.kernel.trials:TARGET"} if suite == "kernel" else None
+
+
+@hookimpl
+def qa_trials(suite: str) -> "list[Trial] | None":
+    if suite != "kernel":
+        return None
+    from qarig.reference.kernel.trials import trials
+
+    return trials()
