@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from qarig.model_fake.control import FakeModel
     from qarig.model_fake.gates import Gate
     from qarig.model_fake.journal import Exchange
-    from qarig.model_fake.neutral import Block, Frame, Request, Wire
+    from qarig.model_fake.neutral import Block, Request
     from qarig.model_fake.rulebook import Rule
     from qarig.model_fake.script import Match, Reply, ToolCall
 else:
@@ -18,12 +18,10 @@ __all__ = [
     "Block",
     "Exchange",
     "FakeModel",
-    "Frame",
     "Gate",
     "Match",
     "Reply",
     "Request",
     "Rule",
     "ToolCall",
-    "Wire",
 ]

@@ -25,7 +25,6 @@ from qarig.model_fake.script import Match, Options, Reply, RuleEntry, Rules, Scr
 from qarig.model_fake.serving.control_api import SESSIONS
 from qarig.model_fake.serving.server import Server
 from qarig.model_fake.state import State
-from qarig.model_fake.variations import Tamper
 
 S = TypeVar("S", bound=Section)
 
@@ -42,8 +41,8 @@ class FakeModel:
     """A running fake. Use it with `with` or `async with`, or call `close`.
 
     `options` are those of a rules file: `key`, `models`, `allowed_tools`, `context_window`,
-    `lenient`, `defects`, `forms` and `journal_size`. `tamper(wire, request)` may change each
-    response before it is sent. Leaving the block checks the scripts, unless `verify` is false.
+    `lenient`, `defects`, `forms` and `journal_size`. Leaving the block checks the scripts,
+    unless `verify` is false.
 
     Where a method takes `**when`, these are the conditions of `Match`.
     """
@@ -53,11 +52,10 @@ class FakeModel:
         *,
         host: str = "127.0.0.1",
         port: int = 0,
-        tamper: Tamper | None = None,
         verify: bool = True,
         **options: Any,
     ) -> None:
-        server = Server(host, port, _valid(Options, **options), tamper)
+        server = Server(host, port, _valid(Options, **options))
         self._attach(server, server.state, server.origin, server.stop, verify)
 
     def _attach(
@@ -85,12 +83,10 @@ class FakeModel:
             register_secret(self.key)
         return model_variables(self.url, key=self.key)
 
-    def session(
-        self, *, tamper: Tamper | None = None, verify: bool | None = None, **options: Any
-    ) -> "FakeModel":
+    def session(self, *, verify: bool | None = None, **options: Any) -> "FakeModel":
         """A fake on the same server with its own URL, rules and journal, and these options."""
         app, merged = self._server.app, _valid(Options, **vars(self._state.options) | options)
-        name, state = app.open_session(merged, tamper or self._state.tamper)
+        name, state = app.open_session(merged)
         url, verify = (
             self._server.origin + SESSIONS + name,
             self._verify if verify is None else verify,

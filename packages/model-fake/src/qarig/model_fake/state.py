@@ -8,14 +8,12 @@ from qarig.model_fake.journal import Exchange, Journal
 from qarig.model_fake.mind.cache import PromptCache
 from qarig.model_fake.rulebook import Rule, Rulebook
 from qarig.model_fake.script import Match, Options, Rules
-from qarig.model_fake.variations import Tamper, Variation, find_variations
+from qarig.model_fake.variations import find_variations
 
 
 class State:
-    def __init__(
-        self, loop: asyncio.AbstractEventLoop, options: Options, tamper: Tamper | None = None
-    ) -> None:
-        self._loop, self.tamper = loop, tamper
+    def __init__(self, loop: asyncio.AbstractEventLoop, options: Options) -> None:
+        self._loop = loop
         self._gates: dict[str, Gate] = {}
         self.options = options
         self.configure({})
@@ -23,8 +21,7 @@ class State:
 
     def configure(self, changes: dict[str, Any]) -> None:
         self.options = Options.model_validate(vars(self.options) | changes)
-        own = [Variation("tamper", "", wire=self.tamper)] if self.tamper else []
-        self.variations = [*find_variations([*self.options.forms, *self.options.defects]), *own]
+        self.variations = find_variations([*self.options.forms, *self.options.defects])
 
     def reset(self) -> None:
         """Forget the rules, the journal and the cache, and let go of what is held."""

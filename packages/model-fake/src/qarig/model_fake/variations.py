@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from qarig.core.errors import suggest
 from qarig.model_fake.neutral import Answer, DialectName, Request, Wire
 
-Tamper = Callable[[Wire, Request], None]
+WireChange = Callable[[Wire, Request], None]
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,19 @@ class Variation:
     dialect: DialectName | None = None
     request: Callable[[Request], None] | None = None
     answer: Callable[[Answer, Request], None] | None = None
-    wire: Tamper | None = None
+    wire: WireChange | None = None
     chunks: Callable[[list[bytes]], list[bytes]] | None = None
     """Over the encoded events of a stream, one for one."""
     split: bool = False
     """Send in small pieces that ignore every boundary."""
 
 
-def on_the_wire(found: list[Variation], dialect: DialectName | None) -> Callable[[Tamper], Tamper]:
+def on_the_wire(
+    found: list[Variation], dialect: DialectName | None
+) -> Callable[[WireChange], WireChange]:
     """A decorator that collects changes. A function's name is its id, its docstring says what."""
 
-    def collect(change: Tamper) -> Tamper:
+    def collect(change: WireChange) -> WireChange:
         name = change.__name__.strip("_").upper()
         found.append(Variation(name, change.__doc__ or "", dialect, wire=change))
         return change

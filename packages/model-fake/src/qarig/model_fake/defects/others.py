@@ -36,14 +36,13 @@ def _d29(wire: Wire, request: Request) -> None:
 
 
 def _drop_bare_signature(answer: Answer, request: Request) -> None:
-    if request.stream:
-        answer.blocks = [block for block in answer.blocks if block.kind != "thinking" or block.text]
+    answer.blocks = [block for block in answer.blocks if block.kind != "thinking" or block.text]
 
 
 OTHER_DEFECTS.append(
     Variation(
         "D30",
-        "a streamed thinking block that has only a signature is dropped",
+        "a thinking block that has only a signature is dropped",
         "messages",
         answer=_drop_bare_signature,
     )

@@ -113,6 +113,8 @@ class _Maker:
 
     def object(self, schema: Any, variant: int, depth: int, refs: tuple[str, ...]) -> Any:
         required, properties = schema.get("required") or [], schema.get("properties") or {}
+        if not all(isinstance(name, str) for name in required):
+            raise ValueError("`required` must list names")
         other = schema.get("additionalProperties") or {}
         names = list(dict.fromkeys([*required, *properties]))
         names += [f"key{n}" for n in range(len(names), min(schema.get("minProperties", 0), 1000))]

@@ -12,7 +12,6 @@ from qarig.model_fake.serving.connection import Connection, HungUpError
 from qarig.model_fake.serving.control_api import PREFIX, SESSIONS
 from qarig.model_fake.serving.routes import find_route, guess_dialect
 from qarig.model_fake.state import State
-from qarig.model_fake.variations import Tamper
 
 if TYPE_CHECKING:
     from qarig.model_fake.serving.recording import Recorder
@@ -24,9 +23,9 @@ class App:
         self._sessions: dict[str, State] = {}
         self.recorder: Recorder | None = None
 
-    def open_session(self, options: Options, tamper: Tamper | None) -> tuple[str, State]:
+    def open_session(self, options: Options) -> tuple[str, State]:
         name = secrets.token_hex(6)
-        self._sessions[name] = State(self._loop, options, tamper)
+        self._sessions[name] = State(self._loop, options)
         return name, self._sessions[name]
 
     def close_session(self, name: str) -> None:

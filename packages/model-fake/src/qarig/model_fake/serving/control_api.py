@@ -47,7 +47,7 @@ async def _act(connection: Connection, app: "App", state: State) -> tuple[int, o
     match [connection.scope["method"], *connection.path.split("/")[2:]]:
         case ["POST", "sessions"]:
             rules = _read(Rules, body)
-            name, session = app.open_session(state.options, state.tamper)
+            name, session = app.open_session(state.options)
             session.load(rules)
             host = connection.headers.get("host", "")
             return 201, {"id": name, "url": f"http://{host}{SESSIONS}{name}"}

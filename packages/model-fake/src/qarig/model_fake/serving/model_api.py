@@ -77,6 +77,8 @@ def _render(
 ) -> Wire:
     """The stages of a healthy response. Variations come between them."""
     options, variations = state.options, _variations(state, dialect)
+    # They differ when the body held the key, which the answer may then repeat.
+    keep = request is exchange.request
     if reply.error is not None and not (reply.fault == "stream_error" and request.stream):
         raise scripted_error(reply, request, options)
     for variation in variations:
@@ -89,7 +91,7 @@ def _render(
     for variation in variations:
         if variation.answer:
             variation.answer(answer, request)
-    exchange.answer = answer
+    exchange.answer = answer if keep else None
     if not request.stream:
         if reply.fault == "stream_error":
             raise scripted_error(reply, request, options)
@@ -157,8 +159,7 @@ async def serve(connection: Connection, route: Route, state: State) -> None:
             wire.headers |= dialect.headers(new_id())
         variations = _variations(state, dialect)
         for variation in variations:
-            # Listed variations are about replies; a test's own may touch any route.
-            if variation.wire and (route.action == "generate" or variation.wire is state.tamper):
+            if variation.wire and route.action == "generate":
                 variation.wire(wire, request)
         exchange.status = wire.status
         gate = state.gate(reply.gate) if reply.gate else None

@@ -15,7 +15,6 @@ from qarig.core import CannotRunError
 from qarig.model_fake.script import Options
 from qarig.model_fake.serving.app import App
 from qarig.model_fake.state import State
-from qarig.model_fake.variations import Tamper
 
 _LOGGER = logging.getLogger("qarig.model_fake")
 _LIMIT = 10.0
@@ -42,14 +41,14 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class Server:
-    def __init__(self, host: str, port: int, options: Options, tamper: Tamper | None) -> None:
+    def __init__(self, host: str, port: int, options: Options) -> None:
         self._socket = _listen(host, port)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         shown = f"[{shown}]" if ":" in shown else shown
         self.origin = f"http://{shown}:{self._socket.getsockname()[1]}"
         self._loop = uvloop.new_event_loop()
         self._stopping = asyncio.Event()
-        self.state = State(self._loop, options, tamper)
+        self.state = State(self._loop, options)
         self.app = App(self._loop, self.state)
         # The socket already listens, so a client may connect before the thread is up.
         self._thread = threading.Thread(target=self._run, name="qarig-fake", daemon=True)
