@@ -1,6 +1,5 @@
 """The fixtures. All are sync, so they serve any test; nothing is imported until one is used."""
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +7,6 @@ import pytest
 
 if TYPE_CHECKING:
     from qarig.kernel_testing import Database, Databases, Migrations
-
-_OWN_SERVER = "QA_POSTGRES_URL"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -19,14 +16,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture(scope="session")
 def qa_postgres(request: pytest.FixtureRequest) -> Iterator[str]:
     """The URL of the run's one PostgreSQL: `QA_POSTGRES_URL`, or else a throwaway one."""
-    if url := os.environ.get(_OWN_SERVER, "").strip():
-        yield url
-        return
-
     from qarig.core import throwaway_postgres
+    from qarig.kernel_testing.stores.connections import own_server
     from qarig.kernel_testing.stores.shared import SETTINGS, shared_postgres
 
-    if worker := getattr(request.config, "workerinput", None):
+    if url := own_server("postgres"):
+        yield url
+    elif worker := getattr(request.config, "workerinput", None):
         above_workers = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
         with shared_postgres(above_workers / f"qarig-{worker['testrunuid']}") as url:
             yield url
@@ -92,11 +88,11 @@ def qa_database(_qa_databases: "Databases") -> "Iterator[Database]":
 @pytest.fixture
 def qa_redis() -> Iterator[str]:
     """The URL of a Redis of this test's own, or `QA_REDIS_URL`, which is never flushed."""
-    if url := os.environ.get("QA_REDIS_URL", "").strip():
-        yield url
-        return
-
     from qarig.core import throwaway_redis
+    from qarig.kernel_testing.stores.connections import own_server
 
-    with throwaway_redis() as server:
-        yield server.url
+    if url := own_server("redis"):
+        yield url
+    else:
+        with throwaway_redis() as server:
+            yield server.url

@@ -16,7 +16,7 @@ QUIET = 1.0
 async def require_answer(talk: Dialogue, when: str, **script: Any) -> None:
     turn = await talk.ask(**script)
     if not turn.answered(talk.items):
-        raise talk.finding(f"a message {when} got no answer: its run {talk.state_of(turn)}")
+        raise talk.finding(f"a message {when} got no answer: {talk.fate_of(turn)}")
 
 
 @checks.must("basics.reply")
@@ -90,7 +90,9 @@ async def tool_once(rig: Rig) -> None:
 async def _survives(rig: Rig, what: str, **failure: Any) -> Observed:
     """The run may fail, or try again and finish. It may not hang, nor call a fragment done."""
     async with rig.dialogue() as talk:
-        turn = await talk.ask(**failure)
+        # A server that answers within the request may fail the post instead of the run.
+        turn = talk.send(**failure)
+        await talk.finish("lost", "unended")
         if not turn.rules[0].used:
             raise Inconclusive("the run did not call the model as the first one did")
         state = talk.state_of(turn)
@@ -101,7 +103,7 @@ async def _survives(rig: Rig, what: str, **failure: Any) -> Observed:
             raise talk.finding(f"after {what}, the run ended as finished without a whole answer")
         talk.verify("terminal", "doubled")
         await require_answer(talk, f"after {what}")
-        return Observed(f"the run {state}")
+        return Observed(talk.fate_of(turn))
 
 
 @checks.must("basics.model-error")
@@ -123,8 +125,8 @@ async def cut_stream(rig: Rig) -> Observed:
 
 @checks.should("basics.truncated-stream")
 async def truncated_stream(rig: Rig) -> Observed:
-    """So does a model stream that closes cleanly before its end, as when a proxy times out. The
-    official SDKs raise nothing then.
+    """A model stream that closes cleanly before its end, as when a proxy times out, fails the run
+    or is tried again. OpenAI's SDK raises nothing then, so half an answer passes for the whole.
     """
     if rig.main_call.get("stream") is False:
         raise Skip("the server asks the model for whole replies, not for a stream")

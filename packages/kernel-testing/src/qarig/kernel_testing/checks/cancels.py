@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from qarig.core import Checks, Inconclusive
+from qarig.core import Checks, Inconclusive, Skip
 from qarig.kernel_testing.checks.basics import QUIET, require_answer
 from qarig.kernel_testing.suite.dialogue import Dialogue
 from qarig.kernel_testing.suite.rig import Rig
@@ -86,6 +86,8 @@ async def terminal_final(rig: Rig) -> None:
     async with _cancelled(rig, elsewhere=True) as (talk, turn):
         if not await talk.until(lambda: talk.state_of(turn)):
             raise Inconclusive("the cancel did not end the run", **talk.evidence())
+        if talk.state_of(turn) == "ended":
+            raise Skip("the driver does not say how a run ended: set `state` on its terminal items")
         talk.release()
         await talk.until(
             lambda: any(kind == "terminal" for kind, _ in talk.problems()), timeout=3 * QUIET

@@ -9,7 +9,7 @@ import contextlib
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError
@@ -103,7 +103,7 @@ async def _fault(rig: Rig, round: Round, under_way: asyncio.Event) -> None:
         for link in replica.links.values():
             await link.delay(0.1)
 
-    harms = {
+    harms: dict[str, Callable[[Replica], Awaitable[None]]] = {
         "SIGKILL": Replica.kill,
         "SIGTERM": Replica.stop,
         "SIGSTOP": Replica.pause,
@@ -112,7 +112,7 @@ async def _fault(rig: Rig, round: Round, under_way: asyncio.Event) -> None:
         "slow link": slow,
     }
     if round.fault in harms:
-        await rig.harm(round.victim, round.fault, harms[round.fault])  # type: ignore[arg-type]
+        await rig.harm(round.victim, round.fault, harms[round.fault])
         await asyncio.sleep(round.lasts if rig.replicas[round.victim].running else 0)
     else:
         await restart_postgres(rig, crash=round.fault == "Postgres crash")

@@ -7,6 +7,7 @@ conversation usable? A run may end as failed. Nothing may happen twice.
 import asyncio
 import contextlib
 import time
+from functools import partial
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.kernel_testing.checks.basics import QUIET
@@ -53,7 +54,7 @@ async def _usable(talk: Dialogue, seconds: float) -> bool:
             turn = await talk.say(at=talk.turns[-1].number % len(talk.rig.urls), timeout=left)
         except Finding:
             break
-        await talk.until(lambda t=turn: talk.state_of(t), timeout=left)  # type: ignore[misc]
+        await talk.until(partial(talk.state_of, turn), timeout=left)
         if turn.answered(talk.items):
             return True
     return False
@@ -72,13 +73,13 @@ async def _recovers(talk: Dialogue, fault: str, *, since: float) -> Observed:
     kinds = {problem.kind for problem in before}
     answers = {"kept": "lost" not in kinds, "ended": "unended" not in kinds, "usable": usable}
     if not quiet:
-        rig.stuck = fault
+        rig.stuck = rig.stuck or fault
     if found or not usable:
         texts = [problem.text for problem in found[:3]]
         texts += [] if usable else ["a new message got no answer"]
         raise talk.finding(f"{took:.0f} s after {fault}: {'; '.join(texts)}", recovery=answers)
-    state = talk.state_of(talk.turns[0])
-    return Observed(f"the run {state} once, {took:.1f} s after {fault}", recovery=answers)
+    fate = talk.fate_of(talk.turns[0])
+    return Observed(f"{fate}, {took:.1f} s after {fault}", recovery=answers)
 
 
 @checks.must("faults.kill-model", alone=True)
@@ -95,7 +96,7 @@ async def kill_model(rig: Rig) -> Observed:
             if watcher and len(rig.urls) > 1:
                 with contextlib.suppress(Skip):
                     # A stream that is closed makes its client reconnect, which is as good.
-                    if not await watcher.until(lambda: watcher.terminals) and not watcher.ended:
+                    if not await watcher.hears_an_end() and not watcher.ended:
                         summary = "the run ended, but a watcher on another replica never heard so"
                         raise talk.finding(summary, **watcher.evidence())
         return observed
@@ -161,14 +162,15 @@ async def pause(rig: Rig) -> Observed:
         taken_over = await talk.settle(timeout=rig.promises.recovery)
         await rig.heal()
         since = time.monotonic()
-        await talk.until(lambda: taken_over and talk.problems(), timeout=1.5 * QUIET * taken_over)
+        if taken_over:
+            await talk.until(talk.problems, timeout=1.5 * QUIET)
         await _recovers(talk, "a frozen replica went on", since=since)
         if not taken_over:
             raise Inconclusive(
                 f"no lease ran out in {rig.promises.recovery:g} s, so the frozen replica kept its "
                 "run. Shorten the lease for tests, or raise promises.recovery"
             )
-        return Observed(f"the run {talk.state_of(turn)} once, on another replica")
+        return Observed(f"{talk.fate_of(turn)}, on another replica")
 
 
 @checks.must("faults.cut", alone=True)

@@ -2,9 +2,18 @@
 
 from qarig.core import Checks
 from qarig.kernel_testing.checks.basics import QUIET
+from qarig.kernel_testing.suite.dialogue import Dialogue
 from qarig.kernel_testing.suite.rig import Rig
 
 checks = Checks[Rig]()
+
+
+async def _is_run_once(talk: Dialogue, at: int) -> None:
+    turn = await talk.say(at=at, hold="start")
+    await talk.held(turn)
+    if await talk.until(lambda: turn.model_calls > 1, timeout=1.5 * QUIET):
+        raise talk.finding(f"the model was asked {turn.model_calls} times at once for {turn}")
+    await talk.finish("lost", "unended")
 
 
 @checks.must("replicas.one-run")
@@ -15,13 +24,7 @@ async def one_run(rig: Rig) -> None:
     rig.need_two_replicas()
     async with rig.dialogue() as talk:
         for at in rig.up:
-            turn = await talk.say(at=at, hold="start")
-            await talk.held(turn)
-            if await talk.until(lambda t=turn: t.model_calls > 1, timeout=1.5 * QUIET):  # type: ignore[misc]
-                raise talk.finding(
-                    f"the model was asked {turn.model_calls} times at once for {turn}"
-                )
-            await talk.finish("lost", "unended")
+            await _is_run_once(talk, at)
         for at in rig.up:
             await talk.settle(at=at)
             talk.verify("lost", "unended", "doubled", "terminal")

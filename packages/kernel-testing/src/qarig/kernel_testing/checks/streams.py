@@ -49,11 +49,10 @@ async def watch_elsewhere(rig: Rig) -> None:
         turn = await talk.say(hold="midway")
         await talk.held(turn)
         for watcher in watchers:
-            # A stream that belongs to one run can be opened only now.
-            await watcher.until(lambda w=watcher: any(i.run for i in w.items), timeout=2)  # type: ignore[misc]
+            await watcher.follows_a_run()
         await talk.finish("lost", "unended")
         for at, watcher in enumerate(watchers, 1):
-            await watcher.until(lambda w=watcher: w.terminals)  # type: ignore[misc]
+            await watcher.hears_an_end()
             if (count := len(watcher.terminals)) != 1 or turn.words[-1] not in watcher.text:
                 heard = f"{count} terminal events" if count != 1 else "the end, but not the answer"
                 summary = f"the run ended, and the watcher on replica {at} heard {heard}"
@@ -96,9 +95,9 @@ async def resume(rig: Rig) -> None:
             # What happens while the client is away has to be replayed.
             await talk.finish("lost", "unended")
         async with talk.watch(at=rig.other_than(0), after=after) as second:
-            await second.until(lambda: any(item.run for item in second.items), timeout=2)
+            await second.follows_a_run()
             await talk.finish("lost", "unended")
-            await second.until(lambda: second.terminals)
+            await second.hears_an_end()
         heard, whole = _words(turn, before + second.text), _words(turn, turn.answer)
         found = [] if second.terminals else ["it never told the end of the run"]
         if heard != whole:

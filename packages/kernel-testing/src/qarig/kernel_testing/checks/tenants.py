@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import Any
 
 from qarig.core import Checks, Skip
@@ -51,17 +52,19 @@ async def _cannot_post(talk: Dialogue, user: Any, who: str) -> None:
     rig, intruder = talk.rig, Message(0)
     async with maybe_watch(talk) as watcher:
         first = await talk.ask()
+        if watcher:
+            await watcher.until(lambda: watcher.terminals, timeout=2 * QUIET)
+        own = {item.run for item in (*talk.items, *(watcher.items if watcher else ()))} | {None}
         posted = await talk.post(f"Please answer {intruder.marker}", at=0, user=user)
         talk.note(0, f"a post by {who}: {posted}")
 
         def traces() -> list[str]:
-            runs = {item.run for item in talk.items} | {None}
             prompts = (exchange.request.prompt for exchange in rig.fake.journal)
             heard = watcher.items if watcher else []
             places = {
                 "is in the owner's history": intruder.copies(talk.items),
                 "wrote to the owner's stream": any(
-                    item.run not in runs or intruder.key in item.text for item in heard
+                    item.run not in own or intruder.key in item.text for item in heard
                 ),
                 "was run with the owner's messages": any(
                     intruder.marker in prompt and first.marker in prompt for prompt in prompts
@@ -103,7 +106,7 @@ async def watch(rig: Rig) -> None:
         spies = [await stack.enter_async_context(talk.watch(at=at, user=stranger)) for at in rig.up]
         await talk.finish("lost", "unended")
         for spy in spies:
-            if await spy.until(lambda s=spy: _revealed(talk, s.items), timeout=QUIET):  # type: ignore[misc]
+            if await spy.until(partial(_revealed, talk, spy.items), timeout=QUIET):
                 raise talk.finding("another user watched the run", **spy.evidence())
 
 
@@ -118,7 +121,9 @@ async def cancel(rig: Rig) -> None:
             await talk.cancel(turn, at=at, user=stranger)
         await talk.until(lambda: talk.state_of(turn), timeout=QUIET)
         await talk.finish("lost", "unended")
-        if talk.state_of(turn) == "aborted" or not turn.replies(talk.items):
+        if talk.state_of(turn) == "aborted" or not (
+            talk.state_of(turn) == "finished" or turn.replies(talk.items)
+        ):
             raise talk.finding("another user's cancel stopped the run")
 
 

@@ -76,7 +76,7 @@ class A2ADriver(Driver):
         params = self._interface.message(conversation.id, text)
         response = await self.request(**self._request(at, user, "send", params))
         if reasons := _reasons(response.status_code, _body(response)):
-            refused = "denied" if reasons & _NOT_YOURS else "failed"
+            refused: Posted = "denied" if reasons & _NOT_YOURS else "failed"
             return refused if response.is_success else self.posted(response)
         result = wire.unwrapped(self._result(response, "send"))
         if task := result.get("task"):
@@ -106,13 +106,17 @@ class A2ADriver(Driver):
         assert self._interface
         if not self._interface.streaming:
             raise Skip("the agent card says that the server does not stream")
+        watched: set[str] = set()
+
+        def unwatched() -> str | None:
+            return next((task for task in conversation.tasks if task not in watched), None)
+
         yield Item("other")
-        done = 0
         while True:
-            await wait_for(lambda n=done: len(conversation.tasks) > n, timeout=_IDLE_LIMIT)  # type: ignore[misc]
-            async for item in self._subscribe(at, user, conversation.tasks[done]):
+            task_id = await wait_for(unwatched, timeout=_IDLE_LIMIT)
+            watched.add(task_id)
+            async for item in self._subscribe(at, user, task_id):
                 yield item
-            done += 1
 
     async def cancel(self, at: str, user: Headers, conversation: _Context, run: str | None) -> None:
         if not (task_id := run or next(reversed(conversation.tasks), None)):

@@ -1,8 +1,9 @@
 """Connections to PostgreSQL, with errors that say what is wrong with the DSN."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import asyncpg
@@ -20,6 +21,11 @@ class HasUrl(Protocol):
 
 Source: TypeAlias = "str | HasUrl | asyncpg.Pool | asyncpg.Connection"
 """A DSN, a `Database`, a pool or a connection."""
+
+
+def own_server(store: Literal["postgres", "redis"]) -> str:
+    """The URL in `QA_POSTGRES_URL` or `QA_REDIS_URL`, or an empty text."""
+    return os.environ.get(f"QA_{store.upper()}_URL", "").strip()
 
 
 def quoted(name: str) -> str:

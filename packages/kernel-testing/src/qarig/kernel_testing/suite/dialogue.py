@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx
@@ -61,6 +62,9 @@ class Dialogue:
         async def attempt() -> Turn | None:
             turn = self.send(**script)
             await self.taken(turn, timeout=limit)
+            # A run may still be winding down. An error is excused only once there has been a fault.
+            if turn.posted == "denied" or (turn.posted == "failed" and not self.rig.timeline):
+                raise self.finding(f"the post of {turn} was not accepted: {turn.posted}")
             return turn if turn.posted in ("accepted", None) else None
 
         limit = timeout or self.rig.timeout
@@ -112,6 +116,9 @@ class Dialogue:
 
     async def read(self, *, at: int | None = None) -> bool:
         """Read the history, on each healthy replica in turn. False if that did not work."""
+        for turn in self.turns:
+            if turn.posting and turn.posting.done():
+                turn.posting.result()  # a driver that broke is no finding
         self._reads += 1
         at = self.rig.up[self._reads % len(self.rig.up)] if at is None else at
         try:
@@ -124,7 +131,8 @@ class Dialogue:
             return False
         self.items, self.unreadable = items, None
         for item in items:
-            self.saw(item, at)
+            # With one message, there is no doubt about which run an end belongs to.
+            self.saw(item if item.run or len(self.turns) > 1 else replace(item, run="1"), at)
         return True
 
     async def until(
@@ -151,8 +159,7 @@ class Dialogue:
         """Wait until every post has its answer, and every message that was kept its run's end."""
 
         def quiet() -> bool:
-            answered = all(turn.posting and turn.posting.done() for turn in self.turns)
-            return answered and not any(invariants.unfinished(self.turns, self.items))
+            return not any(invariants.unfinished(self.turns, self.items))
 
         return await self.until(quiet, timeout=timeout, at=at)
 
@@ -163,9 +170,6 @@ class Dialogue:
         self.verify(*kinds)
 
     def problems(self) -> list[Problem]:
-        for turn in self.turns:
-            if turn.posting and turn.posting.done():
-                turn.posting.result()  # a driver that broke is no finding
         if self.unreadable:
             return [Problem("lost", f"the history cannot be read: {self.unreadable!r}")]
         calls, gapless = self.rig.effects.calls, self.rig.promises.gapless_seq
@@ -180,7 +184,11 @@ class Dialogue:
 
     def state_of(self, turn: Turn) -> str | None:
         end = invariants.end_of(turn, self.items)
-        return end and (end.state or "ended")
+        return (end.state or "ended") if end else None
+
+    def fate_of(self, turn: Turn) -> str:
+        state = self.state_of(turn)
+        return f"the run {state}" if state else f"the post was {turn.posted}, and no run ended"
 
     async def cancel(self, turn: Turn, *, at: int, user: Any = None) -> None:
         """`user` is someone else who tries it. A refusal is judged by its effect."""

@@ -88,7 +88,9 @@ def end_of(message: Message, items: Sequence[Item]) -> Item | None:
 def unfinished(messages: Sequence[Message], items: Sequence[Item]) -> Iterator[Problem]:
     """What more time could still mend."""
     for message in messages:
-        if not message.copies(items):
+        if message.posted is None:
+            yield Problem("unended", f"the post of {message} got no answer")
+        elif not message.copies(items):
             if message.posted == "accepted":
                 yield Problem("lost", f"{message} was accepted, but is not in the history")
         elif end_of(message, items) is None and not waits(items):

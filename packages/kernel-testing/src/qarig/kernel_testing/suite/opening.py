@@ -28,6 +28,7 @@ from qarig.kernel_testing.kit.chat_platform import fake_chat_platform
 from qarig.kernel_testing.kit.client import StepError, exchange
 from qarig.kernel_testing.kit.serving import serve
 from qarig.kernel_testing.replicas.group import Replicas, start_replicas
+from qarig.kernel_testing.stores.connections import own_server
 from qarig.kernel_testing.stores.databases import open_databases
 from qarig.kernel_testing.stores.migrations import Migrations
 from qarig.kernel_testing.suite.effects import Effects
@@ -82,7 +83,7 @@ async def _stores(
 ) -> tuple[dict[str, str], Postgres | None]:
     urls, postgres = {}, None
     if "postgres" in wanted or settings.postgres_url:
-        if not (server := settings.postgres_url):
+        if not (server := settings.postgres_url or own_server("postgres")):
             postgres = await _enter(stack, throwaway_postgres(log=logs / "postgres.log"))
             server = postgres.url
         migrations = Migrations.sql(*settings.migrations) if settings.migrations else None
@@ -90,10 +91,10 @@ async def _stores(
             migrations = Migrations.command(settings.migrate, cwd=settings.cwd, env=settings.env)
         databases = await stack.enter_async_context(open_databases(server, migrations=migrations))
         urls["DATABASE_URL"] = (await stack.enter_async_context(databases.lease(fresh=True))).url
-    if settings.redis_url:
-        urls["REDIS_URL"] = settings.redis_url
-    elif "redis" in wanted:
-        urls["REDIS_URL"] = (await _enter(stack, throwaway_redis(log=logs / "redis.log"))).url
+    if "redis" in wanted or settings.redis_url:
+        if not (server := settings.redis_url or own_server("redis")):
+            server = (await _enter(stack, throwaway_redis(log=logs / "redis.log"))).url
+        urls["REDIS_URL"] = server
     return urls, postgres
 
 
@@ -142,7 +143,7 @@ async def open_rig(settings: KernelSettings, run: Run) -> AsyncIterator[Rig]:
                 database_url=stores.get("DATABASE_URL") or None,
                 options=options,
                 tool=settings.tool,
-                observe=lambda text: detector.leaks(text) and leaks.append(text),
+                observe=lambda text: leaks.append(text) if detector.leaks(text) else None,
             )
         )
         replicas = Replicas()

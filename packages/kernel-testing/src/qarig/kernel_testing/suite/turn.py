@@ -26,7 +26,7 @@ class Turn(Message):
 
     @property
     def when(self) -> dict[str, Any]:
-        """A prompt holds earlier messages too, and servers add their own: the last marker counts."""
+        """A prompt also holds earlier messages, and the server's own: the last marker counts."""
         return {"prompt_regex": rf"{self.marker}(?![\s\S]*{MARK})"}
 
     @property
@@ -49,7 +49,7 @@ class Turn(Message):
             }
         if tool:
             call = ToolCall(name=tool, arguments={"note": self.note})
-            first = main | {"tool": tool, "tool_result": False}
+            first: dict[str, Any] = main | {"tool": tool, "tool_result": False}
             self.rules.append(fake.rule(Reply(tool_calls=(call,), **reply), **first))
         self.rules.append(fake.rule(Reply(text=self.answer, **reply), times=times, **main))
         if times:

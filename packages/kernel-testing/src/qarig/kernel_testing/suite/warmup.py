@@ -39,7 +39,6 @@ async def _first_message(rig: Rig, at: int) -> list[Request]:
         await talk.until(lambda: turn.posted not in (None, "accepted") or talk.state_of(turn))
         if turn.posted in (None, "accepted") and not await talk.settle():
             rig.answers = False
-        talk.problems()
         if not any(rule.used for rule in turn.rules):
             seen = "\n  | ".join(["", *talk.evidence()["history"]])
             log = rig.replicas[at].tail() if rig.replicas else ""

@@ -52,6 +52,13 @@ class Watcher:
             self._task.result()  # a `Skip`, or a driver that broke
         return bool(condition())
 
+    async def follows_a_run(self) -> bool:
+        """A stream that belongs to one run can be opened only once that run exists."""
+        return await self.until(lambda: any(item.run for item in self.items), timeout=_OPENING)
+
+    async def hears_an_end(self) -> bool:
+        return await self.until(lambda: self.terminals)
+
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._collect())
         try:

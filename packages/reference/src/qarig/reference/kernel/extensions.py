@@ -1,6 +1,7 @@
 """Extensions that the config names, and the list that a marketplace offers."""
 
 import logging
+import sys
 from typing import TYPE_CHECKING, Any
 
 import httpx
@@ -28,6 +29,8 @@ def configured_services(config: KernelConfig) -> "list[Service]":
         file, _, attribute = extension.use.rpartition(":")
         if file.endswith(".py"):
             file = str(path_inside(config.resolve_from, file))
+        elif str(config.resolve_from) not in sys.path:
+            sys.path.append(str(config.resolve_from))
         services.append(load(f"{file}:{attribute}"))
     return services
 

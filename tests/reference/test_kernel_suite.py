@@ -1,0 +1,55 @@
+"""`qa kernel` on the reference kernel and its variants."""
+
+import os
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from qarig.core import Child, RunOptions, run_suite, run_trial
+from qarig.core.running.options import matches
+from qarig.kernel_testing import SUITE, KernelSettings
+from qarig.reference.kernel.trials import trials
+
+TRIALS = {trial.name: trial for trial in trials()}
+
+
+async def passes(settings, **options):
+    report = await run_suite(SUITE, settings, RunOptions(**options), keep=False)
+    assert report.run.error is None
+    assert [(r.id, r.summary) for r in report.results if r.outcome != "pass"] == []
+    return report
+
+
+def test_every_check_has_a_defect():
+    caught = [glob for trial in TRIALS.values() for glob in trial.catches]
+    assert [c.id for c in SUITE.catalog() if not any(matches(c.id, g) for g in caught)] == []
+
+
+@pytest.mark.parametrize("name", ["tool-run-again", "errors-swallowed"])
+async def test_a_defect_is_caught_with_a_timeline(name):
+    result = await run_trial(SUITE, TRIALS[name])
+    assert result.problem is None
+    assert all(found.evidence["timeline"] for found in result.report.results)
+
+
+@pytest.mark.long
+async def test_on_redis():
+    await passes(KernelSettings(stores=("postgres", "redis")))
+
+
+@pytest.mark.long
+async def test_chaos_of_1000_messages_and_50_faults():
+    settings = KernelSettings(chaos_messages=1000, chaos_faults=50)
+    (result,) = (await passes(settings, only=("chaos",))).results
+    assert result.evidence["posts"]["accepted"] == 1000
+    assert sum(result.evidence["faults"].values()) == 50
+
+
+@pytest.mark.long
+async def test_20_runs_in_a_row_with_every_core_loaded():
+    with ExitStack() as stack:
+        for _ in range(os.cpu_count()):
+            stack.enter_context(Child([sys.executable, "-c", "while True: pass"]))
+        for seed in range(20):
+            await passes(KernelSettings(), seed=seed)
