@@ -1,5 +1,6 @@
 """A suite knows its checks and how to reach a target. The run gives it what every suite needs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -30,6 +31,8 @@ class Run:
     """Tell the user something about the run as a whole. It goes to the terminal and the report."""
     selected: Sequence[str] = ()
     """The ids of the checks that will run, so that a suite starts only what they need."""
+    deadline: float = math.inf
+    """The `time.monotonic()` at which the run is cut off."""
     time_limit: float | None = None
     """Seconds from the opening of the target until the run is cut off, if it ever is."""
 

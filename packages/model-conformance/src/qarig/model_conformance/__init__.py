@@ -1,0 +1,90 @@
+"""Checks model endpoints, gateways and provider adapters for what breaks their clients."""
+
+from typing import TYPE_CHECKING
+
+from qarig.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from qarig.model_conformance.contract import (
+        Block,
+        Capabilities,
+        DocumentBlock,
+        Event,
+        ImageBlock,
+        Message,
+        MessageComplete,
+        ModelInfo,
+        ModelRequest,
+        NamedTool,
+        Parameter,
+        ProviderError,
+        ProviderV1,
+        ProviderV2,
+        SystemBlock,
+        TextBlock,
+        TextDelta,
+        ThinkingBlock,
+        ThinkingDelta,
+        Tool,
+        ToolCallBlock,
+        ToolResultBlock,
+        Usage,
+        VendorData,
+    )
+    from qarig.model_conformance.media import (
+        MEDIA_SAMPLES,
+        is_png_base64,
+        pdf_base64,
+        pdf_sample_word,
+        red_png_base64,
+        solid_png_base64,
+    )
+    from qarig.model_conformance.parameters import check_declared_parameters, thinking_replay_params
+    from qarig.model_conformance.providers.http import HttpProvider
+    from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
+    from qarig.model_conformance.settings import Settings
+    from qarig.model_conformance.suite import SUITE, provider_tests
+else:
+    __getattr__ = lazy_exports(__name__)
+
+__all__ = [
+    "MEDIA_SAMPLES",
+    "SUITE",
+    "Block",
+    "Capabilities",
+    "DocumentBlock",
+    "Event",
+    "Expect",
+    "HttpProvider",
+    "ImageBlock",
+    "Message",
+    "MessageComplete",
+    "ModelInfo",
+    "ModelRequest",
+    "NamedTool",
+    "Parameter",
+    "ProviderError",
+    "ProviderTarget",
+    "ProviderV1",
+    "ProviderV2",
+    "Settings",
+    "SystemBlock",
+    "TextBlock",
+    "TextDelta",
+    "ThinkingBlock",
+    "ThinkingDelta",
+    "Tool",
+    "ToolCallBlock",
+    "ToolResultBlock",
+    "Upstream",
+    "Usage",
+    "VendorData",
+    "check_declared_parameters",
+    "is_png_base64",
+    "pdf_base64",
+    "pdf_sample_word",
+    "provider_tests",
+    "red_png_base64",
+    "solid_png_base64",
+    "thinking_replay_params",
+]

@@ -1,0 +1,34 @@
+"""What the bridges share."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+
+from qarig.core import CannotRunError
+from qarig.model_conformance.contract import Event, ModelInfo, ModelRequest
+from qarig.model_conformance.providers.abort import until_aborted
+
+SUPPLIED = (
+    "provider.model-info",
+    "provider.event-order",
+    "provider.abort",
+    "provider.foreign-data",
+)
+
+
+def missing_extra(name: str) -> CannotRunError:
+    return CannotRunError(
+        f"this bridge needs the extra {name}; in a qarig checkout, run: pip install "
+        f"./packages/core ./packages/model-fake './packages/model-conformance[{name}]'"
+    )
+
+
+@dataclass(frozen=True)
+class Bridge:
+    info: ModelInfo
+    events: Callable[[ModelRequest], AsyncGenerator[Event, None]]
+
+    async def list_models(self) -> Sequence[ModelInfo]:
+        return [self.info]
+
+    def stream(self, request: ModelRequest) -> AsyncIterator[Event]:
+        return until_aborted(self.events(request), request.abort)

@@ -1,0 +1,1 @@
+"""Planted defects and healthy oddities, for `qa selftest conformance`."""

@@ -1,0 +1,146 @@
+"""Defects that show only when the upstream is known. As a script, this is such a gateway."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import AsyncGenerator
+
+import httpx
+
+from qarig.model_conformance.defects.behaviours import drop_choice, drop_system
+from qarig.model_conformance.defects.planting import (
+    INPUT_KEYS,
+    LIMIT_KEYS,
+    TEXT_KEYS,
+    TOTAL_KEYS,
+    Defects,
+    change,
+    fail,
+    remove,
+)
+from qarig.model_conformance.defects.relay import Relay, Trip
+
+DEFECTS = Defects()
+_before, _after = DEFECTS.before, DEFECTS.after
+_MEDIA = ("image_url", "source", "inlineData")
+
+_before("gateway.request-text")(drop_system)
+_before("gateway.request-tools")(drop_choice)
+
+
+@_before("gateway.request-options")
+def _(trip: Trip) -> None:
+    """the token limit is replaced"""
+    change(trip.request, LIMIT_KEYS, int, lambda _: 4096)
+
+
+@_before("gateway.request-media")
+def _(trip: Trip) -> None:
+    """an image is dropped"""
+    keys = ("content", "parts")
+    change(trip.request, keys, list, lambda parts: [p for p in parts if not set(_MEDIA) & set(p)])
+
+
+@_after("gateway.reply-text")
+def _(trip: Trip) -> None:
+    """white space is collapsed"""
+    change(trip.payloads, TEXT_KEYS, str, lambda text: text.replace("  ", " "))
+
+
+@_after("gateway.reply-calls")
+def _(trip: Trip) -> None:
+    """the second call gets the first one's name"""
+    change(trip.payloads, ("name",), str, lambda name: name.replace("get_time", "get_weather"))
+
+
+@_after("gateway.reply-usage")
+def _(trip: Trip) -> None:
+    """usage is an estimate"""
+    change(trip.payloads, (*INPUT_KEYS, *TOTAL_KEYS), int, lambda count: count + 9)
+
+
+@_after("gateway.thinking", but=("messages",))
+def _(trip: Trip) -> None:
+    """signatures are dropped"""
+    remove(trip.payloads, "encrypted_content", "thoughtSignature")
+
+
+@_after("gateway.thinking", but=("responses", "gemini"))
+def _(trip: Trip) -> None:
+    """D30: a thinking block with only a signature is dropped"""
+    if trip.events and trip.says("omitted"):
+        trip.events = [event for event in trip.events if event.data.get("index") != 0]
+        change(trip.payloads, ("index",), int, lambda index: index - 1)
+
+
+@_after("gateway.errors")
+def _(trip: Trip) -> None:
+    """a 429 becomes a 500"""
+    trip.status = 500 if trip.status == 429 else trip.status
+
+
+@_after("gateway.error-kind")
+def _(trip: Trip) -> None:
+    """a context overflow becomes a plain 400"""
+    if trip.status == 400:
+        fail(trip, 400)
+
+
+@_after("gateway.retry-after")
+def _(trip: Trip) -> None:
+    """D26: a 429's `retry-after` is renamed"""
+    remove(trip.body, "details")
+    if wait := trip.reply_headers.pop("retry-after", None):
+        trip.reply_headers["llm_provider-retry-after"] = wait
+
+
+@DEFECTS.relay("gateway.cut-stream")
+class _Completes(Relay):
+    """a stream that was cut is given a normal ending"""
+
+    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+        try:
+            async for piece in super().fetch(trip):
+                yield piece
+        except httpx.HTTPError:
+            trip.raw = trip.raw.replace(b"mark-", b"echo:")
+            trip.request = None
+            whole = b"".join([piece async for piece in super().fetch(trip)]).split(b"\n\n")
+            count = {"chat": 3, "responses": 1, "messages": 3, "gemini": 1}[trip.dialect]
+            yield b"\n\n".join(whole[-count - 1 :])
+
+
+@DEFECTS.relay("gateway.retry-glue")
+class _Glues(Relay):
+    """a retry is appended to a stream that was cut"""
+
+    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+        for _ in range(2):
+            with contextlib.suppress(httpx.HTTPError):
+                async for piece in super().fetch(trip):
+                    yield piece
+                return
+
+
+@_after("gateway.first-delta")
+def _(trip: Trip) -> None:
+    """a stream is buffered whole"""
+
+
+@DEFECTS.relay("gateway.hang-up")
+class _Deaf(Relay):
+    """a client's hang-up is not passed on"""
+
+    async def client_left(self, reader: asyncio.StreamReader) -> None:
+        await asyncio.Event().wait()
+
+
+async def _serve(*chosen: str) -> None:
+    make = DEFECTS[int(chosen[0])].relay if chosen else Relay
+    async with make(os.environ["ANTHROPIC_BASE_URL"]).listen(int(os.environ["PORT"])):
+        await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(*sys.argv[1:]))

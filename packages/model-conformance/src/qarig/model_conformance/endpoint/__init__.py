@@ -1,0 +1,1 @@
+"""Checks on what an endpoint sends, whatever is behind it."""

@@ -1,0 +1,218 @@
+"""Sends one request, and reads its response within limits of time, size and spending."""
+
+import asyncio
+import json
+import os
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import httpx
+
+from qarig.core import Inconclusive, Run, UsageError
+from qarig.core.policy import is_loopback
+from qarig.model_conformance.settings import Settings
+from qarig.model_conformance.wire.reading import Reading
+from qarig.model_conformance.wire.response import Response, TooMuchError
+
+_VENDOR_KEYS = {
+    "api.openai.com": "OPENAI_API_KEY",
+    "api.anthropic.com": "ANTHROPIC_API_KEY",
+    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
+}
+_MOST_REDIRECTS = 3
+_LARGEST_LIST = 16 << 20
+_STILL_FLOWING = 5.0
+
+
+@dataclass
+class Probe:
+    """One request and all that came of it."""
+
+    scenario: str
+    reading: Reading
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    trouble: str | None = None
+    """Why the response is not whole."""
+    unreachable: bool = False
+    overdue: bool = False
+    slow: bool = False
+    """It ran out of time while content was still coming."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 200 and not self.trouble and not self.reading.error
+
+    @property
+    def complaint(self) -> str:
+        message = (self.reading.error or {}).get("message") or "".join(self.reading.events[-1:])
+        return self.trouble or f"{self.status}: {' '.join(str(message).split()):.200}"
+
+    def evidence(self, at: int | None = None) -> dict[str, object]:
+        """The event at `at`, or else the last, with its neighbours."""
+        events = self.reading.events
+        marked = len(events) - 1 if at is None else at
+        first = max(0, marked - (2 if at is not None else 5))
+        shown = {"events": events[first : marked + 3], "marked": None if at is None else at - first}
+        return {"scenario": self.scenario, "status": self.status, "stream": shown}
+
+
+def find_key(settings: Settings, url: str, run: Run) -> str | None:
+    if settings.key_env and not os.environ.get(settings.key_env):
+        raise UsageError(f"the variable {settings.key_env}, which should hold the key, is not set")
+    names = (settings.key_env, "QA_API_KEY", _VENDOR_KEYS.get(urlsplit(url).hostname or ""))
+    key = next((os.environ[name].strip() for name in names if name and os.environ.get(name)), None)
+    if key and not re.fullmatch(r"[!-~]+", key):
+        raise UsageError("the key holds a space or a character that a header cannot carry")
+    if key and len(key) >= 4:
+        run.sanitizer.register(key)
+    return key
+
+
+def _headers(settings: Settings, run: Run) -> dict[str, str]:
+    def secret(match: re.Match[str]) -> str:
+        if not (value := os.environ.get(name := match[1] or match[2], "").strip()):
+            raise UsageError(f"a header names the variable {name}, which is not set")
+        run.sanitizer.register(*[value] * (len(value) >= 4))
+        return value
+
+    headers = {}
+    for name, template in settings.headers.items():
+        headers[name.lower()] = value = re.sub(r"\$(\w+)|\$\{(\w+)\}", secret, template.strip())
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", f"{name}:{value}", re.ASCII):
+            raise UsageError(f"the header {name!r} holds a character that HTTP does not allow")
+    return headers
+
+
+def _trust(settings: Settings, url: str) -> ssl.SSLContext:
+    if not url.startswith("https") and not settings.ca_bundle:
+        # Loading the system's certificates takes longer than a whole scenario.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if settings.ca_bundle:
+            return ssl.create_default_context(cafile=settings.ca_bundle)
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise UsageError(f"cannot use the CA bundle {settings.ca_bundle}: {error}") from None
+
+
+class Transport:
+    def __init__(self, settings: Settings, url: str, run: Run) -> None:
+        self.local = is_loopback(urlsplit(url).hostname or "")
+        self.timeout = settings.timeout or (25.0 if self.local else 120.0)
+        self.tokens_left: float = float("inf")
+        self.requests_left: float = float("inf")
+        # What is left is for judging and for the report.
+        self._deadline = run.deadline - min(6.0, (run.deadline - time.monotonic()) / 5)
+        self._notice = run.notice
+        self._extra, self._trust = _headers(settings, run), _trust(settings, url)
+        self.client = self.new_client(reuse=False)
+
+    def new_client(self, *, reuse: bool) -> httpx.AsyncClient:
+        """Only the reuse check keeps connections, so that one fault there spoils nothing else."""
+        return httpx.AsyncClient(
+            verify=self._trust,
+            timeout=None,
+            trust_env=not self.local,
+            headers={"accept-encoding": "identity", **({} if reuse else {"connection": "close"})},
+            limits=httpx.Limits(max_keepalive_connections=int(reuse)),
+        )
+
+    @property
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _give_up(self, reason: str) -> Inconclusive:
+        self._notice(f"some scenarios were {reason}")
+        return Inconclusive(reason)
+
+    def _spend(self, tokens: int) -> None:
+        if self.time_left <= 0:
+            raise self._give_up("not run for lack of time; raise --time-limit")
+        if tokens > self.tokens_left or self.requests_left < 1:
+            raise self._give_up("not run for lack of budget; raise --budget")
+        self.tokens_left -= tokens
+        self.requests_left -= 1
+
+    @asynccontextmanager
+    async def _open(
+        self, client: httpx.AsyncClient, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> AsyncIterator[httpx.Response]:
+        """Follows a redirect only within the origin: the key must go nowhere else."""
+        headers = {"content-type": "application/json", **headers, **self._extra}
+        for _ in range(_MOST_REDIRECTS):
+            method = "GET" if body is None else "POST"
+            async with client.stream(method, url, headers=headers, content=body) as response:
+                if not response.next_request:
+                    yield response
+                    return
+                here, there = response.url, response.next_request.url
+                if (here.scheme, here.netloc) != (there.scheme, there.netloc):
+                    origin = f"{there.scheme}://{there.netloc.decode()}"
+                    raise httpx.ConnectError(
+                        f"it redirects to {origin}, which must not get the key"
+                    )
+                url = str(there)
+        raise httpx.ConnectError("it redirects in a circle")
+
+    async def get_json(self, url: str, headers: Mapping[str, str]) -> tuple[int | None, object]:
+        """The status and the JSON, or `None` for what did not arrive."""
+        status, body = None, bytearray()
+        try:
+            async with (
+                asyncio.timeout(min(self.timeout, 10, self.time_left)),
+                self._open(self.client, url, headers, None) as response,
+            ):
+                status = response.status_code
+                async for chunk in response.aiter_bytes():
+                    if len(body := body + chunk) > _LARGEST_LIST:
+                        break
+            return status, json.loads(body)
+        except (httpx.HTTPError, TimeoutError, ValueError, RecursionError):
+            return status, None
+
+    async def send(
+        self,
+        probe: Probe,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        client: httpx.AsyncClient | None = None,
+        until: Callable[[Reading], object] | None = None,
+    ) -> None:
+        """Fill in the probe. Once `until` holds, hang up."""
+        reading = probe.reading
+        self._spend(len(body) // 4 + reading.ask.limit)
+        limit, last_content, deltas = min(self.timeout, self.time_left), 0.0, 0
+        try:
+            async with (
+                asyncio.timeout(limit),
+                self._open(client or self.client, url, headers, body) as raw,
+            ):
+                probe.status, probe.headers = raw.status_code, raw.headers
+                response = Response(reading, raw.status_code, raw.headers)
+                async for chunk in raw.aiter_bytes():
+                    response.feed(chunk)
+                    if until and until(reading):
+                        return
+                    if deltas < len(reading.deltas) <= reading.ask.limit:
+                        last_content, deltas = time.monotonic(), len(reading.deltas)
+                response.finish()
+        except TimeoutError:
+            if limit < self.timeout and limit < 10:
+                raise self._give_up("not run for lack of time; raise --time-limit") from None
+            state = "did not end" if probe.status else "did not begin"
+            probe.trouble, probe.overdue = f"the response {state} within {limit:.0f} s", True
+            probe.slow = time.monotonic() - last_content < min(_STILL_FLOWING, limit / 2)
+        except TooMuchError as error:
+            probe.trouble = str(error)
+        except httpx.HTTPError as error:
+            probe.unreachable = isinstance(error, httpx.ConnectError)
+            what = "cannot connect" if probe.unreachable else "the connection broke"
+            probe.trouble = f"{what}: {error or type(error).__name__}"

@@ -1,0 +1,1 @@
+"""Checks on a gateway whose upstream is the fake model, so that both sides are known."""

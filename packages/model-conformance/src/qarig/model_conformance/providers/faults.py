@@ -1,0 +1,147 @@
+"""Adapter checks on an upstream that fails, is cut, or answers in an odd but legal form."""
+
+import asyncio
+from typing import Any
+
+from qarig.core import Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.model_conformance import contract as c
+from qarig.model_conformance import prompts
+from qarig.model_conformance.providers.rig import CHECKS, Call, Rig, text_of
+from qarig.model_fake import Reply, ToolCall
+
+_TEXT = f"alpha beta {prompts.FOREIGN}"
+_WAIT = 2
+_PATIENCE = 3.0
+_ERRORS: dict[c.ErrorKind, dict[str, Any]] = {
+    "rate_limited": {"error": "rate_limit", "retry_after": _WAIT},
+    "overloaded": {"error": "overloaded", "retry_after": _WAIT},
+    "server": {"error": "server"},
+    "auth": {"error": "auth"},
+    "invalid_request": {"error": "invalid_request"},
+    "context_overflow": {"error": "context_overflow"},
+    "network": {"text": _TEXT, "fault": "cut"},
+    "timeout": {"text": _TEXT, "fault": "stall"},
+}
+# These change what the reply holds, so each has a case of its own.
+_LOSSY_FORMS = ("L10", "L12", "L17")
+
+
+def _expect_error(call: Call, kind: c.ErrorKind) -> c.ProviderError:
+    if not isinstance(call.error, c.ProviderError) or call.error.kind != kind or call.complete:
+        raise call.blame(f"a ProviderError of kind {kind} was due, but came {call.ending:.200}")
+    return call.error
+
+
+def _error_check(kind: c.ErrorKind, reply: dict[str, Any]) -> None:
+    async def check(rig: Rig) -> None:
+        rig.fixture().rule(Reply(**reply))
+        if kind == "timeout" and (rig.target.timeout or rig.timeout) >= rig.timeout:
+            raise Skip(
+                f"give the provider a timeout below {rig.timeout:g} s, and say so in the target"
+            )
+        error = _expect_error(await rig.call(rig.request(prompts.PLAIN)), kind)
+        if "retry_after" in reply and error.retry_after != _WAIT:
+            raise Finding(
+                f"the upstream asked for {_WAIT} s, but retry_after is {error.retry_after}"
+            )
+
+    action = "retries, after the wait that it carries," if kind in c.RETRYABLE else "gives up"
+    check.__doc__ = f"The caller {action} on `{kind}`, so this failure must be raised as that kind."
+    CHECKS.must(f"provider.errors.{kind.replace('_', '-')}")(check)
+
+
+for _kind, _reply in _ERRORS.items():
+    _error_check(_kind, _reply)
+
+
+@CHECKS.must("provider.no-retry")
+async def no_retry(rig: Rig) -> None:
+    """Retries belong to the caller. An adapter's own multiply with them, and hide the failure."""
+    fake = rig.fixture()
+    for reply in (
+        Reply(error="rate_limit", retry_after=0),
+        Reply(error="server"),
+        Reply(fault="cut"),
+    ):
+        fake.reset()
+        fake.rule(reply, times=1)
+        await rig.call(rig.request(prompts.PLAIN))
+        if len(fake.journal) > 1:
+            raise Finding(f"after {reply.error or 'a cut'}, it sent {len(fake.journal)} requests")
+
+
+@CHECKS.must("provider.cut-stream")
+async def cut_stream(rig: Rig) -> None:
+    """Half an answer that is completed like a whole one is stored and acted on."""
+    fake = rig.fixture()
+    for fault, how in (("truncate", "closes early"), ("stream_error", "reports an error")):
+        fake.rule(Reply.model_validate({"text": _TEXT, "fault": fault, "after": 2}), times=1)
+        call = await rig.call(rig.request(prompts.PLAIN))
+        if call.complete or not (isinstance(call.error, c.ProviderError) and call.error.retryable):
+            raise call.blame(
+                f"a stream that {how} ends with {call.ending:.200}, not a retryable error"
+            )
+
+
+@CHECKS.must("provider.abort")
+async def abort(rig: Rig) -> None:
+    """When the user presses stop, the stream must end at once and the upstream stop billing."""
+    gate = rig.fake and rig.fake.hold(_TEXT, after=2)
+    call, signal = Call(), asyncio.Event()
+    running = asyncio.create_task(rig.call(rig.request(prompts.COUNT, abort=signal), call))
+    try:
+        await wait_for(lambda: bool(call.events) or running.done(), timeout=rig.timeout + 1)
+        if running.done():
+            raise Inconclusive("no delta came while the stream was open")
+        signal.set()
+        if not (await asyncio.wait([running], timeout=_PATIENCE - 1))[0]:
+            raise call.blame("the stream goes on after the abort")
+        _expect_error(call, "aborted")
+        if gate:
+            await wait_for(
+                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None, timeout=_PATIENCE
+            )
+    except WaitTimeoutError:
+        raise Finding("the upstream connection stays open after the abort") from None
+    finally:
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+
+
+def _seen(call: Call) -> object:
+    if not (reply := call.complete) or call.error:
+        return call.ending
+    calls = [b.arguments for b in reply.content if isinstance(b, c.ToolCallBlock)]
+    return text_of(reply.content), calls, reply.stop_reason, reply.usage
+
+
+@CHECKS.must("provider.legal-forms")
+async def legal_forms(rig: Rig) -> Observed:
+    """Real servers and proxies answer in these forms, and the reply must read the same in each."""
+    fake, requests = rig.fixture(), [rig.request("text")]
+    fake.rule(_TEXT, text="text")
+    if rig.info.capabilities.tools:
+        calls = [ToolCall(name=prompts.WEATHER.name, arguments={"city": city}) for city in "AB"]
+        fake.rule(Reply(text="Checking.", tool_calls=tuple(calls)), text="two")
+        fake.rule(Reply(text="Checking.", tool_calls=tuple(calls[:1])), text="one")
+        forced = c.NamedTool(prompts.WEATHER.name)
+        requests += [
+            rig.request("two", tools=[prompts.WEATHER]),
+            rig.request("one", tools=[prompts.WEATHER], tool_choice=forced),
+        ]
+    plain = [_seen(await rig.call(request)) for request in requests]
+    forms = [f"L{number:02}" for number in range(1, 18)]
+    for form in (form for form in forms if form not in _LOSSY_FORMS):
+        fake.configure(forms=[form])
+        for request, wanted in zip(requests, plain, strict=True):
+            if (got := _seen(call := await rig.call(request))) != wanted:
+                raise call.blame(f"in form {form}, {wanted!r:.200} reads as {got!r:.200}")
+    fake.configure(forms=["L10", "L17"])
+    for prompt, tools in ((prompts.COUNT, []), (prompts.ONE_TOOL, requests[-1].tools)):
+        call = await rig.call(rig.request(prompt, tools=tools, max_output_tokens=16))
+        if not call.complete:
+            raise call.blame(f"in forms L10 and L17, a cut reply ends with {call.ending:.200}")
+    fake.configure(forms=["L12", "L15"])
+    if not isinstance((call := await rig.call(requests[0])).error, c.ProviderError):
+        raise call.blame(f"in forms L12 and L15, a failed stream ends with {call.ending:.200}")
+    return Observed(f"{len(forms)} forms")
