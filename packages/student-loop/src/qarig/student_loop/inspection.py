@@ -53,7 +53,7 @@ class Inspector:
 
     async def _examine(self, step: Step, *, aborted: bool) -> None:
         tab, record, earlier = self._tab, self._record, self._tab.last
-        if not tab.page.url.startswith("http") or not tab.gateway.allows(tab.page.url):
+        if not tab.is_inside:
             step.note = "no screenshot: the page is outside the app"
             if not aborted and tab.page.url != "about:blank":
                 record.blame(Oracle.BLOCKED_REQUEST, "the page left the app", tab.page.url)

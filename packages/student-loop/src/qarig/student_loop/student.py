@@ -18,10 +18,10 @@ from qarig.model_fake import FakeModel
 from qarig.model_fake import Reply as ModelReply
 from qarig.student_loop.answers import FETCH, ApiAnswer, holds
 from qarig.student_loop.browser import locating
-from qarig.student_loop.browser.phone import judge_phone
 from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab, keep_trying
 from qarig.student_loop.chat.conversation import Conversation
-from qarig.student_loop.chat.sending import NoChat, reach_box
+from qarig.student_loop.chat.finding import NoChat, reach_box
+from qarig.student_loop.chat.phone import judge_phone
 from qarig.student_loop.inspection import Inspector
 from qarig.student_loop.model import scripted
 from qarig.student_loop.record import Blamed, Frozen, Oracle, Reply, Step
@@ -110,7 +110,7 @@ class Student:
             raise (Frozen if self._tab.hung else type(failure))(safe) from None
 
     def fail(self, what: str, *, quote: object = "") -> NoReturn:
-        """End the step, because the app is not as the journey expects. `quote` is the app's text."""
+        """End the step: the app is not as the journey expects. `quote` is the app's own text."""
         raise self.record.abort(Oracle.STEPS, what, str(quote))
 
     def skip(self, why: str) -> None:
@@ -329,4 +329,4 @@ class Student:
             await go()
         finally:
             tab.traffic.leaving = False
-        await tab.until(lambda sight: sight.parsed, self.settings.step_timeout)
+        await tab.until(lambda sight: sight.parsed or not tab.is_inside, self.settings.step_timeout)

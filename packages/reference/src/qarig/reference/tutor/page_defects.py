@@ -5,7 +5,8 @@ def _after(holder: str, method: str, code: str) -> str:
     """Runs `code` after the healthy method, whose arguments are `a`, `b` and `c`."""
     return (
         f"const healthy = {holder}.{method}.bind({holder});"
-        f"{holder}.{method} = (a, b, c) => {{ const result = healthy(a, b, c); {code}; return result }}"
+        f"{holder}.{method} = (a, b, c) => "
+        f"{{ const result = healthy(a, b, c); {code}; return result }}"
     )
 
 
@@ -16,7 +17,8 @@ def _when_done(code: str) -> str:
 def _instead(kind: str, code: str) -> str:
     return (
         "const hear = app.hear.bind(app);"
-        f"app.hear = (kind, data) => {{ if (kind !== '{kind}') hear(kind, data); else {{ {code} }} }}"
+        "app.hear = (kind, data) => "
+        f"{{ if (kind !== '{kind}') hear(kind, data); else {{ {code} }} }}"
     )
 
 
@@ -50,5 +52,7 @@ PATCHES = {
     "composer-hidden-on-phone": _on_phone("#composer { position: fixed; bottom: -200px }"),
     "too-wide-for-phone": _on_phone("header { width: 700px }"),
     "silent-on-model-error": _instead("error", ""),
-    "trusts-local-data": "app.draft = () => JSON.parse(localStorage.getItem('tutor.draft'))?.text ?? ''",
+    "trusts-local-data": (
+        "app.draft = () => JSON.parse(localStorage.getItem('tutor.draft'))?.text ?? ''"
+    ),
 }

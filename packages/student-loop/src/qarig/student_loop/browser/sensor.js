@@ -29,9 +29,10 @@
       if (USER.test(mark)) inner.role = "user";
       else if (ASSISTANT.test(mark)) inner.role = "assistant";
     }
-    if (ERROR.test(mark) || element.matches(`[role=alert], ${chat.error || "[role=alert]"}`)) {
-      if (outer.kind === "text") inner.kind = "error";
-    }
+    // Some apps announce every reply as an alert, and highlighters mark errors in code.
+    const alarming = ERROR.test(mark) && !element.closest("code") ||
+      element.matches("[role=alert]") && !inner.role || chat.error && element.matches(chat.error);
+    if (alarming && outer.kind === "text") inner.kind = "error";
     const short = () => element.textContent.trim().length <= 30;
     if (element.matches(CONTROL) || (inner.kind === "text" && inner.role === outer.role &&
       TRIM.test(mark) && short())) inner.kind = "trim";

@@ -59,6 +59,10 @@ class Tab:
         return self.chat.over(PRESETS[self._framework].chat) if self._framework else self.chat
 
     @property
+    def is_inside(self) -> bool:
+        return self.page.url.startswith("http") and self.gateway.allows(self.page.url)
+
+    @property
     def frames(self) -> list[Frame]:
         reached = [frame for frame in self.page.frames if self.gateway.allows(frame.url)]
         return reached[:_MOST_FRAMES]

@@ -95,7 +95,7 @@ class Traffic:
 
     @contextlib.contextmanager
     def excusing(self, statuses: Collection[int], *, fault: bool = False) -> Iterator[None]:
-        """These statuses are expected. Under a `fault`, so are failed requests and logged errors."""
+        """Expect these statuses. Under a `fault`, also failed requests and logged errors."""
         before = self._excused, self._muted
         self._excused, self._muted = {*self._excused, *statuses}, fault or self._muted
         try:

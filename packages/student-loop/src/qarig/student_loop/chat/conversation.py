@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections import Counter
 from collections.abc import Callable
 
 from playwright.async_api import Error
@@ -21,12 +20,15 @@ from qarig.student_loop.record import Oracle, Reply
 _BROKEN = (Oracle.SERVER_ERROR, Oracle.CLIENT_ERROR, Oracle.FAILED_REQUEST, Oracle.EXCEPTION)
 _DISTINCT = 12
 """Letters from which a line is unlikely to stand twice on a page by chance."""
+_MOST_WATCHED = 50
 _STOP_GRACE = 3.0
 _OVERSIZED_LIMIT = 12.0
 
 
-def _tally(sight: Sight) -> Counter[str]:
-    return Counter(letters(bare(line.text)) for line in sight.lines if line.kind == "text")
+def _prose(sight: Sight) -> str:
+    """Where replies can be told by a selector, nothing else counts."""
+    lines = [line for line in sight.lines if line.role == "reply"] or sight.lines
+    return letters(" ".join(bare(line.text) for line in lines if line.kind == "text"))
 
 
 class Conversation:
@@ -109,10 +111,11 @@ class Conversation:
         )
         self._record.replies.append(reply)
         self._earlier += shown.lines
-        # Many bots say the same each time.
-        tally = _tally(self._tab.last)
-        for line in set(map(letters, shown.lines)) & set(self._copies):
-            self._copies[line] = max(self._copies[line] + 1, tally[line])
+        # Many bots say the same each time, or quote the user.
+        turn, page = letters(sent.text + shown.text), _prose(self._tab.last)
+        for text, allowed in self._copies.items():
+            if (line := letters(text)) in turn:
+                self._copies[text] = max(allowed + 1, page.count(line))
         return reply
 
     def judge(self, listener: Listener, script: Script | None, *, ended: bool) -> Reply:
@@ -145,9 +148,11 @@ class Conversation:
         repeats = len(opening) >= _DISTINCT and letters(shown.text).count(opening) > 1
         if repeats or is_doubled(shown.lines):
             record.blame(Oracle.DOUBLED_REPLY, "the reply is shown twice", shown.text)
-        line = max(map(letters, shown.lines), key=len)
-        if len(line) >= _DISTINCT and line not in letters(listener.sent.text):
-            self._copies.setdefault(line, _tally(self._tab.last)[line])
+        longest = max(shown.lines, key=len)
+        line = letters(longest)
+        quoted = any(line in letters(turn.question) for turn in record.replies)
+        if len(line) >= _DISTINCT and not quoted and len(self._copies) < _MOST_WATCHED:
+            self._copies.setdefault(longest, _prose(self._tab.last).count(line))
         return reply
 
     def _compare(self, text: str, answer: str, errors: tuple[str, ...]) -> None:
@@ -158,14 +163,11 @@ class Conversation:
 
     def look_for_copies(self, sight: Sight) -> None:
         """A second copy may come late, or after a reload."""
-        tally = _tally(sight) if self._copies else Counter()
-        for line, allowed in self._copies.items():
-            if tally[line] > allowed:
-                self._copies[line] = tally[line]
-                text = next(x.text for x in sight.lines if letters(bare(x.text)) == line)
-                self._record.blame(
-                    Oracle.DOUBLED_REPLY, "an earlier reply is now shown twice", text
-                )
+        page = _prose(sight) if self._copies else ""
+        for text, allowed in self._copies.items():
+            if (count := page.count(letters(text))) > allowed:
+                self._copies[text] = count
+                self._record.blame(Oracle.DOUBLED_REPLY, "an earlier reply is shown twice", text)
 
     async def interrupt(self, message: str, script: Script | None) -> Reply:
         """Press stop once the reply has begun."""

@@ -85,9 +85,6 @@ class Listener:
             return _SIGNALLED
         unfinished = not _ENDED.search(self.shown.text)
         interim = self.shown.text.endswith(("…", "..."))
-        # Once a request has carried a reply from start to end, its end is sign enough.
-        return _MID_SENTENCE if interim or (unfinished and not self._carried) else _PLAIN
-
-    @property
-    def _carried(self) -> bool:
-        return self._active_at > 0
+        # A reply that ended together with its request will not go on.
+        carried = self._active_at and self.changed_at - self._active_at < _PLAIN / 2
+        return _MID_SENTENCE if interim or (unfinished and not carried) else _PLAIN

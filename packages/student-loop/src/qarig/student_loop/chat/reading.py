@@ -118,7 +118,9 @@ def read_reply(before: Sight, now: Sight, message: str, earlier: Sequence[str] =
     """`earlier` holds the lines of the replies so far."""
     new = new_lines(before, now)
     echo = _echo(new, message)
-    rest = [line for line in new if line not in echo and line.role != "user"]
+    # By identity: a bot that echoes may write an equal line into the same text node.
+    own = set(map(id, echo))
+    rest = [line for line in new if id(line) not in own and line.role != "user"]
     quoted = letters(message)
     errors = [
         line
@@ -128,17 +130,22 @@ def read_reply(before: Sight, now: Sight, message: str, earlier: Sequence[str] =
         and not wording.is_waiting(line.text)
     ]
     waiting = [line for line in rest if wording.is_waiting(bare(line.text))]
-    prose = [line for line in rest if line.kind != "trim" and line not in errors + waiting]
+    taken = {*errors, *waiting}
+    prose = [line for line in rest if line.kind != "trim" and line not in taken]
+    if echo:
+        prose = _below(prose, echo[0], now, new, earlier)
     hollow = now.bubbles > before.bubbles
     if any(line.role == "reply" for line in now.lines):
         prose = [line for line in prose if line.role == "reply"]
     elif echo:
         transcript = _transcript(echo[0], now)
         inside = [line for line in prose if transcript in line.path]
-        # Outside the conversation, a few words are a status line.
-        outside = [line for line in prose if line.role or len(words(line.text)) > 3]
-        prose = inside or outside or _beside(prose, echo[0])
+        prose = inside or _elsewhere(prose, before, earlier) or _beside(prose, echo[0])
     spoken = [text for line in prose if not wording.says_nothing(text := bare(line.text))]
+    # A greeting shows what the bot is called.
+    known = set() if earlier else {line.text for line in before.lines if len(line.text) < 20}
+    if all(wording.is_name(text) or text in known for text in spoken):
+        spoken = []
     if not spoken and not errors and earlier and _dropped_a_turn(before, now, echo):
         spoken = [bare(line.text) for line in _redrawn(before, now, earlier)]
     return Shown(
@@ -148,6 +155,21 @@ def read_reply(before: Sight, now: Sight, message: str, earlier: Sequence[str] =
         hollow=(hollow or any(line.path != echo[0].path for line in prose if echo)) and not waiting,
         waiting=any(line.text.endswith(("…", "...")) for line in waiting),
     )
+
+
+def _below(
+    lines: Sequence[Line], echo: Line, now: Sight, new: Sequence[Line], earlier: Sequence[str]
+) -> list[Line]:
+    """Where older replies stand above the message, nothing above it is the reply to it."""
+    above = set(now.lines[: now.lines.index(echo)])
+    downwards = any(bare(line.text) in earlier for line in above - set(new))
+    return [line for line in lines if not (downwards and line in above)]
+
+
+def _elsewhere(lines: Sequence[Line], before: Sight, earlier: Sequence[str]) -> list[Line]:
+    """Outside the conversation, a few words are a status, and text that took turns is a ticker."""
+    taken = {line.path for line in before.lines if bare(line.text) not in earlier}
+    return [x for x in lines if x.role or (len(words(x.text)) > 3 and x.path not in taken)]
 
 
 def _beside(lines: Sequence[Line], echo: Line) -> list[Line]:

@@ -9,20 +9,22 @@ _SPEAKERS = (
 )
 _SPEAKER = re.compile(rf"(?i)^\W*(?:{_SPEAKERS})\s*(?:[:：>›»]|\W*$)")
 _TIME = re.compile(r"(?i)\b\d{1,2}:\d\d(?::\d\d)?\s*(?:[ap]m)?|\bjust now\b|刚刚")
+_DOING = "thinking|typing|loading|generating|working|sending|connecting|processing|waiting"
 _WAITING = re.compile(
-    r"(?i)\W*(?:(?:\w+ ){0,2}(?:thinking|typing|loading|generating|working|sending|connecting"
-    r"|processing|waiting|please wait)(?: \w+){0,3}|正在\w{1,10}|\w{2,4}中|请稍[候等])\W*"
+    rf"(?i)\W*(?:(?:\w+ is )?(?:{_DOING})|please wait|正在\w{{1,6}}|\w{{2,3}}中|请稍[候等])\W*"
+    rf"|\W*(?:\w+ ){{0,3}}(?:{_DOING}|searching|正在\w+)(?: \w+){{0,4}} ?(?:…|\.\.\.)"
 )
+_NAME_ALONE = re.compile(r"\W*\w+(?: \w+)?\s*[:：]")
 _RECEIPT = re.compile(r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*")
 _NOTHING = re.compile(r"(?i)\W*(?:undefined|null|none|nan|object object)*\W*")
 _FAILURE = re.compile(
-    r"(?i)^\W*(?:\w*error|exception)\s*(?:[:：!]|\d{3}|$)|something went wrong|an error (?:has )?occurred"
-    r"|internal server error|failed to fetch|network ?error|request failed|connection (?:error|lost)"
-    r"|^\W*(?:系统)?(?:错误|出错了?)[:：，]|请求失败|服务(?:暂时)?不可用"
+    r"(?i)^\W*(?:\w*error|exception)\s*(?:[:：!]|\d{3}|$)|something went wrong|failed to fetch"
+    r"|an error (?:has )?occurred|internal server error|network ?error|request failed"
+    r"|connection (?:error|lost)|^\W*(?:系统)?(?:错误|出错了?)[:：，]|请求失败|服务(?:暂时)?不可用"
 )
 _RAW = re.compile(
-    r"Traceback \(most recent|Traceback:|\bat \S+ \(\S+:\d+:\d+\)|\[object Object\]|^\W*undefined\W*$"
-    r"|Unexpected token|Cannot read properties"
+    r"Traceback \(most recent|Traceback:|\bat \S+ \(\S+:\d+:\d+\)|\[object Object\]"
+    r"|^\W*undefined\W*$|Unexpected token|Cannot read properties"
 )
 _TOO_LONG = re.compile(r"(?i)too (?:long|large)|limit|maximum|at most|\bmax\b|过长|太长|上限|最多")
 
@@ -49,6 +51,10 @@ def is_waiting(text: str) -> bool:
 def says_nothing(text: str) -> bool:
     """Punctuation, a receipt, or what a program prints in place of a missing value."""
     return len(text) < 60 and bool(_NOTHING.fullmatch(text) or _RECEIPT.fullmatch(text))
+
+
+def is_name(text: str) -> bool:
+    return _NAME_ALONE.fullmatch(text) is not None
 
 
 def is_failure(text: str) -> bool:

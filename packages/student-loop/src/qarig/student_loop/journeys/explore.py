@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 
 from qarig.model_fake import Reply as ModelReply
-from qarig.student_loop.chat.sending import NoChat
+from qarig.student_loop.chat.finding import NoChat
 from qarig.student_loop.journeys.questions import ENDLESS, SHORT, Question, questions, tagged
 from qarig.student_loop.record import Frozen, StepFailed
 from qarig.student_loop.student import Student
 
-_BUDGET = 70.0
+_BUDGET = 60.0
 """Seconds after which questions are left out, so that a slow app still gets its verdict."""
 
 

@@ -12,7 +12,7 @@ from playwright.async_api import Error
 
 from qarig.core import UsageError
 from qarig.core.registry import load
-from qarig.student_loop.chat.sending import NoChat
+from qarig.student_loop.chat.finding import NoChat
 from qarig.student_loop.journeys.explore import explore
 from qarig.student_loop.journeys.file import (
     VARIABLE,

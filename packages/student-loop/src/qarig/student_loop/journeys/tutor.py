@@ -130,10 +130,11 @@ async def answer_diagnostic(student: Student) -> bool:
                 student.fail(f"the diagnostic is not over after {answers} answers")
             else:
                 answers, state = answers + 1, await _answer_one(student, state.get("question.id"))
-        if not (await progress(student)).get("diagnostic.completed"):
+        if not (reached := await progress(student)).get("diagnostic.completed"):
             student.fail(
                 "the diagnostic has no more questions, yet is not complete", quote=state.text
             )
+        await _compare_progress(student, reached)
     return True
 
 
@@ -231,13 +232,7 @@ async def check_agreement(student: Student) -> None:
         state, export = await progress(student), await _read(student, "data/export")
         session = await session_id(student)
         snapshot = await _read(student, f"sessions/{session}/snapshot")
-        await student.compare(".progress-status", "/api/progress/me", "current_chapter_title")
-        status = " ".join(await student.texts(".progress-status"))
-        if state.get("diagnostic.completed"):
-            student.agree(
-                "待测评" not in status, "the page still awaits the diagnostic", quote=status
-            )
-            await student.compare(".progress-status", "/api/progress/me", "course_progress_percent")
+        await _compare_progress(student, state)
         student.agree(
             session in (export.get("sessions.*.id") or ()), "the export lacks the session"
         )
@@ -253,14 +248,22 @@ async def check_agreement(student: Student) -> None:
         _refuse_paths(student, "the page", " ".join(await student.texts("css=body")))
 
 
+async def _compare_progress(student: Student, state: ApiAnswer) -> None:
+    await student.compare(".progress-status", "/api/progress/me", "current_chapter_title")
+    if state.get("diagnostic.completed"):
+        await student.compare(".progress-status", "/api/progress/me", "course_progress_percent")
+        status = " ".join(await student.texts(".progress-status"))
+        student.agree("待测评" not in status, "the page still awaits the diagnostic", quote=status)
+
+
 async def _compare_replies(student: Student, export: ApiAnswer, snapshot: ApiAnswer) -> None:
     stored = Counter(start for text in _said(export, "assistant") if (start := _start(text)))
     turns, asked = len(snapshot.get("turns") or ()), len(student.record.replies)
     student.agree(turns >= asked, f"the snapshot has {turns} turns after {asked} questions")
     page = [letters(text) for text in await student.texts("css=article.message.assistant")]
     for start, count in stored.items():
-        shown = sum(start in text for text in page)
-        others = sum(number for other, number in stored.items() if start in other)
+        shown = sum(text.count(start) for text in page)
+        others = sum(letters(text).count(start) for text in _said(export, "assistant"))
         what = f"a reply is on the page {shown} times, and in the export {count}"
         student.agree(shown <= others or len(start) < 8, what, quote=start)
     for reply in student.record.replies[-2:]:

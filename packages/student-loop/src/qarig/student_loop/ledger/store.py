@@ -74,7 +74,7 @@ class Ledger:
 
     @classmethod
     def of_project(cls) -> Self:
-        """Beside the config file, or else at the root of the repository: one for every subfolder."""
+        """Beside the config file, or else at the repository's root, whichever folder we are in."""
         config, here = Config.load(), Path.cwd()
         marked = (folder for folder in (here, *here.parents) if (folder / ".git").exists())
         root = config.root if config.document else next(marked, here)
@@ -121,7 +121,8 @@ class Ledger:
             damaged = f" Damaged lines count too: {lines}." if lines else ""
             raise GuardError(
                 f"{name} has had {attempts} repair attempts, and the limit is {most} "
-                f"(maxRepairIterations). Stop, and hand it on: `qa ledger show` has the history.{damaged}"
+                f"(maxRepairIterations). Stop, and hand it on: "
+                f"`qa ledger show` has the history.{damaged}"
             )
 
     def _text(self) -> str:

@@ -5,6 +5,7 @@ import contextlib
 from playwright.async_api import ElementHandle, Error
 
 from qarig.student_loop.browser.tab import PHONE, Tab, keep_trying
+from qarig.student_loop.chat.finding import open_door
 from qarig.student_loop.record import Oracle
 
 _REFLOW = 3.0
@@ -35,9 +36,8 @@ async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
             button = await tab.part("send") if needs_button and not why else None
             if button and (found := await _obstacle(button)):
                 why = f"the send button {found}"
-            if why and (door := await tab.part("door")):
-                await door.evaluate("door => (__qarig.tried ??= new Set()).add(door).size")
-                await door.click(timeout=2000)
+            if why:
+                await open_door(tab)
             return not why or None
         return None
 

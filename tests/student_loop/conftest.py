@@ -1,0 +1,113 @@
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from qarig.core import Policy, RunOptions
+from qarig.core.running.runner import new_run
+from qarig.student_loop import SUITE, LoopSettings, StepFailed
+from qarig.student_loop.record import Record
+from qarig.student_loop.stage import Site, Stage
+
+CHAT = """<!doctype html><meta charset=utf-8><meta name=viewport content="width=device-width">
+<h1>Chat</h1>BEFORE<div id=log style="white-space: pre-wrap; overflow-wrap: anywhere"></div>
+<form id=form><textarea id=box placeholder=Message></textarea><button>Send</button></form>
+<script>
+let turn = 0;
+const add = (text, className = "") =>
+  log.appendChild(Object.assign(document.createElement("div"), { textContent: text, className }));
+const reply = () => `Reply number ${turn} has a few plain words.`;
+const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  const message = box.value;
+  turn++; add(message); box.value = "";
+  ANSWER
+};
+</script>"""
+
+
+@pytest.fixture
+def chat_page():
+    """A page whose script answers with the given code."""
+    return lambda answer="add(reply())", before="": CHAT.replace("ANSWER", answer).replace(
+        "BEFORE", before
+    )
+
+
+@pytest.fixture
+def serve():
+    """Serves paths: a page, JSON data, `(status, headers, body)`, or a function that gives one."""
+    with contextlib.ExitStack() as stack:
+
+        def start(routes):
+            hits = []
+
+            class Handler(BaseHTTPRequestHandler):
+                def answer(self):
+                    hits.append(self.path)
+                    self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                    found = routes.get(self.path.partition("?")[0], (404, {}, ""))
+                    found = found(self) if callable(found) else found
+                    status, headers, body = found if isinstance(found, tuple) else (200, {}, found)
+                    kind = "text/html" if isinstance(body, str) else "application/json"
+                    with contextlib.suppress(OSError):
+                        self.send_response(status)
+                        for name, value in ({"content-type": kind} | headers).items():
+                            self.send_header(name, value)
+                        self.end_headers()
+                        self.wfile.write(
+                            (body if kind == "text/html" else json.dumps(body)).encode()
+                        )
+
+                do_GET = do_POST = answer  # noqa: N815
+
+                def log_message(self, *_):
+                    pass
+
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            stack.callback(server.shutdown)
+            return SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", hits=hits)
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def browser_stage(tmp_path_factory):
+    """One Chromium for a module, in an event loop of its own."""
+    from anyio.from_thread import start_blocking_portal
+
+    settings = LoopSettings(url="http://127.0.0.1:1")
+    run = new_run(SUITE, settings, RunOptions(), tmp_path_factory.mktemp("stage"))
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Stage.set_up(settings, run)) as stage,
+    ):
+        yield portal, stage
+
+
+@pytest.fixture
+def play(browser_stage, tmp_path):
+    """Plays a journey at a URL, and gives its record, with `blamed` for the oracles that fired."""
+    portal, stage = browser_stage
+
+    async def visit(url, journey, policy, settings):
+        run = new_run(SUITE, settings, RunOptions(), tmp_path)
+        run.policy, run.sanitizer = policy, policy.sanitizer()
+        record = Record("test")
+        async with stage.aside(settings, run).seat(Site(url), record) as seat:
+            with contextlib.suppress(StepFailed):
+                await journey(seat.student)
+        record.blamed = {problem.oracle.value for problem in record.problems}
+        return record
+
+    def play(url, journey, policy=None, **settings):
+        return portal.call(
+            visit, url, journey, policy or Policy(), LoopSettings(url=url, **settings)
+        )
+
+    return play

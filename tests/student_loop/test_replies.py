@@ -1,0 +1,95 @@
+"""Chats that no preset knows, with no fake model to say what the reply should be."""
+
+import threading
+
+import pytest
+
+
+async def two_turns(student):
+    await student.open()
+    await student.ask("[q100001] What is a list?")
+    await student.ask("[q100002] My loop fails:\n\nSyntaxError: expected ':'\n\n为什么？")
+
+
+TICKER = """<p id=tip>Tip of the day</p><script>
+setInterval(() => { tip.textContent = "Did you know that " + Math.random().toString(36) + " is fun" }, 200)
+</script>"""
+HEALTHY = {
+    "echo": ("await sleep(100); add('You said: ' + message + '.')", ""),
+    "one word": ("add('OK.')", ""),
+    "typing notice": (
+        "const x = add('Bot is typing…'); await sleep(1200); x.textContent = reply()",
+        "",
+    ),
+    "only the last turn": ("log.replaceChildren(); add('Always the same words.')", ""),
+    "announced as alerts": ("add(reply(), 'bot').role = 'alert'", ""),
+    "slow beside a ticker": ("await sleep(1200); add(reply())", TICKER),
+}
+BROKEN = {
+    "nothing but a receipt": (
+        "add('10:32'); add('Sent')",
+        "",
+        {"reply.arrives", "reply.not-empty"},
+    ),
+    "nothing beside a ticker": ("", TICKER, {"reply.arrives"}),
+    "a name alone": ("add('Robo: ')", "", {"reply.not-empty"}),
+    "undefined": ("add(String({}.reply), 'bot')", "", {"reply.not-empty"}),
+    "an error": ("add('Sorry, something went wrong.')", "", {"reply.arrives"}),
+    "only the first time": ("if (turn === 1) add(reply())", "", {"reply.arrives"}),
+    "two bubbles": ("add('Fine.'); add('Fine.')", "", {"reply.once"}),
+    "twice in one bubble": ("add(reply() + reply())", "", {"reply.once"}),
+    "a copy on the next turn": (
+        "if (turn === 2) log.prepend(log.children[1].cloneNode(true)); add(reply())",
+        "",
+        {"reply.once"},
+    ),
+    "never ends": (
+        "const x = add(''); setInterval(() => x.append('more '), 50)",
+        "",
+        {"page.not-stuck"},
+    ),
+    "stays locked": ("box.disabled = true; add(reply())", "", {"page.not-stuck"}),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_chat_is_not_blamed(name, serve, chat_page, play):
+    record = play(serve({"/": chat_page(*HEALTHY[name])}).url, two_turns)
+    assert record.problems == []
+    assert len(record.replies) == 2
+    assert all(reply.text and "Did you" not in reply.text for reply in record.replies)
+    assert "typing" not in record.replies[0].text
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_chat_is_blamed_for_its_fault(name, serve, chat_page, play):
+    answer, before, expected = BROKEN[name]
+    url = serve({"/": chat_page(answer, before)}).url
+    record = play(url, two_turns, reply_timeout=4 if "reply.once" in expected else 2)
+    assert record.blamed
+    assert record.blamed <= expected
+
+
+def test_a_reply_is_not_over_while_its_request_is_open(serve, chat_page, play):
+    def slow(_):
+        threading.Event().wait(1.5)
+        return "done"
+
+    answer = "const x = add('First half.'); await fetch('/slow'); x.append(' Second half.')"
+
+    async def journey(student):
+        await student.open()
+        await student.ask("[q100001] Go on.")
+
+    (reply,) = play(serve({"/": chat_page(answer), "/slow": slow}).url, journey).replies
+    assert reply.text == "First half. Second half."
+    assert reply.first_text_ms <= reply.full_reply_ms
+
+
+def test_a_page_without_a_chat_says_what_it_saw_and_what_to_set(serve, play):
+    page = "<title>Sign in</title><form><input placeholder=Login><input type=password></form>"
+    record = play(serve({"/": page}).url, two_turns, step_timeout=1)
+    assert record.problems == []
+    assert "browser_state" in record.obstacle
+    assert "'Sign in'" in record.obstacle
+    assert 'text "Login"' in record.obstacle
