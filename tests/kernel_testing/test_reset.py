@@ -80,6 +80,7 @@ BEYOND_WRITES = [
     "comment on table plans is 'x'",
     "grant select on plans to public",
     "truncate audit",
+    "insert into scratch select generate_series(1, 100001)",
     "alter sequence tickets increment 5",
     "insert into users (plan) values (null); refresh materialized view concurrently totals",
     "select lo_from_bytea(0, 'x')",

@@ -83,6 +83,9 @@ class Migrations:
             raise UsageError(f"there is no .sql file in {', '.join(map(str, paths)) or 'nothing'}")
         scripts = [(file, _UNDO_SECTION.split(read_text(file))[0]) for file in files]
         for file, script in scripts:
+            if "\0" in script:
+                line = script.count("\n", 0, script.index("\0")) + 1
+                raise UsageError(f"{file}:{line}: SQL cannot hold a NUL character")
             if match := _NEEDS_PSQL.search(script):
                 line = script.count("\n", 0, match.start()) + 1
                 raise UsageError(

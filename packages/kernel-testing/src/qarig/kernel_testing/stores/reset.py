@@ -13,6 +13,7 @@ from qarig.core import WaitTimeoutError, wait_for
 from qarig.kernel_testing.stores.connections import LOST, connect
 
 _LARGEST_SEED = 4 << 20
+_MOST_DEAD_ROWS = 100_000
 _CLOSING_TIME = 0.25
 
 _SESSION = {
@@ -78,6 +79,7 @@ class Baseline:
 
     def __init__(self, connection: Any, relations: list[_Relation], mark: int) -> None:
         self._connection, self._relations, self._mark = connection, relations, mark
+        self._dead_rows = 0
         self._probe = " union all ".join(r.probe(index) for index, r in enumerate(relations))
 
     @classmethod
@@ -127,12 +129,14 @@ class Baseline:
         try:
             # A leaked connection could write later, and a leaked pool could come back.
             await wait_for(alone, timeout=_CLOSING_TIME, interval=0.002)
-            changed = [
-                self._relations[index]
-                for index, number, flag in await self._connection.fetch(self._probe, self._mark)
-                if (number, flag) != self._relations[index].state
-            ]
-            if not all(relation.restorable or relation.is_sequence for relation in changed):
+            changed = []
+            for index, number, flag in await self._connection.fetch(self._probe, self._mark):
+                if (number, flag) != (relation := self._relations[index]).state:
+                    changed.append(relation)
+                    self._dead_rows += 0 if relation.is_sequence else number
+            # Past so many, deleting rows and stepping over them costs more than a clone.
+            worn = self._dead_rows > _MOST_DEAD_ROWS
+            if worn or not all(relation.restorable or relation.is_sequence for relation in changed):
                 return False
             if changed:
                 await self._undo(changed)

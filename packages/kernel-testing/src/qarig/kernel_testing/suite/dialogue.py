@@ -188,7 +188,7 @@ class Dialogue:
 
     def fate_of(self, turn: Turn) -> str:
         state = self.state_of(turn)
-        return f"the run {state}" if state else f"the post was {turn.posted}, and no run ended"
+        return f"the run {state}" if state else f"no run ended (the post: {turn.posted})"
 
     async def cancel(self, turn: Turn, *, at: int, user: Any = None) -> None:
         """`user` is someone else who tries it. A refusal is judged by its effect."""

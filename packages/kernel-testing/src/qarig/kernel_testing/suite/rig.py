@@ -143,6 +143,8 @@ class Rig:
             for link in replica.links.values():
                 await link.restore()
             if not replica.running:
+                if index not in self.down:
+                    self.run.notice(f"{replica.name} exited by itself, and was started again")
                 try:
                     await replica.restart()
                 except CannotRunError as error:
