@@ -12,7 +12,8 @@ async def two_turns(student):
 
 
 TICKER = """<p id=tip>Tip of the day</p><script>
-setInterval(() => { tip.textContent = "Did you know that " + Math.random().toString(36) + " is fun" }, 200)
+const noise = () => Math.random().toString(36);
+setInterval(() => { tip.textContent = `Did you know that ${noise()} is fun` }, 200)
 </script>"""
 HEALTHY = {
     "echo": ("await sleep(100); add('You said: ' + message + '.')", ""),

@@ -10,7 +10,8 @@ WAYS_OUT = {
     "socket": "new WebSocket('OUT'.replace('http', 'ws'))",
     "socket in a worker": "new Worker('/worker.js')",
     "popup": "window.open('OUT/x')",
-    "stylesheet": "document.body.insertAdjacentHTML('beforeend', '<link rel=stylesheet href=OUT/x>')",
+    "stylesheet": "document.body.insertAdjacentHTML("
+    "'beforeend', '<link rel=stylesheet href=OUT/x>')",
 }
 
 

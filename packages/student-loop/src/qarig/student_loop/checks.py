@@ -68,7 +68,7 @@ def _reporter(oracle: Oracle, unjudged: str) -> Callable[[Outcome], Awaitable[Ob
         if found := outcome.problems(oracle):
             raise finding(found)
         if not (count := outcome.judged(oracle)):
-            cut_short = any(record.failures or record.obstacle for record in outcome.records)
+            cut_short = any(record.aborted or record.obstacle for record in outcome.records)
             raise Inconclusive("the journey did not get that far") if cut_short else Skip(unjudged)
         if oracle is not Oracle.MISSING_REPLY or not (times := outcome.timings()):
             return None

@@ -9,6 +9,7 @@ from playwright.async_api import Error
 from qarig.core import Run
 from qarig.student_loop.browser.sight import Sight
 from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.record import Blamed, Oracle, Step
 
 _ALWAYS = (
@@ -27,8 +28,9 @@ _MOST_SCREENSHOTS = 300
 
 
 class Inspector:
-    def __init__(self, tab: Tab, run: Run, folder: Path) -> None:
+    def __init__(self, tab: Tab, chat: Conversation, run: Run, folder: Path) -> None:
         self._tab, self._record, self._run, self._folder = tab, tab.record, run, folder
+        self._chat = chat
         self.typed: list[str] = []
         """What the student typed. The app is not blamed for showing it."""
 
@@ -67,6 +69,7 @@ class Inspector:
                 record.blame(Oracle.EMPTY_PAGE, "the page is empty")
             sight = await tab.look()
         record.judged.update(_ALWAYS)
+        self._chat.look_for_copies(sight)
         if sight.ran:
             record.blame(Oracle.SCRIPT, "script from a message ran in the page")
         for handler in sight.handlers:

@@ -97,6 +97,8 @@ class Record:
     notices: list[str] = field(default_factory=list)
     obstacle: str | None = None
     """Why the journey could not go on, where the app is not to blame."""
+    aborted: bool = False
+    """A step was given up, so later ones may have been left out."""
     ended_early: bool = False
     _raised: int = 0
 
@@ -115,6 +117,7 @@ class Record:
     def abort(self, oracle: Oracle, what: str, quote: str = "") -> StepFailed:
         """Blame the app, and give the error that ends the step."""
         self.blame(oracle, what, quote)
+        self.aborted = True
         return Blamed(f"{oracle}: {Problem(oracle, what, quote, Step(''))}")
 
     def notice(self, text: str) -> None:

@@ -62,7 +62,9 @@ class Student:
         self.record = tab.record
         self._tab, self._run, self._strict = tab, run, strict
         self._chat = chat
-        self._inspector = Inspector(tab, run, new_run_folder(run.folder / "steps", tab.record.name))
+        self._inspector = Inspector(
+            tab, chat, run, new_run_folder(run.folder / "steps", tab.record.name)
+        )
         self._in_step = False
 
     @property
@@ -101,7 +103,6 @@ class Student:
         finally:
             self._in_step = False
         await self._inspector.close(step, aborted=failure is not None)
-        self._chat.look_for_copies(self._tab.last)
         step.duration_ms = round((time.monotonic() - started) * 1000)
         if (found := record.unraised()) and (self._strict or self._tab.hung):
             failure = Blamed(found)

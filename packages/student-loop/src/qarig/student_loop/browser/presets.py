@@ -14,7 +14,7 @@ class Preset(NamedTuple):
 PRESETS = {
     "Gradio": Preset(
         ".gradio-container [role=log]",
-        ChatSettings(reply="[data-testid=bot]", error=".toast-body.error"),
+        ChatSettings(reply="[data-testid=bot]", error=".toast-body.error, span.error"),
     ),
     "Streamlit": Preset(
         "[data-testid=stApp]",
@@ -26,7 +26,7 @@ PRESETS = {
         ),
     ),
     "Chainlit": Preset(
-        "#chat-input ~ * #chat-submit, #message-composer",
+        "#message-composer #chat-input",
         ChatSettings(
             input="#chat-input",
             reply="[data-step-type=assistant_message]",
