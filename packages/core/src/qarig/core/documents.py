@@ -26,6 +26,10 @@ _BOMS = (
 )
 _JSON_GAP = re.compile(r"[\s,:]*")
 _TOML_KEY = re.compile(r"""(?m)(?:^|[\[{,.])[ \t]*["']?([\w-]+)["']?[ \t]*(?=[=.\]])(\]\])?""")
+_TOML_ARRAY = re.compile(r"""["']?[ \t]*=[ \t]*\[""")
+_TOML_NESTING = re.compile(
+    r"""(?s)"{3}.*?"{3}|'{3}.*?'{3}|"(?:[^"\\]|\\.)*"|'[^']*'|#[^\n]*|[\[\]{}]"""
+)
 
 
 def read_text(path: Path, *, limit: int = LARGEST) -> str:
@@ -130,7 +134,19 @@ class Document:
                 if isinstance(following, int) and following < len(tables):
                     hits = [tables[following]]
                 found = hits[0].end(1) if hits else found
+            elif array := _TOML_ARRAY.match(self.text, found):
+                found = self._inline_table(array.end(), part) or found
         return found
+
+    def _inline_table(self, start: int, index: int) -> int | None:
+        """Where an item opens in the array of inline tables whose inside begins at `start`."""
+        depth = 0
+        for token in _TOML_NESTING.finditer(self.text, start):
+            if token[0] == "{" and depth == 0 and (index := index - 1) < 0:
+                return token.end()
+            if (depth := depth + (token[0] in "[{") - (token[0] in "]}")) < 0:
+                break
+        return None
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
