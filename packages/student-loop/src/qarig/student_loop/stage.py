@@ -92,7 +92,8 @@ def _saved_state(settings: LoopSettings, run: Run) -> Any:
         raise UsageError(
             f"{settings.browser_state} is not a saved browser state: it has no cookies"
         )
-    values = [str(cookie.get("value", "")) for cookie in cookies if isinstance(cookie, dict)]
+    guarded = [cookie for cookie in cookies if isinstance(cookie, dict) and cookie.get("httpOnly")]
+    values = [str(cookie.get("value", "")) for cookie in guarded]
     run.sanitizer.register(*(value for value in values if len(value) >= 16))
     return state
 

@@ -161,14 +161,17 @@ class Student:
             await (await locating.locate(self._tab, target, "click")).click()
 
     async def fill(self, target: str, text: str, *, secret: bool = False) -> None:
-        """A `secret`, and anything typed into a password field, is kept out of all evidence."""
+        """A `secret` is kept out of all evidence. So is a password that is not a plain word."""
         if secret:
             self._run.sanitizer.register(text)
         async with self.step(f"fill {_short(target)}"):
             field = await locating.locate(self._tab, target, "fill")
-            if await field.get_attribute("type") == "password" and len(text.strip()) >= 8:
+            hidden = await field.get_attribute("type") == "password"
+            # A plain word may stand on the page by chance.
+            if hidden and len(text.strip()) >= 7 and not text.isalpha():
                 self._run.sanitizer.register(text)
-            self._inspector.typed.append(text)
+            else:
+                self._inspector.typed.append(text)
             await field.fill(text)
 
     async def choose(self, target: str, option: str | int) -> None:

@@ -138,7 +138,8 @@ def _walk(
 def read_journey(path: Path) -> JourneyFile:
     """Everything that can be known to be wrong without a browser is refused here."""
     document = read_document(path)
-    journey, saved = document.parse(JourneyFile), set()
+    journey = document.parse(JourneyFile)
+    saved: set[str | None] = set()
     for place, step in _walk(journey.steps, ("steps",)):
         if step.env is not None and len(os.environ.get(step.env, "").strip()) < 4:
             problem = f"the variable {step.env} is not set, or has fewer than 4 characters"

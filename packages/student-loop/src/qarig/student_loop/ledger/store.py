@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from qarig.core import CannotRunError, GuardError, Sanitizer, UsageError, read_t
 from qarig.core.config import Config
 
 SCHEMA = "qarig.ledger/1"
-OWN_FIELDS = ("schema", "issue_class", "attempt", "time")
+OWN_FIELDS = ("schema", "issue_class", "attempt", "time", "class_crc")
 
 _NAME = re.compile(r"[\w][\w .:/-]{0,99}")
 _NAMED = re.compile(r'"issue_class"\s*:\s*"([^"\\]+)"')
@@ -36,11 +37,38 @@ def _folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "-", name.strip().lower())
 
 
+def _crc(name: str) -> int:
+    """Damage to a class's name can leave valid JSON, and would move an attempt to another class."""
+    return zlib.crc32(_folded(name).encode(errors="replace"))
+
+
+def _whole(line: str) -> dict[str, Any] | None:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(table := dict(pairs)) < len(pairs):
+            raise ValueError("two entries have run together")
+        return table
+
+    try:
+        entry = json.loads(line, object_pairs_hook=once_each)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(entry, dict) or not isinstance(name := entry.get("issue_class"), str):
+        return None
+    return entry if entry.get("class_crc", _crc(name)) == _crc(name) else None
+
+
 @dataclass(frozen=True)
 class Damage:
     line: int
     classes: list[str]
-    """Those that can still be read in it. With none, it counts against every class."""
+    """Those that can still be read in it."""
+    entries: int
+    """How many it seems to have held. Those of no known class count against every class."""
+
+    @classmethod
+    def of(cls, number: int, line: str) -> Self:
+        traces = max(line.count(f'"{key}":') for key in OWN_FIELDS)
+        return cls(number, list(map(_folded, _NAMED.findall(line))), max(traces, 1))
 
 
 @dataclass
@@ -58,12 +86,9 @@ class Contents:
     def attempts(self, name: str) -> int:
         """Never fewer than were made: a damaged line counts, and so does a gap in the numbers."""
         own = self.of(name)
-        known = {_folded(entry["issue_class"]) for entry in self.entries} | {name}
         # A name that no whole line has may itself be the damaged part.
-        lost = sum(
-            damage.classes.count(name) if known & set(damage.classes) else 1
-            for damage in self.damage
-        )
+        others = {_folded(entry["issue_class"]) for entry in self.entries} - {name}
+        lost = sum(d.entries - sum(named in others for named in d.classes) for d in self.damage)
         numbers = [entry["attempt"] for entry in own if isinstance(entry.get("attempt"), int)]
         return max(len(own) + lost, *numbers, 0)
 
@@ -83,16 +108,10 @@ class Ledger:
     def read(self) -> Contents:
         contents = Contents()
         for number, line in enumerate(self._text().split("\n"), 1):
-            if not line.strip():
-                continue
-            try:
-                entry = json.loads(line)
-            except (ValueError, RecursionError):
-                entry = None
-            if isinstance(entry, dict) and isinstance(entry.get("issue_class"), str):
+            if entry := _whole(line):
                 contents.entries.append(entry)
-            else:
-                contents.damage.append(Damage(number, list(map(_folded, _NAMED.findall(line)))))
+            elif line.strip():
+                contents.damage.append(Damage.of(number, line))
         return contents
 
     def add(
@@ -107,8 +126,9 @@ class Ledger:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{self.path}.lock", timeout=30):
                 time = datetime.now(UTC).isoformat(timespec="seconds")
-                own = (SCHEMA, name, self.read().attempts(name) + 1, time)
-                entry = dict(zip(OWN_FIELDS, own, strict=True)) | sanitizer.value(fields, cut=False)
+                own = (SCHEMA, name, self.read().attempts(name) + 1, time, _crc(name))
+                entry: dict[str, Any] = dict(zip(OWN_FIELDS, own, strict=True))
+                entry |= sanitizer.value(fields, cut=False)
                 self._append(json.dumps(entry, ensure_ascii=False))
         except (OSError, Timeout) as error:
             raise CannotRunError(f"cannot write to {self.path}: {error}") from None

@@ -28,12 +28,9 @@ _SAME_BANNER = 3.0
 def model_reply(kind: str, question: Question) -> ModelReply:
     if kind == "unavailable":
         return ModelReply(error=503)
-    faults = {
-        "empty": {"fault": "empty"},
-        "malformed": {"fault": "malformed"},
-        "delayed": {"delay": DELAY},
-    }
-    return ModelReply.model_validate({"text": question.answer, **faults.get(kind, {})})
+    if kind in MODEL_FAULTS:
+        return ModelReply.model_validate({"text": question.answer, "fault": kind})
+    return ModelReply(text=question.answer, delay=DELAY if kind == "delayed" else 0)
 
 
 @contextlib.contextmanager
