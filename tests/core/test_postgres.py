@@ -50,7 +50,23 @@ async def test_a_killed_owner_leaves_nothing():
         assert not postmaster.is_running() or postmaster.status() == psutil.STATUS_ZOMBIE
 
 
-def test_a_wrong_setting_gives_the_servers_own_words():
+async def test_a_cached_cluster_is_new_each_time_and_a_broken_one_is_replaced(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    ids = []
+    for attempt in ("initdb", "cached", "broken", "cached"):
+        if attempt == "broken":
+            next(tmp_path.glob("qarig/postgres/*/data/global/pg_control")).write_text("junk")
+        with throwaway_postgres() as server:
+            await query(server.url, "create table once ()")
+            ids.append(await query(server.url, "select system_identifier from pg_control_system()"))
+    assert ids[0] == ids[1] != ids[2] == ids[3]
+    assert (tmp_path / "qarig/postgres").stat().st_mode & 0o077 == 0
+
+
+def test_a_wrong_setting_gives_the_servers_own_words(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with pytest.raises(CannotRunError, match="wrok_mem"):
         throwaway_postgres(settings={"wrok_mem": "1MB"}).__enter__()
 

@@ -1,12 +1,14 @@
 """A throwaway PostgreSQL from the system's binaries, as root or not."""
 
 import contextlib
+import hashlib
 import os
 import pwd
 import secrets
 import shutil
 import signal
 import stat
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,6 +24,9 @@ _MEMORY = Path("/dev/shm")
 _MEMORY_NEEDED = 2 << 30
 _PORT_ATTEMPTS = 3
 
+# SCRAM would cost each of a suite's many connections several milliseconds.
+_INITDB = ("--auth=md5", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
+
 # Commits stay synchronous: without fsync they still outlive a crash of the server, so a fault
 # test cannot blame its target for rows that Postgres dropped.
 _SETTINGS = {
@@ -33,6 +38,7 @@ _SETTINGS = {
     "shared_buffers": "64MB",
     "max_wal_size": "128MB",
     "jit": "off",
+    "timezone": "UTC",
     # Its files then lie in the data folder, and go with it after a kill.
     "dynamic_shared_memory_type": "mmap",
 }
@@ -62,9 +68,36 @@ def _unprivileged(program: Path, folder: Path) -> tuple[list[str], dict[str, Any
         user, group = pwd.getpwnam("nobody")[2:4]
     except KeyError:
         user = group = 65534
-    for path in (folder, *folder.iterdir()):
-        os.chown(path, user, group)
+    os.chown(folder, user, group)
     return [], {"user": user, "group": group, "extra_groups": []}
+
+
+def _cache_entry(program: Path, *how_run: object) -> Path | None:
+    """Where a new cluster of these binaries is kept, with its password, for this user alone."""
+    try:
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qarig", "postgres")
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if root.stat().st_uid != os.geteuid():
+            return None
+    except (OSError, RuntimeError):
+        return None
+    key = repr((str(program), program.stat().st_mtime_ns, _INITDB, how_run))
+    return root / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def _copy(source: Path, target: Path) -> bool:
+    """`cp` keeps the owners, and is quicker than Python on a thousand small files."""
+    command = ["cp", "-Rp", f"{source}/data", f"{source}/password", str(target)]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        return subprocess.run(command, capture_output=True, timeout=120).returncode == 0
+    return False
+
+
+def _store(cluster: Path, entry: Path) -> None:
+    """An entry appears whole or not at all, and the first of several wins."""
+    with contextlib.suppress(OSError), temp_folder("new", parent=entry.parent) as draft:
+        if _copy(cluster, draft):
+            draft.rename(entry)
 
 
 class Postgres:
@@ -77,7 +110,6 @@ class Postgres:
         self._data = folder / "data"
         self._password = secrets.token_hex(12)
         self._server: Child | None = None
-        (folder / "password").write_text(self._password)
         self._prefix, self._popen = _unprivileged(self._program, folder)
 
     @property
@@ -113,11 +145,32 @@ class Postgres:
         self.start()
 
     def _create(self) -> None:
-        # SCRAM would cost each of a suite's many connections several milliseconds.
-        options = ["--auth=md5", "--username=postgres", f"--pwfile={self._folder / 'password'}"]
-        with self._run("initdb", *options, "--no-sync", "--encoding=UTF8", "--locale=C") as initdb:
+        """From the cache if that works, and else with `initdb`, which takes ten times as long."""
+        cached = _cache_entry(self._program, self._prefix, self._popen)
+        if cached and _copy(cached, self._folder):
+            try:
+                self._password = (self._folder / "password").read_text()
+                self._start_on_any_port()
+                return
+            except (CannotRunError, OSError):
+                self.stop(crash=True)
+                shutil.rmtree(cached, ignore_errors=True)
+        shutil.rmtree(self._data, ignore_errors=True)
+        self._initdb()
+        if cached:
+            _store(self._folder, cached)
+        self._start_on_any_port()
+
+    def _initdb(self) -> None:
+        password = self._folder / "password"
+        password.write_text(self._password)
+        if self._popen:
+            os.chown(password, self._popen["user"], self._popen["group"])
+        with self._run("initdb", *_INITDB, f"--pwfile={password}") as initdb:
             if initdb.wait(timeout=120):
                 raise CannotRunError(f"initdb failed:\n{initdb.tail()}")
+
+    def _start_on_any_port(self) -> None:
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
             try:
                 self.start()
