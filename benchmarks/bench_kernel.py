@@ -3,8 +3,9 @@
 # ///
 """A whole pytest run, start-up included, with `qa_database` and with pytest-postgresql.
 
-Both run the same test on the same schema, through psycopg, on the same binaries, with their data
-in the same file system and without fsync. pytest-postgresql loads the schema into its template.
+Both run the same test on the same schema, through psycopg, on the same binaries and without fsync.
+pytest-postgresql loads the schema into its template. Each keeps its data where it does by default:
+qarig in memory, the peer in the temp folder. One more line shows the peer in memory too.
 """
 
 import functools
@@ -16,7 +17,6 @@ from pathlib import Path
 from scoreboard import alternating, finish, score, seconds
 
 from qarig.core import find_program, temp_folder
-from qarig.core.processes.postgres import _parent_folder
 
 TESTS = 200
 TABLE = """
@@ -52,15 +52,13 @@ THEIRS = """
 from pathlib import Path
 from pytest_postgresql import factories
 
-server = factories.postgresql_proc(
-    executable={pg_ctl!r}, load=[Path("schema.sql")], postgres_options="-c full_page_writes=off"
-)
+server = factories.postgresql_proc(executable={pg_ctl!r}, load=[Path("schema.sql")])
 db = factories.postgresql("server")
 """
 
 
-def suite(conftest: str, plugin: str, tables: int) -> float:
-    with temp_folder("bench", parent=_parent_folder()) as folder:
+def suite(conftest: str, plugin: str, tables: int, parent: Path | None = None) -> float:
+    with temp_folder("bench", parent=parent) as folder:
         schema = "".join(TABLE.format(n=n, parent=n // 2) for n in range(tables)) + SEED
         for name, text in {
             "schema.sql": schema,
@@ -82,27 +80,23 @@ def suite(conftest: str, plugin: str, tables: int) -> float:
         return seconds(run)
 
 
-def both(tables: int) -> tuple[float, float]:
-    pg_ctl = str(Path(find_program("postgres")).with_name("pg_ctl"))
+def theirs(tables: int, parent: Path | None = None) -> float:
+    conftest = THEIRS.format(pg_ctl=str(find_program("postgres").with_name("pg_ctl")))
+    return suite(conftest, "pytest_postgresql.plugin", tables, parent)
+
+
+def compare(name: str, tables: int, at_least: float, parent: Path | None = None) -> list[float]:
+    """The peer's run is long enough to even out by itself. Ours is taken before and after it."""
     ours = functools.partial(suite, OURS, "qarig.kernel_testing.pytest_plugin", tables)
-    theirs = functools.partial(
-        suite, THEIRS.format(pg_ctl=pg_ctl), "pytest_postgresql.plugin", tables
-    )
-    # The peer's run is long enough to even out by itself. Ours is taken before and after it.
-    before, peer, after = alternating(ours, theirs, ours, rounds=1)
-    return (before + after) / 2, peer
+    before, peer, after = alternating(ours, lambda: theirs(tables, parent), ours, rounds=1)
+    mean = (before + after) / 2
+    score(name, peer / mean, f"{TESTS} tests: {mean:.1f} s against {peer:.1f} s", at_least=at_least)
+    return [mean, peer]
 
 
-small, large = both(20), both(200)
-detail = f"{TESTS} tests: {{:.1f}} s against {{:.1f}} s"
-score(
-    "20 tables, against pytest-postgresql", small[1] / small[0], detail.format(*small), at_least=8
-)
-growth = f"from 20 tables ours grew {large[0] / small[0]:.1f}x, theirs {large[1] / small[1]:.1f}x"
-score(
-    "200 tables, against pytest-postgresql",
-    large[1] / large[0],
-    f"{detail.format(*large)}; {growth}",
-    at_least=1,
-)
+suite(OURS, "qarig.kernel_testing.pytest_plugin", 20)  # fills the caches of bytecode and of initdb
+small = compare("20 tables, against pytest-postgresql", 20, 8)
+compare("20 tables, against pytest-postgresql in memory", 20, 1, Path("/dev/shm"))
+large = compare("200 tables, against pytest-postgresql", 200, 1)
+print(f"from 20 to 200 tables: ours {large[0] / small[0]:.1f}x, theirs {large[1] / small[1]:.1f}x")
 finish()

@@ -4,11 +4,12 @@ import asyncio
 import random
 import re
 import subprocess
+from functools import partial
 
 import asyncpg
 import pytest
 
-from qarig.core import find_program
+from qarig.core import find_program, wait_for
 from qarig.kernel_testing import Migrations, open_databases
 
 SCHEMA = r"""
@@ -127,7 +128,7 @@ async def test_after_any_writes_the_same_database_equals_a_fresh_clone(databases
         expected = await dump(clone)
     chance, names = random.Random(seed), []
     rounds = [chance.sample(WRITES, chance.randint(1, 6)) for _ in range(10)]
-    for writes in [*rounds, WRITES, []]:
+    for writes in [*rounds, WRITES, [], []]:
         async with databases.lease() as database:
             assert await dump(database) == expected
             names.append(database.name)
@@ -136,25 +137,32 @@ async def test_after_any_writes_the_same_database_equals_a_fresh_clone(databases
     assert len(set(names)) <= len(names) // 2
 
 
-async def test_after_anything_else_it_is_a_fresh_clone(databases, qa_postgres, sql):
+@pytest.fixture
+def is_dropped(qa_postgres, sql):
+    async def ask(database):
+        return database.name not in await sql(qa_postgres, "select datname from pg_database")
+
+    return ask
+
+
+async def test_after_anything_else_it_is_a_fresh_clone(databases, is_dropped):
     async with databases.lease(fresh=True) as clone:
         expected = await dump(clone)
     for statement in BEYOND_WRITES:
         async with databases.lease() as database:
             await apply(database, [statement.format(name=database.name)])
-        assert database.name not in await sql(qa_postgres, "select datname from pg_database"), (
-            statement
-        )
+        await wait_for(partial(is_dropped, database), label=statement, timeout=60)
     async with databases.lease() as database:
         assert await dump(database) == expected
 
 
-async def test_a_leaked_connection_cannot_reach_the_next_test(databases):
+async def test_a_leaked_connection_cannot_reach_the_next_test(databases, is_dropped):
     async with databases.lease() as first:
         leaked = await asyncpg.connect(first.url)
         await leaked.execute("begin; delete from users; lock table plans")
     async with databases.lease() as second:
         assert len(second.query("select from users")) == 2
+        await wait_for(partial(is_dropped, first), timeout=60)
         with pytest.raises((asyncpg.PostgresError, asyncpg.InterfaceError)):
             await leaked.execute("commit")
         with pytest.raises(asyncpg.InvalidCatalogNameError):

@@ -1,5 +1,6 @@
 """A clean database for each test."""
 
+import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncIterator
@@ -56,10 +57,14 @@ class Databases:
     def __init__(self, server: Server, migrations: Migrations | None, template: str) -> None:
         self._server, self._migrations, self._template = server, migrations, template
         self._idle: list[tuple[Database, Baseline]] = []
+        self._resets: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
     async def lease(self, *, fresh: bool = False) -> AsyncIterator[Database]:
         """A database for one test. With `fresh` it is a new clone, which is dropped after."""
+        # Two databases take turns: one is reset while the next test uses the other.
+        while len(self._resets) > 1 and not self._idle:
+            await asyncio.wait(self._resets, return_when=asyncio.FIRST_COMPLETED)
         baseline: Baseline | None
         if self._idle and not fresh:
             database, baseline = self._idle.pop()
@@ -69,10 +74,20 @@ class Databases:
         try:
             yield database
         finally:
-            if baseline and await baseline.restore():
-                self._idle.append((database, baseline))
-            else:
-                await self._discard(database, baseline)
+            reset = asyncio.create_task(self._take_back(database, baseline))
+            self._resets.add(reset)
+            reset.add_done_callback(self._resets.discard)
+
+    async def _take_back(self, database: Database, baseline: Baseline | None) -> None:
+        if baseline and await baseline.restore():
+            self._idle.append((database, baseline))
+        else:
+            await self._discard(database, baseline)
+
+    async def _close(self) -> None:
+        await asyncio.gather(*self._resets)
+        while self._idle:
+            await self._discard(*self._idle.pop())
 
     async def _clone(self) -> Database:
         try:
@@ -100,12 +115,8 @@ async def open_databases(
     """
     server = Server(plain_dsn(server_url), run_id or secrets.token_hex(8))
     await server.sweep()
-    databases = None
-    try:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(server.close)
         databases = Databases(server, migrations, await server.template(migrations))
+        stack.push_async_callback(databases._close)
         yield databases
-    finally:
-        while databases and databases._idle:
-            await databases._discard(*databases._idle.pop())
-        with contextlib.suppress(*LOST, CannotRunError):
-            await server.close()

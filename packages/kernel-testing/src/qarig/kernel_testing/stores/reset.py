@@ -77,10 +77,10 @@ class _Relation:
 class Baseline:
     """A connection to one fresh clone, and what that clone held."""
 
-    def __init__(self, connection: Any, relations: list[_Relation], mark: int) -> None:
-        self._connection, self._relations, self._mark = connection, relations, mark
+    def __init__(self, connection: Any, relations: list[_Relation], probe: Any, mark: int) -> None:
+        self._connection, self._relations = connection, relations
+        self._probe, self._mark = probe, mark
         self._dead_rows = 0
-        self._probe = " union all ".join(r.probe(index) for index, r in enumerate(relations))
 
     @classmethod
     async def take(cls, url: str) -> Self | None:
@@ -108,8 +108,12 @@ class Baseline:
             for r in await connection.fetch(_RELATIONS, _LARGEST_SEED)
         ]
         relations += [_Relation(name, where=f"where {k} = {own}") for name, k in _SHARED.items()]
-        baseline = cls(connection, relations, await connection.fetchval(_NOW))
-        for index, number, flag in await connection.fetch(baseline._probe, baseline._mark):
+        # Prepared by hand: asyncpg would plan so long a query anew each time.
+        probe = await connection.prepare(
+            " union all ".join(r.probe(i) for i, r in enumerate(relations))
+        )
+        mark = await connection.fetchval(_NOW)
+        for index, number, flag in await probe.fetch(mark):
             relation = relations[index]
             relation.state = (number, flag and relation.is_sequence)
             if relation.restorable and number:
@@ -118,7 +122,7 @@ class Baseline:
                     relation.table, schema_name=relation.schema, output=rows
                 )
                 relation.rows = rows.getvalue()
-        return baseline
+        return cls(connection, relations, probe, mark)
 
     async def restore(self) -> bool:
         """Undo what was written. False means that the database must not be used again."""
@@ -130,7 +134,7 @@ class Baseline:
             # A leaked connection could write later, and a leaked pool could come back.
             await wait_for(alone, timeout=_CLOSING_TIME, interval=0.002)
             changed = []
-            for index, number, flag in await self._connection.fetch(self._probe, self._mark):
+            for index, number, flag in await self._probe.fetch(self._mark):
                 if (number, flag) != (relation := self._relations[index]).state:
                     changed.append(relation)
                     self._dead_rows += 0 if relation.is_sequence else number

@@ -85,14 +85,14 @@ class Server:
 
     async def close(self) -> None:
         """The last process of a run to leave drops all that the run still has."""
-        try:
+        # If the server is gone, the next run sweeps.
+        with contextlib.suppress(*LOST, CannotRunError):
             async with self._admin() as admin:
-                await admin.execute("set application_name = 'qarig'")
-                await _sweep(admin)
-                await admin.close(timeout=10)
-        finally:
-            if self._connection:
-                self._connection.terminate()
+                try:
+                    await admin.execute("set application_name = 'qarig'")
+                    await _sweep(admin)
+                finally:
+                    await admin.close(timeout=10)
 
     @contextlib.asynccontextmanager
     async def _admin(self) -> AsyncIterator[Any]:
