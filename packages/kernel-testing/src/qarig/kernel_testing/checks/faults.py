@@ -108,9 +108,9 @@ async def kill_accepted(rig: Rig) -> None:
     its memory vanish, though their senders were told otherwise.
     """
     async with rig.faults(), rig.dialogue() as talk:
-        owner = await _victim(talk, await talk.say(hold="midway"))
-        turn = talk.send(at=rig.other_than(owner), hold="start")
-        await talk.until(lambda: turn.posted, timeout=2 * QUIET)
+        first = await talk.say(hold="midway")
+        turn = talk.send(at=rig.other_than(await _victim(talk, first)), hold="start")
+        await talk.until(lambda: turn.posted, timeout=rig.timeout if first.posted else QUIET)
         if turn.posted == "busy":
             await talk.finish("lost", "unended")
             turn = await talk.say(at=turn.at, hold="start")

@@ -123,7 +123,8 @@ class Rig:
         if not self.answers:
             raise Inconclusive("runs do not end even without a fault")
         needed = time.monotonic() - self.opened + 1.5 * self.promises.recovery + 8
-        if self.run.time_limit and needed > self.run.time_limit:
+        # Only a run that has failed already may leave checks out: a slow one must not pass so.
+        if self.stuck and self.run.time_limit and needed > self.run.time_limit:
             raise Inconclusive("no time is left for it: raise --time-limit, or run it with --only")
         await self.heal()
         try:
