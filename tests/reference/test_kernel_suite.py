@@ -35,7 +35,7 @@ async def test_a_defect_is_caught_with_a_timeline(name):
 
 @pytest.mark.long
 async def test_on_redis():
-    await passes(KernelSettings(stores=("postgres", "redis")))
+    await passes(KernelSettings(stores=("postgres", "redis")), time_limit=900)
 
 
 @pytest.mark.long

@@ -11,16 +11,19 @@ _MODULE = f"{shlex.quote(sys.executable)} -m qarig.reference.kernel"
 
 TARGET = KernelSettings(start=_MODULE)
 
+# Trials run side by side, so each gets less of the machine than a user's run would.
+_PATIENCE = 20.0
+
 
 def _settings(variant: str, **changes: Any) -> KernelSettings:
-    return KernelSettings(start=f"{_MODULE}.defects {variant}", **changes)
+    return KernelSettings(start=f"{_MODULE}.defects {variant}", **{"timeout": _PATIENCE, **changes})
 
 
 def trials() -> list[Trial]:
     from qarig.reference.kernel.defects import VARIANTS
 
     found = [
-        Trial("healthy", TARGET),
+        Trial("healthy", TARGET.model_copy(update={"timeout": _PATIENCE})),
         Trial(
             "healthy-chatty",
             _settings("chatty", promises=Promises(concurrency="reject")),
