@@ -78,16 +78,21 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return data
         tidy: dict[str, Any] = {}
+        seen = set()
         for key, value in data.items():
             name = cls.field_for(str(key))
             if name is None and cls.model_config.get("extra") == "forbid":
                 known = [field.alias or name for name, field in cls.model_fields.items()]
                 context = {"key": key, "hint": suggest(str(key), known)}
                 raise PydanticCustomError("unknown_key", "unknown key '{key}'; {hint}", context)
-            if name in tidy:
+            if name in seen:
                 raise PydanticCustomError("unknown_key", "'{key}' is set twice", {"key": key})
             if name is None:
                 tidy[key] = value
-            else:
-                tidy[name] = _tidy(value, cls.model_fields[name].annotation)
+                continue
+            seen.add(name)
+            field = cls.model_fields[name]
+            # Errors name the key that pydantic was given, so an alias that was written stays.
+            written = field.alias if field.alias and fold(field.alias) == fold(str(key)) else name
+            tidy[written] = _tidy(value, field.annotation)
         return tidy

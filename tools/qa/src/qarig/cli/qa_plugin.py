@@ -11,5 +11,7 @@ def qa_commands() -> list[Command]:
             "doctor", "Show what is installed and what is missing.", "qarig.cli.doctor:command"
         ),
         Command("redact", "Remove secrets from a file or stdin.", "qarig.cli.redact:command"),
+        Command("init", "Write a starter qa.toml.", "qarig.cli.init:command"),
+        Command("report", "Merge, compare and summarize reports.", "qarig.cli.report:app"),
         Command("selftest", "Score the checks on planted defects.", "qarig.cli.selftest:command"),
     ]

@@ -28,19 +28,24 @@ class Baseline(Section):
         return read_document(path).parse(cls)
 
     @classmethod
-    def of(cls, report: Report) -> "Baseline":
-        """The baseline under which this report's findings are all known."""
-        known = {
-            (r.suite, r.id): Known(
-                id=r.id,
-                suite=r.suite or report.run.suite,
-                note=r.summary,
-                unstable=r.flaky or r.baseline == "unstable",
+    def of(cls, report: Report, *, earlier: "Baseline | None" = None) -> "Baseline":
+        """The baseline under which this report's findings are all known.
+
+        An earlier entry stays, with its note, unless its check now passes.
+        """
+        known = {(k.suite or report.run.suite, k.id): k for k in earlier.known} if earlier else {}
+        for result in sorted(report.results, key=lambda r: r.outcome != "pass"):
+            suite = result.suite or report.run.suite
+            entry = known.get(
+                (suite, result.id), Known(id=result.id, suite=suite, note=result.summary)
             )
-            for r in report.results
-            if r.outcome in ("fail", "warn") or r.baseline == "unstable"
-        }
-        return cls(known=tuple(known.values()))
+            if result.outcome in ("fail", "warn"):
+                known[suite, result.id] = entry.model_copy(
+                    update={"unstable": entry.unstable or result.flaky}
+                )
+            elif result.outcome == "pass" and not entry.unstable:
+                known.pop((suite, result.id), None)
+        return cls(known=tuple(known[key] for key in sorted(known)))
 
     def mark(self, result: Result, suite: str) -> Result:
         for known in self.known:

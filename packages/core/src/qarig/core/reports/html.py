@@ -1,10 +1,91 @@
-"""`report.html`: one file that opens offline."""
+"""`report.html`: one file that opens offline, and reads without its script."""
 
-from qarig.core.reports.model import Report
+import base64
+import hashlib
+import json
+from collections import defaultdict
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, Template
+
+from qarig.core.reports.model import SEVERITY, Report, Result
+from qarig.core.reports.text import printable
+
+_IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg"}
+_IMAGE_BUDGET = 40 << 20
+_DRAWN = {"steps": list, "timeline": list, "coverage": dict, "stream": dict}
+
+
+def _tables(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)]
+
+
+def _lanes(timeline: list[Any]) -> dict[str, list[dict[str, Any]]]:
+    """Each lane's moments, with their place from 0 to 100."""
+    moments = [m for m in _tables(timeline) if isinstance(m.get("at_ms"), int | float)]
+    times = [moment["at_ms"] for moment in moments] or [0]
+    first, span = min(times), (max(times) - min(times)) or 1
+    lanes = defaultdict(list)
+    for moment in moments:
+        lanes[str(moment.get("lane"))].append(
+            {**moment, "place": (moment["at_ms"] - first) * 100 / span}
+        )
+    return dict(sorted(lanes.items()))
+
+
+def _drawn(result: Result) -> dict[str, Any]:
+    """The evidence that has a picture of its own."""
+    return {k: v for k, v in result.evidence.items() if isinstance(v, _DRAWN.get(k, ()))}
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
+
+
+class _Images:
+    """Embeds screenshots until the budget is spent. Findings are rendered, and so served, first."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._left = report, _IMAGE_BUDGET
+
+    def __call__(self, name: object) -> str | None:
+        file = self._report.file(name) if isinstance(name, str) else None
+        if not file or file.stat().st_size > self._left:
+            return None
+        data = file.read_bytes()
+        self._left -= len(data)
+        kind = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
+        return kind and f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("qarig.core.reports"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(tables=_tables, lanes=_lanes, drawn=_drawn, as_text=_as_text)
+    return environment.get_template("report.html")
 
 
 def render_html(report: Report) -> str:
-    from jinja2 import Environment, PackageLoader
-
-    environment = Environment(loader=PackageLoader("qarig.core.reports"), autoescape=True)
-    return environment.get_template("report.html").render(report=report)
+    assets = files("qarig.core.reports") / "templates"
+    script = (assets / "report.js").read_text("utf-8")
+    # Findings first, then what has pictures, then the rest in the order that it ran.
+    results = sorted(
+        report.results,
+        key=lambda r: (-SEVERITY[r.outcome] if r.urgent else 0, not r.excused, not _drawn(r)),
+    )
+    return _template().render(
+        report=report,
+        results=results,
+        image=_Images(report),
+        style=(assets / "report.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

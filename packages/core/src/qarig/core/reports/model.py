@@ -54,13 +54,22 @@ class Result(_Stored):
     def flaky(self) -> bool:
         return len(set(self.outcomes or ())) > 1
 
+    @property
+    def urgent(self) -> bool:
+        """A finding or an error that the baseline does not excuse."""
+        return self.outcome in ("fail", "warn", "error") and not self.excused
+
+    @property
+    def marks(self) -> list[str]:
+        return [mark for mark in (self.baseline, self.flaky and "flaky") if mark]
+
 
 class RunInfo(_Stored):
     id: str
     suite: str
     target: str
     seed: int
-    shard: str | None = None
+    shard: str | None = Field(None, pattern=r"^\d{1,6}/\d{1,6}$")
     strict: bool = False
     duration_ms: int = 0
     notices: list[str] = Field(default_factory=list)
@@ -83,6 +92,15 @@ class Report(_Stored):
     def at(self, folder: Path) -> "Report":
         self._folder = folder
         return self
+
+    def file(self, name: str) -> Path | None:
+        """A file that the evidence names, if it is there and inside the report's folder."""
+        try:
+            root = (self._folder or Path()).resolve()
+            path = (root / name).resolve()
+            return path if self._folder and path.is_relative_to(root) and path.is_file() else None
+        except (OSError, ValueError):
+            return None
 
     @property
     def counts(self) -> dict[Outcome, int]:

@@ -54,6 +54,18 @@ def tally(report: Report) -> str:
     return ", ".join(parts) + (f" ({known} known)" if known else "")
 
 
+def conclude(report: Report) -> None:
+    """The last lines of a run: why it could not finish, the verdict, and where the report is."""
+    if report.run.error:
+        say(f"qa: {report.run.error}", style="bold red", err=True)
+    style = "bold green" if report.exit_status == 0 else "bold red"
+    seconds = report.run.duration_ms / 1000
+    say(f"\n{report.verdict}: {tally(report) or 'no checks'} in {seconds:.1f} s", style=style)
+    if report.folder:
+        page = report.folder / "report.html"
+        say(f"report: {min(str(page), os.path.relpath(page), key=len)}", style="dim")
+
+
 class TerminalReporter:
     """A line per result as it comes, a progress bar on a terminal, and the findings at the end."""
 
@@ -106,8 +118,7 @@ class TerminalReporter:
             self._reasons[result.outcome, result.summary] += 1
             if self._reasons[result.outcome, result.summary] > _SAME_REASON_SHOWN:
                 return
-        marks = [result.baseline, "flaky" if result.flaky else None]
-        summary = "".join(f"[{mark}] " for mark in marks if mark) + result.summary.split("\n")[0]
+        summary = "".join(f"[{mark}] " for mark in result.marks) + result.summary.split("\n")[0]
         self._console.print(
             Text.assemble(
                 (f"{result.outcome:>12}", STYLES[result.outcome]),
@@ -122,7 +133,7 @@ class TerminalReporter:
                 self._print(f"{outcome:>12}  {count - _SAME_REASON_SHOWN} more: {reason}", "dim")
         self._reasons.clear()
         for result in report.results:
-            if result.outcome in ("fail", "warn", "error") and not result.excused:
+            if result.urgent:
                 self._print(f"\n{result.outcome.upper()} {result.id}", STYLES[result.outcome])
                 self._print("\n".join(f"  {line}" for line in result.summary.splitlines()))
                 self._print(f"  why it matters: {result.doc}", "dim")
@@ -131,11 +142,4 @@ class TerminalReporter:
                 self._print(f"  $ {result.reproduce}", "dim")
         if fixed := [result.id for result in report.results if result.baseline == "fixed"]:
             self._print(f"\nnow passing, so remove from the baseline: {', '.join(fixed)}", "green")
-        if report.run.error:
-            say(f"qa: {report.run.error}", style="bold red", err=True)
-        seconds = report.run.duration_ms / 1000
-        style = "bold green" if report.exit_status == 0 else "bold red"
-        self._print(f"\n{report.verdict}: {tally(report) or 'no checks'} in {seconds:.1f} s", style)
-        if report.folder:
-            page = report.folder / "report.html"
-            self._print(f"report: {min(str(page), os.path.relpath(page), key=len)}", "dim")
+        conclude(report)

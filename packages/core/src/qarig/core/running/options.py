@@ -55,13 +55,17 @@ def matches(check_id: str, glob: str) -> bool:
     return fnmatchcase(check_id, glob) or fnmatchcase(check_id, f"{glob}.*")
 
 
+def globs_of(options: RunOptions) -> list[str]:
+    return [glob for given in options.only for glob in given.split(",") if glob.strip()]
+
+
 def select(suite: Suite[Any, Any], settings: Section, options: RunOptions) -> Sequence[Check[Any]]:
     """The suite's checks and those that plugins add, narrowed by `only` and `shard`."""
     checks = [*suite.checks(settings), *extra_checks(suite.name)]
     ids = Counter(check.id for check in checks)
     if repeated := [check_id for check_id, count in ids.items() if count > 1]:
         raise UsageError(f"two checks of {suite.name} have the id {repeated[0]}")
-    globs = [glob for given in options.only for glob in given.split(",") if glob.strip()]
+    globs = globs_of(options)
     for glob in globs:
         if not any(matches(check_id, glob) for check_id in ids):
             hint = suggest(glob, ids)

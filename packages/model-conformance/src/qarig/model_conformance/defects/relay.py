@@ -87,7 +87,9 @@ class Relay:
             await self._client.aclose()
 
     async def _connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._serving.add(task := asyncio.current_task())  # type: ignore[arg-type]
+        task = asyncio.current_task()
+        assert task
+        self._serving.add(task)
         gone = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError, httpx.HTTPError)
         with contextlib.closing(writer), contextlib.suppress(*gone):
             number = 0
@@ -97,12 +99,12 @@ class Relay:
                 await self.serve(trip, writer)
             # The client's leaving is passed on by cancelling the upstream request.
             leaving = asyncio.ensure_future(self.client_left(reader))
-            leaving.add_done_callback(lambda done: done.cancelled() or task.cancel())  # type: ignore[union-attr]
+            leaving.add_done_callback(lambda done: done.cancelled() or task.cancel())
             try:
                 await self.serve(trip, writer)
             finally:
                 leaving.cancel()
-        self._serving.discard(task)  # type: ignore[arg-type]
+        self._serving.discard(task)
 
     async def client_left(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(OSError):

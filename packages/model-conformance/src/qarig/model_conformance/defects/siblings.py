@@ -64,18 +64,16 @@ def _(trip: Trip) -> None:
 @_after("stream.terminator", but=("gemini",))
 def _(trip: Trip) -> None:
     """the last event never comes"""
-    del (trip.events or [None])[-1]
+    trip.events = trip.events and trip.events[:-1]
 
 
 @_after("stream.id")
 def _(trip: Trip) -> None:
     """the response id changes within a stream"""
     for number, data in enumerate(trip.payloads):
-        change(
-            {} if trip.events is None else data, ("responseId",), str, lambda i, n=number: f"{i}{n}"
-        )  # type: ignore[misc]
-        if "id" in (holder := data.get("response", data)):
-            holder["id"] += str(number)
+        holder = data.get("response", data)
+        for key in {"id", "responseId"} & set(holder):
+            holder[key] += str(number)
 
 
 @_after("stream.order")

@@ -67,8 +67,8 @@ async def bad_request(session: Session) -> None:
 @SCENARIOS.add("errors.unknown-model", level="should")
 async def unknown_model(session: Session) -> None:
     """A misspelled model that is silently served by another goes unnoticed."""
-    ask = session.ask(prompts.PLAIN, model="qarig-does-not-exist", stream=False)
-    _refused(await session.probe("unknown model", ask), "a model that does not exist")
+    for probe in await session.both("unknown model", prompts.PLAIN, model="qarig-does-not-exist"):
+        _refused(probe, "a model that does not exist")
 
 
 @SCENARIOS.add("errors.context-overflow")

@@ -84,9 +84,7 @@ class Session:
         )
         return probe
 
-    async def probe(
-        self, name: str, ask: Ask, *, heavy: bool = False, body: object = None
-    ) -> Probe:
+    async def probe(self, name: str, ask: Ask, *, heavy: bool = False, **how: Any) -> Probe:
         """The response to the request of this name, sent the first time that it is needed.
 
         A `heavy` request may take a slow model longer than the limit, and is not blamed for it.
@@ -96,7 +94,7 @@ class Session:
             return self._known[name]
         if self._failures >= _BROKEN_AFTER:
             raise Inconclusive(f"not run: see {self.dialect.name}.http.completes")
-        probe = await self._send_politely(name, ask, body)
+        probe = await self._send_politely(name, ask, **how)
         self._known[name] = probe
         if not (probe.slow or (probe.overdue and heavy)):
             probe.reading.expect("http.completes", not probe.trouble, probe.trouble or "")
@@ -111,12 +109,12 @@ class Session:
         asks = (self.ask(prompt, stream=stream, **options) for stream in (False, True))
         return [await self.probe(name, ask, heavy=heavy) for ask in asks]
 
-    async def _send_politely(self, name: str, ask: Ask, body: object) -> Probe:
+    async def _send_politely(self, name: str, ask: Ask, **how: Any) -> Probe:
         for attempt in range(_RETRIES):
-            probe = await self.send(name, ask, body=body)
+            probe = await self.send(name, ask, **how)
             if (
                 probe.status == 400
-                and body is None
+                and "body" not in how
                 and (adapted := self._adapt(ask, probe.complaint))
             ):
                 ask = adapted
@@ -127,7 +125,7 @@ class Session:
                 return probe
             self.probes.append(probe)
             await asyncio.sleep(wait)
-        return await self.send(name, ask, body=body)
+        return await self.send(name, ask, **how)
 
     def _adapt(self, ask: Ask, complaint: str) -> Ask | None:
         """Newer models refuse some ordinary parameters, and say which."""

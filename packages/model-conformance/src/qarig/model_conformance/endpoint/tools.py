@@ -10,9 +10,11 @@ from qarig.model_conformance.endpoint.session import Session, answered, blame, b
 from qarig.model_conformance.endpoint.text import reached_model
 from qarig.model_conformance.endpoint.transport import Probe
 from qarig.model_conformance.prompts import CLOCK, WEATHER, with_results
+from qarig.model_conformance.wire.reading import Reading
 
 SCENARIOS = Scenarios()
 THINKING_TOKENS = 2048
+_LONGEST_PREAMBLE = 100
 _NO_CALL = "the model called no tool"
 
 
@@ -107,14 +109,27 @@ async def round_trip(session: Session) -> None:
         await reached_model(session, probe, prompts.RESULT_MARK, "the tool result", without)
 
 
+def _rambles(reading: Reading) -> bool:
+    return not reading.thoughts and len(reading.deltas) > _LONGEST_PREAMBLE
+
+
+async def _thought(session: Session) -> Probe:
+    """A model that does not think would write up to the whole limit, so it is hung up on."""
+    borrowed((await one_tool(session))[0])
+    ask = session.ask(prompts.HARD, **_thinking(session))
+    probe = await session.probe("thinking", ask, heavy=True, until=_rambles)
+    reading = answered(probe, "thinking", "calls", optional="thinking")
+    if not reading.thoughts and not reading.reasoning_tokens:
+        raise Inconclusive("the model did not think")
+    return probe
+
+
 @SCENARIOS.add("thinking.replay")
 async def thinking_replay(session: Session) -> None:
     """A reasoning agent cannot go on if the server refuses the thinking that it sent itself."""
-    borrowed((await one_tool(session))[0])
+    await _thought(session)
     for probe in await session.both("thinking", prompts.HARD, heavy=True, **_thinking(session)):
-        first = answered(probe, "thinking", "calls", optional="thinking")
-        if not first.thoughts and not first.reasoning_tokens:
-            raise Inconclusive("the model did not think")
+        first = answered(probe, "thinking", "calls")
         if first.stop != "tool_use":
             raise Inconclusive(_NO_CALL)
         history = with_results(prompts.HARD, first.content)
@@ -125,7 +140,7 @@ async def thinking_replay(session: Session) -> None:
 @SCENARIOS.add("thinking.signature-only", dialects=("messages",))
 async def signature_only(session: Session) -> None:
     """A thinking block with no text still carries the signature that the next turn needs."""
-    borrowed((await one_tool(session))[0])
+    await _thought(session)
     options = {**_thinking(session), "hide_thinking": True, "heavy": True}
     for name in ("hidden thinking", "hidden thinking again"):
         whole, streamed = await session.both(name, prompts.HARD, **options)

@@ -149,7 +149,7 @@ async def thinking(link: Link) -> None:
     for hidden in (False, True) if link.session.dialect.name == "messages" else (False,):
         link.will(Reply())
         probe = await link.send("thinking", hide_thinking=hidden, **options)
-        exchange, reading = link.arrived(probe), answered(probe)
+        exchange, reading = link.arrived(probe, optional="thinking"), answered(probe)
         if exchange.request.dialect != reading.dialect:
             raise Skip(f"it goes upstream as {exchange.request.dialect}, whose signatures differ")
         if not exchange.answer or not (signature := exchange.answer.blocks[0].signature):

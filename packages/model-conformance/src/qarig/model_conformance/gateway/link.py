@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.core import Check, Checks, Inconclusive, Observed, WaitTimeoutError, wait_for
+from qarig.core import Check, Checks, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.model_conformance import prompts
 from qarig.model_conformance.endpoint.checks import UNLIMITED
 from qarig.model_conformance.endpoint.discovery import Endpoint
@@ -43,8 +43,10 @@ class Link:
     def arrivals(self) -> list[Exchange]:
         return [e for e in self.upstream.journal if self.mark.encode() in e.body]
 
-    def arrived(self, probe: Probe) -> Exchange:
+    def arrived(self, probe: Probe, *, optional: str | None = None) -> Exchange:
         if not (found := self.arrivals()):
+            if optional and 400 <= (probe.status or 0) < 500:
+                raise Skip(f"the gateway refuses {optional} ({probe.complaint})")
             raise blame(probe, f"the request never reached the upstream ({probe.complaint})")
         if found[-1].error and found[-1].status == 400:
             raise blame(probe, f"the upstream refused what it was sent: {found[-1].error}")

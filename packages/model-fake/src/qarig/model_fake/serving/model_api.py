@@ -43,8 +43,7 @@ def _fields(body: bytes, route: Route, state: State) -> Fields:
     return fields
 
 
-def read_request(body: bytes, route: Route, state: State) -> Request:
-    fields = _fields(body, route, state)
+def _read_request(fields: Fields, route: Route, state: State) -> Request:
     if route.action == "count" and route.dialect.name == "messages":
         fields.data["max_tokens"] = 1 << 30
     request = route.dialect.parse(fields, state.journal)
@@ -67,7 +66,7 @@ async def _side_route(connection: Connection, route: Route, state: State) -> dic
         fields = _fields(body, route, state)
         _check_model(fields.need("model", str), options)
         return embeddings(fields)
-    request = read_request(body, route, state)
+    request = _read_request(_fields(body, route, state), route, state)
     _check_model(request.model, options)
     return dialect.token_count(prompt_tokens(request))
 
@@ -129,8 +128,12 @@ async def receive_request(
         body, key = await connection.read(), connection.key.encode()
         holds_key = len(key) >= _SHORTEST_KEY and key in body
         exchange.body = body.replace(key, REDACTED.encode()) if holds_key else body
-        exchange.request = read_request(exchange.body, route, state)
-        return body, read_request(body, route, state) if holds_key else exchange.request
+        fields = _fields(exchange.body, route, state)
+        exchange.request.body = fields.data
+        exchange.request = request = _read_request(fields, route, state)
+        if holds_key:
+            request = _read_request(_fields(body, route, state), route, state)
+        return body, request
     finally:
         state.journal.add(exchange, state.options.journal_size)
 

@@ -1,0 +1,84 @@
+import io
+
+import pytest
+from PIL import Image
+from playwright.async_api import async_playwright
+
+from qarig.core import Report, Result, find_program
+from qarig.core.reports.files import write_report
+from qarig.core.reports.model import RunInfo
+
+MARKUP = '"><img src=x onerror="document.title=1"><script>document.title=1</script>'
+QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture
+async def page(tmp_path):
+    Image.new("RGB", (40, 30), "teal").save(shot := io.BytesIO(), "PNG")
+    (tmp_path / "shot.png").write_bytes(shot.getvalue())
+    (folder := tmp_path / "run").mkdir()
+    (folder / "shot.png").write_bytes(shot.getvalue())
+    steps = [
+        {"name": MARKUP, "status": MARKUP, "screenshot": f} for f in ("shot.png", "../shot.png")
+    ]
+    evidence = {
+        MARKUP: MARKUP + "x" * 300,
+        "stream": {"events": ["before", MARKUP, "after"], "marked": 1},
+        "steps": [*steps, "[cut 3 items]"],
+        "timeline": [{"lane": f"replica {n % 2}", "at_ms": n, "text": MARKUP} for n in range(5)],
+        "coverage": {
+            MARKUP: {"phone": {"status": "observed"}, "x": {"status": "excluded", "reason": MARKUP}}
+        },
+    }
+    results = [Result(id=f"check.n{n}", level="must", outcome="pass") for n in range(4999)]
+    results += [
+        Result(
+            id="check.bad",
+            level="must",
+            outcome="fail",
+            summary=MARKUP,
+            evidence=evidence,
+            reproduce=MARKUP,
+        )
+    ]
+    run = RunInfo(id="20260101T000000Z", suite="toy", target=MARKUP, seed=1, notices=[MARKUP])
+    write_report(Report(run=run, results=results), folder)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=find_program("chromium"), args=QUIET
+        )
+        # Without the page's own policy, so that escaping alone has to hold.
+        page = await browser.new_page(offline=True, bypass_csp=True)
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(error))
+        page.on("request", lambda r: r.url.endswith("report.html") or page.problems.append(r.url))
+        await page.goto((folder / "report.html").as_uri())
+        yield page
+        await browser.close()
+
+
+async def test_the_report_in_a_browser(page):
+    assert await page.title() == "qa toy: failed"
+    first = page.locator(".result").first
+    assert "check.bad" in await first.locator("summary").first.inner_text()
+    assert await first.locator("mark").inner_text() == MARKUP
+    counts = [await first.locator(part).count() for part in ("img", ".lane", ".cell")]
+    assert counts == [1, 2, 2]
+
+    await page.keyboard.press("/")
+    await page.keyboard.type("n4998")
+    assert await page.locator("output").inner_text() == "1 of 5000 shown"
+    for key in ("Tab", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    assert await page.locator(".result[open]:visible").count() == 1
+    await page.get_by_role("searchbox").fill("")
+    await page.locator("[value=pass]").uncheck()
+    assert await page.locator("output").inner_text() == "1 of 5000 shown"
+
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = await page.evaluate(background)
+    await page.emulate_media(color_scheme="dark")
+    assert await page.evaluate(background) != light
+    await page.set_viewport_size({"width": 390, "height": 844})
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.problems == []

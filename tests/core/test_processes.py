@@ -1,0 +1,113 @@
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from qarig.core import (
+    AppSettings,
+    CannotRunError,
+    Child,
+    Sanitizer,
+    find_program,
+    model_variables,
+    start_app,
+    wait_for_sync,
+)
+from qarig.core.processes.tree import alive
+
+# A grandchild that leaves its session and its parent, and one that ignores SIGTERM.
+FAMILY = """
+import os, signal, threading
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if os.fork() == 0:
+    os.setsid()
+    if os.fork():
+        os._exit(0)
+os.write(1, b"%d\\n" % os.getpid())
+threading.Event().wait(120)
+"""
+OWNER = f"""
+import sys, threading
+from qarig.core import Child, temp_folder
+with temp_folder() as folder, Child([sys.executable, "-c", {FAMILY!r}]) as child:
+    child.wait_ready_sync(lambda: child.output.count("\\n") == 2)
+    print(folder, *child.output.split(), flush=True)
+    try:
+        threading.Event().wait(120)
+    finally:
+        child.stop(grace=0.1)
+"""
+SHOW_ENVIRONMENT = """
+import http.server, json, os
+class Show(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200); self.end_headers(); self.wfile.write(json.dumps(dict(os.environ)).encode())
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Show).serve_forever()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_its_owner(number):
+    with Child([sys.executable, "-c", OWNER]) as owner:
+        owner.wait_ready_sync(lambda: "\n" in owner.output)
+        folder, *pids = owner.output.split()
+        family = [psutil.Process(int(pid)) for pid in pids]
+        os.kill(owner.pid, number)
+        wait_for_sync(lambda: not any(map(alive, family)) and not Path(folder).exists(), timeout=30)
+    assert len(family) == 2
+
+
+def test_an_early_death_shows_a_sanitized_tail(tmp_path):
+    with Sanitizer(secrets=["the-secret"]).activate():
+        child = Child("printf 'the-sec'; printf 'ret is bad'; exit 4", log=tmp_path / "log")
+    with child, pytest.raises(CannotRunError, match=r"(?s)status 4.*\[REDACTED\] is bad"):
+        child.wait_ready_sync(lambda: False)
+    assert (tmp_path / "log").read_text() == "[REDACTED] is bad"
+    assert child.output == "the-secret is bad"
+
+
+def test_a_missing_program_and_one_that_never_gets_ready():
+    with pytest.raises(CannotRunError, match="cannot start"):
+        Child(["no-such-program-here"])
+    with Child("read line", stdin=-1) as child, pytest.raises(CannotRunError, match="not ready"):
+        child.wait_ready_sync(lambda: False, timeout=0.1)
+
+
+async def test_an_app_gets_the_fake_and_not_the_users_keys(monkeypatch, tmp_path):
+    for name in (
+        "OPENAI_API_KEY",
+        "OPENAI_API_BASE",
+        "GROQ_API_KEY",
+        "XAI_API_KEY",
+        "DATABASE_URL",
+    ):
+        monkeypatch.setenv(name, "the-users-own")
+    (tmp_path / "show.py").write_text(SHOW_ENVIRONMENT)
+    start = f"JSON='{{\"a\": {{port}}}}' {sys.executable} show.py"
+    settings = AppSettings(
+        start=start,
+        cwd=tmp_path,
+        env={"LLM": "{OPENAI_BASE_URL}", "PEER": "{WORKER_URL}"},
+        pass_env=["XAI_API_KEY"],
+        processes=[{"name": "worker", "start": start, "ready": "port"}],
+    )
+    async with start_app(settings, model_variables("http://127.0.0.1:1")) as app:
+        async with httpx.AsyncClient() as client:
+            seen = (await client.get(app.url)).json()
+        children = [app.child, app.beside["worker"].child]
+    assert [name for name, value in seen.items() if value == "the-users-own"] == ["XAI_API_KEY"]
+    assert (seen["LLM"], seen["PEER"]) == ("http://127.0.0.1:1/v1", app.beside["worker"].url)
+    assert json.loads(seen["JSON"]) == {"a": app.port}
+    assert not any(child.running for child in children)
+
+
+def test_a_missing_program_says_how_to_install_it(monkeypatch, tmp_path):
+    assert (find_program("postgres").parent / "initdb").exists()
+    monkeypatch.setenv("QA_POSTGRES", str(tmp_path))
+    with pytest.raises(CannotRunError, match=r"Install it with `.*postgresql"):
+        find_program("postgres")

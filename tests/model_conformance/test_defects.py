@@ -1,0 +1,60 @@
+import pytest
+
+from qarig.core import run_trial
+from qarig.model_conformance import SUITE
+from qarig.model_conformance.defects.trials import LISTED, all_trials
+from qarig.model_fake import Reply
+
+DEFECTS = {name: check_id for check_id, names in LISTED.items() for name in names.split()}
+TRIALS = all_trials()
+
+
+@pytest.mark.parametrize("name", sorted(DEFECTS))
+async def test_one_root_cause_is_one_finding(check, fake_model, name):
+    fake_model.configure(defects=[name], context_window=8000)
+    _, findings = await check(
+        url=fake_model.url, api=DEFECTS[name].partition(".")[0], context_window=8000
+    )
+    assert {key: found.summary for key, found in findings.items()}.keys() == {DEFECTS[name]}
+
+
+async def test_what_only_a_gateway_shows_is_inconclusive_at_a_url(check, fake_model):
+    fake_model.configure(defects=["D26", "D30"])
+    report, _ = await check(
+        "chat.errors.retry-after", "messages.thinking.signature-only", url=fake_model.url
+    )
+    assert report.counts == {"inconclusive": 2}
+    assert report.exit_status == 3
+
+
+async def test_a_finding_marks_the_event_among_its_neighbours(check, fake_model):
+    fake_model.configure(defects=["D01"])
+    _, findings = await check("chat.tools.delta-index", url=fake_model.url)
+    stream = findings["chat.tools.delta-index"].evidence["stream"]
+    assert '"tool_calls":[{"id"' in stream["events"][stream["marked"]]
+    assert len(stream["events"]) > 3
+
+
+@pytest.mark.parametrize("reply", [None, Reply(text="Hm."), Reply(fault="empty")])
+async def test_a_weak_model_is_never_a_failure(check, fake_model, reply):
+    fake_model.configure(allowed_tools=[])
+    if reply:
+        fake_model.rule(reply)
+    report, _ = await check(url=fake_model.url, api=["chat", "messages"])
+    outcomes = {result.id: result.outcome for result in report.results}
+    assert report.exit_status == 0, report.failures
+    assert outcomes["chat.tools.call"] == outcomes["chat.tools.choice-named"] == "inconclusive"
+
+
+def test_every_check_has_a_defect():
+    planted = {check_id for trial in TRIALS for check_id in trial.catches}
+    assert planted == {check.id for check in SUITE.catalog()}
+
+
+@pytest.mark.parametrize(
+    "trial",
+    [t for t in TRIALS if t.name.startswith(("D26", "D30", "a plain", "L02", "L09", "L12", "L16"))],
+    ids=lambda trial: trial.name[:7],
+)
+async def test_gateways_and_odd_forms(trial):
+    assert (await run_trial(SUITE, trial)).problem is None

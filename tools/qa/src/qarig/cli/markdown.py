@@ -1,0 +1,67 @@
+"""Reports as Markdown, in which a target's text stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from qarig.core import Report, Result
+from qarig.core.reports.merge import Change
+from qarig.core.reports.model import SEVERITY
+from qarig.core.reports.terminal import tally
+from qarig.core.reports.text import printable
+
+_MOST_ROWS = 200
+_LONGEST_CELL = 300
+
+
+def _escaped(text: str) -> str:
+    flat = printable(" ".join(text.split()))[:_LONGEST_CELL]
+    return re.sub(r"[\\`*_\[\]<>|&~@$!]|:(?=//)", lambda match: f"\\{match[0]}", flat)
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [[*map(_escaped, head)], ["---"] * len(head), *([*map(_escaped, r)] for r in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _name(result: Result) -> str:
+    return f"{result.suite}: {result.id}" if result.suite else result.id
+
+
+def summary(report: Report) -> str:
+    text = f"### qa {_escaped(report.run.suite)}: {report.verdict}\n\n"
+    text += f"{_escaped(report.run.target)}: {tally(report) or 'no checks'}\n"
+    text += "".join(f"\n> {_escaped(n)}\n" for n in (report.run.error, *report.run.notices) if n)
+    found = [r for r in report.results if SEVERITY[r.outcome] >= SEVERITY["warn"] or r.flaky]
+    found.sort(key=lambda result: (result.excused, -SEVERITY[result.outcome]))
+    rows = [
+        (" ".join([r.outcome, *r.marks]), _name(r), r.summary, r.reproduce)
+        for r in found[:_MOST_ROWS]
+    ]
+    text += "\n" + table(("Outcome", "Check", "Finding", "Reproduce"), rows) if rows else ""
+    return text + (
+        f"\n{len(found) - len(rows)} more are in the report.\n" if found[_MOST_ROWS:] else ""
+    )
+
+
+def comparison_table(changes: Sequence[Change]) -> str:
+    rows = [
+        (
+            kind,
+            _name(latest := after or before),  # type: ignore[arg-type]
+            *(result.outcome if result else "absent" for result in (before, after)),
+            latest.summary if latest else "",
+        )
+        for kind, before, after in changes
+    ]
+    return (
+        table(("Change", "Check", "Before", "After", "Summary"), rows) if rows else "No change.\n"
+    )
+
+
+def target_table(reports: Sequence[Report], *, everything: bool) -> str:
+    columns = [{_name(r): r.outcome for r in report.results} for report in reports]
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows = [[name, *(column.get(name, "absent") for column in columns)] for name in names]
+    shown = [row for row in rows if everything or len(set(row[1:])) > 1]
+    totals = ["verdict", *(f"{report.verdict}: {tally(report)}" for report in reports)]
+    return table(["Check", *(report.run.target for report in reports)], [totals, *shown])
