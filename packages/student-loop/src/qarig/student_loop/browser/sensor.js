@@ -15,6 +15,12 @@
     "[aria-hidden=true], [translate=no][data-testid*=Icon]";
   const SPINNER = "[aria-busy=true], [class*=typing i], [class*=spinner i], progress:not([value])";
 
+  // A quick reply is busy and done again between two looks.
+  let finishes = 0;
+  new MutationObserver((changes) => {
+    finishes += changes.some(({ oldValue, target }) => oldValue === "true" && target.ariaBusy !== "true");
+  }).observe(document, { subtree: true, attributeFilter: ["aria-busy"], attributeOldValue: true });
+
   const ids = new WeakMap();
   let lastId = Math.floor(Math.random() * 2 ** 30) * 2 ** 20;
   const id = (node) => ids.get(node) ?? (ids.set(node, ++lastId), lastId);
@@ -119,6 +125,7 @@
         path: rig.lineage(box).map(id),
       },
       busy: Object.keys(busy).filter((sign) => busy[sign]),
+      finishes,
       spinners: shown(SPINNER).length,
       controls: controls.slice(0, 30).map(
         (control) => `${control.type || control.localName} ${JSON.stringify(rig.caption(control))}`),

@@ -36,6 +36,8 @@ class Sight:
     box: Box | None = None
     bubbles: int = 0
     busy: set[str] = field(default_factory=set)
+    finishes: int = 0
+    """How often a part of the page has stopped being `aria-busy`."""
     spinners: int = 0
     controls: list[str] = field(default_factory=list)
     pictures: int = 0
@@ -54,6 +56,7 @@ class Sight:
         self.fields += f"{frame['fields']}\n"
         self.bubbles += frame["bubbles"]
         self.busy |= set(frame["busy"])
+        self.finishes += frame["finishes"]
         self.spinners += frame["spinners"]
         self.controls += frame["controls"]
         self.pictures += frame["pictures"]

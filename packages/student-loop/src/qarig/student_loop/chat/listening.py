@@ -10,7 +10,7 @@ from qarig.student_loop.chat.sending import Sent
 
 # Seconds without change after which a reply is over, by what else is known.
 _CERTAIN = 0.0
-_SIGNALLED = 0.15
+_SIGNALLED = 0.1
 _PLAIN = 0.7
 _MID_SENTENCE = 2.5
 _OVERDUE = 6.0
@@ -44,6 +44,7 @@ class Listener:
     changes: int = 0
     saw_stop: bool = False
     _signalled: bool = False
+    _finishes: int = 0
     _active_at: float = 0.0
 
     def is_over(self, moment: Moment) -> bool:
@@ -56,7 +57,9 @@ class Listener:
             self.first_text_at = now
         signs = sight.busy - before.busy
         self.saw_stop |= "the stop button shows" in sight.busy
-        self._signalled |= bool(signs and shown.lines) or len(signs) > 1
+        finished = sight.finishes > max(self._finishes, before.finishes)
+        self._finishes = sight.finishes
+        self._signalled |= bool((signs or finished) and shown.lines) or len(signs) > 1
         routes = [route for route in moment.requests if route not in self.sent.background]
         self.busy = signs | {f"{r} is still open" for r in routes if not r.startswith("GET")}
         hints = {route for route in routes if route.startswith("GET")}
