@@ -22,7 +22,7 @@ ONLY_THE_PLAIN_STORE = {
 async def check(store, binding, *only):
     start = shlex.join([sys.executable, str(APP), store, binding])
     settings = KernelSettings(driver="a2a", start=start, tool="take_note", timeout=20)
-    report = await run_suite(SUITE, settings, RunOptions(only=only), keep=False)
+    report = await run_suite(SUITE, settings, RunOptions(only=only, time_limit=900), keep=False)
     assert report.run.error is None
     return {result.id: result for result in report.results}
 

@@ -15,7 +15,7 @@ async def test_agentscope(tmp_path):
     settings = KernelSettings(
         driver="agentscope", start=start, cwd=tmp_path, tool="take_note", timeout=20
     )
-    report = await run_suite(SUITE, settings, RunOptions(out=tmp_path / "report"))
+    report = await run_suite(SUITE, settings, RunOptions(out=tmp_path / "report", time_limit=900))
     results = {result.id: result for result in report.results}
 
     assert report.run.error is None
