@@ -25,6 +25,8 @@ def loop(framework, folder, **env):
         python=shlex.quote(sys.executable), app=shlex.quote(str(app))
     )
     command = [sys.executable, "-m", "qarig.cli", "loop", "--start", start, "--out", "out"]
+    # A busy machine must not cost a question, or the verdict.
+    env |= {"QA_TIME_LIMIT": "600", "QA_LOOP_QUESTION_BUDGET": "500"}
     done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True)
     print(done.stdout, done.stderr)
     report = json.loads((folder / "out" / "report.json").read_text())

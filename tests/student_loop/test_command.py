@@ -72,7 +72,9 @@ def test_a_data_path_outside_the_run_is_refused(qa, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)]
+)
 def test_nothing_is_left_after_a_signal(number, tmp_path, tmp_path_factory):
     temp = tmp_path_factory.mktemp("t")
     command = [*QA, "loop", "--journey", "explore", "--out", "out"]

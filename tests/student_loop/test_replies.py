@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from qarig.student_loop import explore
+
 
 async def two_turns(student):
     await student.open()
@@ -94,3 +96,10 @@ def test_a_page_without_a_chat_says_what_it_saw_and_what_to_set(serve, play):
     assert "browser_state" in record.obstacle
     assert "'Sign in'" in record.obstacle
     assert 'text "Login"' in record.obstacle
+
+
+def test_a_spent_budget_leaves_out_all_but_the_first_question(serve, chat_page, play):
+    record = play(serve({"/": chat_page()}).url, explore, question_budget=0.001)
+    assert len(record.replies) == 1
+    assert [step.name for step in record.steps][-2:] == ["reload", "phone"]
+    assert "left out, because question_budget ran out: a long message" in record.notices

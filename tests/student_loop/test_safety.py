@@ -101,6 +101,7 @@ def test_a_flood_is_bounded_and_hides_no_error(serve, chat_page, play):
     assert len(record.replies) == 1
 
 
+@pytest.mark.long
 def test_a_flood_from_a_worker_ends_the_page(serve, chat_page, play):
     worker = "setInterval(() => { for (let i = 0; i < 50; i++) console.log(i) }, 5)"
     routes = {

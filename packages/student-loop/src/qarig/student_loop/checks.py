@@ -88,7 +88,7 @@ async def _steps(outcome: Outcome) -> Observed:
     for record in outcome.records:
         if record.obstacle:
             raise Inconclusive(record.obstacle.partition(".")[0], steps=film(steps))
-        if record.ended_early and not record.scenario:
+        if record.ended_early and any(step is record.steps[-1] for step in steps):
             summary = f"another check's finding ended the journey at {record.steps[-1].name!r}"
             raise Inconclusive(summary, steps=film(steps))
     return Observed(f"{len(steps)} steps", steps=film(steps))

@@ -24,8 +24,10 @@ class Outcome:
 
     @property
     def steps(self) -> list[Step]:
-        """Those of the journey. A scenario's are shown with the matrix."""
-        return [step for record in self.records if not record.scenario for step in record.steps]
+        """Those of the journey, or of the one scenario that ran in its place."""
+        plain = [record for record in self.records if not record.scenario]
+        alone = len(self.records) - len(plain) == 1
+        return [step for record in (self.records if alone else plain) for step in record.steps]
 
     def timings(self) -> dict[str, dict[str, int]]:
         replies = [

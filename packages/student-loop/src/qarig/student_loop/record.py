@@ -1,5 +1,6 @@
 """What happened on a journey: its steps, its turns, and the problems that the oracles saw."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -100,6 +101,7 @@ class Record:
     aborted: bool = False
     """A step was given up, so later ones may have been left out."""
     ended_early: bool = False
+    started: float = field(default_factory=time.monotonic)
     _raised: int = 0
 
     def blame(self, oracle: Oracle, what: str, quote: str = "") -> None:

@@ -49,6 +49,8 @@ class LoopSettings(AppSettings):
     """Leave out the conversation."""
     questions: tuple[QuestionKind, ...] = ("concept", "debugging", "instruction", "markup", "long")
     """The kinds of message that `explore` sends."""
+    question_budget: float = Field(70.0, gt=0)
+    """Seconds, the app's start included, after which `explore` leaves out further questions."""
     chat: ChatSettings = Field(default_factory=ChatSettings)
     """Selectors, for a chat that is not found by looking."""
     browser_state: Path | None = None

@@ -80,7 +80,8 @@ class LoopSuite(Suite[LoopSettings, Outcome]):
                 if _uses_matrix(settings):
                     coverage = await run_matrix(stage, journey)
                 else:
-                    async with stage.site() as site, stage.seat(site, Record("journey")) as seat:
+                    record = Record("journey")
+                    async with stage.site() as site, stage.seat(site, record) as seat:
                         await play(journey, seat.student)
             finally:
                 _write_steps(stage)

@@ -180,7 +180,8 @@ class Conversation:
         stopped = False
         if listener.shown.lines and (button := await tab.part("stop")):
             with contextlib.suppress(Error):
-                await button.click(timeout=5000)
+                # On a page that is being written to, the button may never count as stable.
+                await button.click(force=True)
                 stopped = True
         if not stopped:
             record.notice("no reply lasted long enough to be stopped")

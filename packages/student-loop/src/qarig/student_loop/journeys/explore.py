@@ -10,9 +10,6 @@ from qarig.student_loop.journeys.questions import ENDLESS, SHORT, Question, ques
 from qarig.student_loop.record import Frozen, StepFailed
 from qarig.student_loop.student import Student
 
-_BUDGET = 60.0
-"""Seconds after which questions are left out, so that a slow app still gets its verdict."""
-
 
 async def put(student: Student, question: Question, *, title: str = "", drip: float = 0.0) -> None:
     """Ask one of our own questions, as a step under its title."""
@@ -23,15 +20,17 @@ async def put(student: Student, question: Question, *, title: str = "", drip: fl
 
 async def explore(student: Student) -> None:
     """Ask each kind of question, stop a reply, reload, and try the phone."""
-    started, talking = time.monotonic(), not student.settings.probe_only
+    record, talking = student.record, not student.settings.probe_only
     if student.page.url == "about:blank":
         async with student.step("open"):
             await student.open()
             await student.find_chat()
 
     def in_time(title: str) -> bool:
-        if talking and time.monotonic() - started > _BUDGET:
-            student.record.notice(f"the app is slow, so this was left out: {title}")
+        """A slow app must still get its verdict within the run's limit."""
+        late = time.monotonic() - record.started > student.settings.question_budget
+        if talking and late and record.replies:
+            record.notice(f"left out, because question_budget ran out: {title}")
             return False
         return talking
 
@@ -62,10 +61,10 @@ async def explore(student: Student) -> None:
         await student.phone()
         await ask(tagged(SHORT), title="on the phone")
     # Last, because a bot that echoes may take minutes over it.
-    for question in (q for q in chosen if q.kind == "long" and talking):
+    for question in (q for q in chosen if q.kind == "long" and in_time(q.title)):
         async with student.step(f"ask {question.title}"):
             await student.desktop()
-            await ask(question)
+            await put(student, question)
 
 
 @contextlib.contextmanager
