@@ -1,0 +1,1 @@
+"""The methods that a plugin may call on its host."""

@@ -1,0 +1,1 @@
+"""The suite behind `qa plugins check`, and the gate."""

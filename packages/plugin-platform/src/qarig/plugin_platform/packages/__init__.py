@@ -1,0 +1,1 @@
+"""Plugin packages on disk. Nothing here imports plugin code."""

@@ -1,0 +1,1 @@
+"""Many plugins: their records, routes, tasks and admin API."""
