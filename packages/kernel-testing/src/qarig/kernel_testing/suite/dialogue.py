@@ -166,7 +166,12 @@ class Dialogue:
     async def finish(self, *kinds: Kind) -> None:
         """Let go of every hold, wait for the runs, and raise on a problem of these kinds or any."""
         self.release()
-        await self.settle()
+        # The limit is for each run, not for a queue of them.
+        ended = len(invariants.ends(self.items))
+        while not await self.settle() and ended < len(invariants.ends(self.items)) <= len(
+            self.turns
+        ):
+            ended = len(invariants.ends(self.items))
         self.verify(*kinds)
 
     def problems(self) -> list[Problem]:
