@@ -39,6 +39,12 @@ def install_line(*folders: str) -> str:
     return f"in a qarig checkout, run: pip install {paths}"
 
 
+def missing_extra(folder: str, extra: str) -> CannotRunError:
+    needed = next(folders for folders in SUITE_PACKAGES.values() if folders[0] == folder)
+    line = install_line(*needed[1:], folder)
+    return CannotRunError(f"this needs the extra {extra}; {line}'[{extra}]'")
+
+
 def _blame(plugin: str, error: BaseException) -> None:
     if plugin not in BROKEN:
         from qarig.core.sanitize import current_sanitizer

@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
-from qarig.core import CannotRunError
 from qarig.model_conformance.contract import Event, ModelInfo, ModelRequest
 from qarig.model_conformance.providers.abort import until_aborted
 
@@ -13,13 +12,6 @@ SUPPLIED = (
     "provider.abort",
     "provider.foreign-data",
 )
-
-
-def missing_extra(name: str) -> CannotRunError:
-    return CannotRunError(
-        f"this bridge needs the extra {name}; in a qarig checkout, run: pip install "
-        f"./packages/core ./packages/model-fake './packages/model-conformance[{name}]'"
-    )
 
 
 @dataclass(frozen=True)

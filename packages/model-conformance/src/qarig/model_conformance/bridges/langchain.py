@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from qarig.core.registry import missing_extra
 from qarig.model_conformance import contract as c
-from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge, missing_extra
+from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge
 from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
 from qarig.model_conformance.wire.ask import own_data, plain_text
 from qarig.model_conformance.wire.response import retry_after
@@ -13,7 +14,7 @@ from qarig.model_conformance.wire.response import retry_after
 try:
     from langchain_core import exceptions, messages
 except ImportError:
-    raise missing_extra("langchain") from None
+    raise missing_extra("model-conformance", "langchain") from None
 
 __all__ = ["langchain_target"]
 

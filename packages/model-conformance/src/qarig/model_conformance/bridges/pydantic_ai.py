@@ -6,8 +6,9 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from functools import partial
 from typing import Any
 
+from qarig.core.registry import missing_extra
 from qarig.model_conformance import contract as c
-from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge, missing_extra
+from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge
 from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
 from qarig.model_conformance.wire.ask import own_data
 from qarig.model_conformance.wire.reading import Draft
@@ -15,7 +16,7 @@ from qarig.model_conformance.wire.reading import Draft
 try:
     from pydantic_ai import direct, exceptions, messages, models, tools
 except ImportError:
-    raise missing_extra("pydantic-ai") from None
+    raise missing_extra("model-conformance", "pydantic-ai") from None
 
 __all__ = ["pydantic_ai_target"]
 

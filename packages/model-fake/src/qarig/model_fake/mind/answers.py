@@ -42,7 +42,10 @@ def new_id() -> str:
 
 def overflow(request: Request, tokens: int, window: int) -> ApiError:
     """Clients tell this error by each vendor's wording."""
-    openai = f"This model's maximum context length is {window} tokens, and you sent {tokens}."
+    openai = (
+        f"This model's maximum context length is {window} tokens. "
+        f"However, your messages resulted in {tokens} tokens."
+    )
     message = {
         "messages": f"prompt is too long: {tokens} tokens > {window} maximum",
         "gemini": f"The input token count ({tokens}) exceeds the maximum number of tokens "

@@ -1,0 +1,1 @@
+"""Where tasks are registered and their results wait: in memory, or in PostgreSQL."""

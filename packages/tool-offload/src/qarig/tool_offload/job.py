@@ -1,0 +1,124 @@
+"""One call of a tool, from its start to its outcome."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qarig.tool_offload import wording
+from qarig.tool_offload.execution import STREAMED, execute
+from qarig.tool_offload.model import Tool
+
+_KEPT_OBJECTS = 1000
+
+
+class Job:
+    __slots__ = ("_dropped", "_room", "chunks", "latest", "news", "task", "tool", "waiting")
+
+    def __init__(
+        self,
+        tool: Tool,
+        arguments: Mapping[str, Any],
+        locks: Sequence[asyncio.Lock],
+        *,
+        blocking: bool,
+    ) -> None:
+        self.tool, self.waiting = tool, bool(locks)
+        self.chunks: list[Any] | deque[Any] = []
+        self.latest: Any = None
+        self.news: asyncio.Future[None] | None = None
+        self._room: int | None = None
+        self._dropped = 0
+        self.task = asyncio.create_task(self._run(arguments, locks, blocking))
+
+    def notify(self, *_: object) -> None:
+        """Wake whoever waits for a chunk, the end or a timer."""
+        if self.news and not self.news.done():
+            self.news.set_result(None)
+
+    async def ends_at_once(self) -> bool:
+        """Give the tool its first step. Most end in it, and then need no timer."""
+        try:
+            await asyncio.sleep(0)
+        except BaseException:
+            self.discard()
+            raise
+        return self.task.done()
+
+    def limit(self, characters: int) -> None:
+        """From now on, keep only as many chunks as a late result can show."""
+        self._room = characters - sum(len(c) for c in self.chunks if isinstance(c, str))
+        if not all(isinstance(chunk, str) for chunk in self.chunks):
+            self.chunks = deque(self.chunks, _KEPT_OBJECTS)
+
+    def discard(self) -> None:
+        self.task.cancel()
+        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    @property
+    def progress(self) -> str:
+        if self.latest is None:
+            return ""
+        try:
+            text = self.latest if isinstance(self.latest, str) else self.tool.render([self.latest])
+        except Exception as error:
+            text = str(error)
+        return wording.inert(text[-wording.LONGEST_PROGRESS :])
+
+    def ending(self, limit: int) -> str:
+        """How the finished tool's notification ends."""
+        try:
+            text = wording.shortened(self.tool.render(self.task.result()), limit, self._dropped)
+        except (Exception, asyncio.CancelledError) as error:
+            return f"has failed.\n\n{wording.shortened(f'{type(error).__name__}: {error}', limit)}"
+        return f"has completed.\n\nResult:\n\n{text}" if text else "has completed with no output."
+
+    def _emit(self, chunk: Any) -> None:
+        self.latest = chunk
+        if self._room is None:
+            self.chunks.append(chunk)
+            self.notify()
+        elif not isinstance(chunk, str):
+            if isinstance(self.chunks, list):
+                self.chunks = deque(self.chunks, _KEPT_OBJECTS)
+            self.chunks.append(chunk)
+        elif self._room > 0:
+            self._room -= len(chunk)
+            self.chunks.append(chunk)
+        else:
+            self._dropped += len(chunk)
+
+    async def _run(
+        self, arguments: Mapping[str, Any], locks: Sequence[asyncio.Lock], blocking: bool
+    ) -> Any:
+        release = await _acquire(locks) if locks else None
+        self.waiting = False
+        try:
+            result = await execute(
+                self.tool, arguments, self._emit, blocking=blocking, when_over=release
+            )
+        except SystemExit as error:
+            # In a task it would end the whole event loop.
+            raise RuntimeError(f"the tool called exit({error.code})") from error
+        if result is not STREAMED:
+            return result
+        text = all(isinstance(chunk, str) for chunk in self.chunks)
+        return "".join(self.chunks) if text else list(self.chunks)
+
+
+async def _acquire(locks: Sequence[asyncio.Lock]) -> Any:
+    """Take the locks in order, and return the function that gives them back."""
+    held: list[asyncio.Lock] = []
+
+    def release() -> None:
+        for lock in held:
+            lock.release()
+
+    try:
+        for lock in locks:
+            await lock.acquire()
+            held.append(lock)
+    except BaseException:
+        release()
+        raise
+    return release

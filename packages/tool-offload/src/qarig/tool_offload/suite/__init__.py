@@ -1,0 +1,1 @@
+"""`qa offload`: checks any runtime for background tools, and any bus."""

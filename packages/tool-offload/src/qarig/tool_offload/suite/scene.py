@@ -1,0 +1,145 @@
+"""What a check works with: a fresh conversation, and tools that end when it says so."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from qarig.core import Finding, Inconclusive, WaitTimeoutError, stays_true, wait_for
+from qarig.core.waiting import OverdueError, finish_within
+from qarig.tool_offload.model import Conversation, Tool
+from qarig.tool_offload.suite.target import CallResult, Target
+
+_TASK_ID = re.compile(r"\bid=([\w-]+)")
+
+
+def new_conversation(user: str = "") -> Conversation:
+    mark = secrets.token_hex(4)
+    return Conversation(user or f"user-{mark}", f"session-{mark}", f"agent-{mark}")
+
+
+def task_id_in(text: str) -> str | None:
+    return match[1] if (match := _TASK_ID.search(text)) else None
+
+
+@dataclass
+class Held:
+    """A tool that runs until it is released."""
+
+    result: str | Exception = "the late result"
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+    started: bool = False
+    cancelled: bool = False
+
+    async def run(self) -> str:
+        """Wait until released."""
+        self.started = True
+        try:
+            await self.released.wait()
+        except asyncio.CancelledError:
+            self.cancelled = True
+            raise
+        if isinstance(self.result, Exception):
+            raise self.result
+        return self.result
+
+
+@dataclass
+class Scene:
+    target: Target
+    deadline: float
+    conversation: Conversation = field(default_factory=new_conversation)
+    chunks: list[str] = field(default_factory=list)
+    _held: list[Held] = field(default_factory=list)
+    _calls: list["asyncio.Task[CallResult]"] = field(default_factory=list)
+
+    @property
+    def patience(self) -> float:
+        """How long something may take before its absence is a finding."""
+        return 2 * self.deadline + 3
+
+    def held(self, result: str | Exception = Held.result, **marks: Any) -> tuple[Held, Tool]:
+        self._held.append(held := Held(result))
+        return held, Tool(marks.pop("name", f"slow_{secrets.token_hex(3)}"), held.run, **marks)
+
+    def start(self, tool: Tool, call_id: str = "") -> "asyncio.Task[CallResult]":
+        async def consume() -> CallResult:
+            result = None
+            async for item in self.target.call(
+                self.conversation, tool, call_id or secrets.token_hex(6)
+            ):
+                if isinstance(item, CallResult):
+                    result = item
+                else:
+                    self.chunks.append(item)
+            if result is None:
+                raise Finding("a call ended without a result")
+            return result
+
+        self._calls.append(task := asyncio.create_task(consume()))
+        return task
+
+    async def call(self, tool: Tool, call_id: str = "") -> CallResult:
+        try:
+            return await finish_within(self.start(tool, call_id), self.patience)
+        except OverdueError:
+            summary = f"the agent still waits after {self.patience:g} s"
+            raise Finding(f"{summary}, with a deadline of {self.deadline:g} s") from None
+
+    async def offload(self, tool: Tool, call_id: str = "") -> str:
+        """Start a slow tool, for a check that is about what follows. Returns the task's id."""
+        try:
+            task_id = task_id_in((await self.call(tool, call_id)).text)
+        except Finding:
+            task_id = None
+        if not task_id:
+            raise Inconclusive("not judged: see basics.placeholder")
+        return task_id
+
+    async def expect(self, condition: Callable[[], Any], otherwise: str | Exception) -> Any:
+        """The condition's first true value, which may be async."""
+
+        async def holds() -> Any:
+            value = condition()
+            return (await value if isinstance(value, Awaitable) else value) or None
+
+        try:
+            return await wait_for(holds, timeout=self.patience, interval=0.01)
+        except WaitTimeoutError:
+            raise Finding(otherwise) if isinstance(otherwise, str) else otherwise from None
+
+    async def hints(self, count: int = 1, *, blame: str = "") -> list[dict[str, Any]]:
+        async def enough() -> list[dict[str, Any]] | None:
+            hints = await self.target.hints(self.conversation)
+            return hints if len(hints) >= count else None
+
+        found: list[dict[str, Any]] = await self.expect(
+            enough, blame or Inconclusive("not judged: see basics.hint")
+        )
+        return found
+
+    async def never(self, condition: Callable[[], Awaitable[object]], finding: str) -> None:
+        """Watch for something that must not happen, for one deadline."""
+
+        async def absent() -> bool:
+            if seen := await condition():
+                raise Finding(finding, seen=seen)
+            return True
+
+        await stays_true(absent, duration=self.deadline)
+
+
+@asynccontextmanager
+async def new_scene(target: Target, deadline: float) -> AsyncIterator[Scene]:
+    scene = Scene(target, deadline)
+    try:
+        yield scene
+    finally:
+        for held in scene._held:
+            held.released.set()
+        for call in scene._calls:
+            call.cancel()
+        await asyncio.gather(*scene._calls, return_exceptions=True)
