@@ -26,12 +26,13 @@ class Shelf:
     def add(self, package: Descriptor) -> str:
         """Copy a package, and return the hash of the copy. Blocks."""
         versions = self._state / "code" / package.key
+        holds_state = self._state.is_relative_to(package.root)
         try:
             versions.mkdir(parents=True, exist_ok=True)
             with temp_folder("copy", parent=versions) as scratch:
                 draft = scratch / "package"
                 for source in content_files(package.root):
-                    if not source.is_relative_to(self._state):
+                    if not (holds_state and source.is_relative_to(self._state)):
                         copy = draft / source.relative_to(package.root)
                         copy.parent.mkdir(parents=True, exist_ok=True)
                         shutil.copy2(source, copy, follow_symlinks=False)
