@@ -22,7 +22,7 @@ MANIFEST = {
     "permissions": ["runtime.http", "bot.reply"],
     "runtime": {
         "workerType": "thread",
-        "timeoutMs": 100,
+        "timeoutMs": 100.0,
         "memoryMb": 64,
         "maxConcurrency": 1,
         "configKeys": [" B ", "", "A", "B"],

@@ -38,7 +38,7 @@ async def _attempts(subject: Subject) -> list[Attempt]:
 async def _none_failed_with(subject: Subject, code: str) -> Observed:
     attempts = await _attempts(subject)
     _report_errors([a.error for a in attempts if a.error and a.error.code == code])
-    return Observed(f"{len(attempts)} calls")
+    return Observed(f"calls made: {len(attempts)}")
 
 
 async def _kept(subject: Subject, promises: Callable[[object], bool], lack: str) -> Observed:
@@ -50,7 +50,7 @@ async def _kept(subject: Subject, promises: Callable[[object], bool], lack: str)
     _report_errors([a.error for a in attempts if a.error and a.error.code == "output"])
     if unseen := sorted(wanted - {a.planned.spec.key for a in attempts if not a.error}):
         raise Inconclusive(f"no answer was seen from {', '.join(unseen)}; {_GIVE_CASES}")
-    return Observed(f"the answers of {len(wanted)} handlers")
+    return Observed(f"handlers seen: {len(wanted)}")
 
 
 def _refused(life: Life, code: str) -> list[str]:
@@ -120,7 +120,7 @@ async def calls_work(subject: Subject) -> Observed:
     if unseen := sorted(wanted - {a.planned.spec.key for a in attempts if not a.error}):
         errors = [str(attempt.error) for attempt in attempts if attempt.error]
         raise Inconclusive(f"{', '.join(unseen)} never answered; {_GIVE_CASES}", errors=errors)
-    return Observed(f"all {len(wanted)} handlers answered")
+    return Observed(f"handlers that answered: {len(wanted)}")
 
 
 @checks.should("calls.valid-input", timeout=_LIMIT)

@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -63,6 +64,11 @@ def _cron(text: str) -> str:
     return " ".join(fields)
 
 
+def _whole(value: object) -> object:
+    """JSON does not tell 5000.0 from 5000."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
@@ -77,7 +83,7 @@ PluginKey = Annotated[str, _KEY[0], _KEY[1]]
 DottedKey = Annotated[str, _DOTTED[0], _DOTTED[1]]
 Version = Annotated[str, _VERSION[0], _VERSION[1]]
 InnerPath = Annotated[Text, AfterValidator(_relative)]
-Positive = Annotated[int, Field(gt=0, le=2**31 - 1, strict=True)]
+Positive = Annotated[int, Field(gt=0, le=2**31 - 1, strict=True), BeforeValidator(_whole)]
 Names = Annotated[tuple[str, ...], AfterValidator(_distinct)]
 Permissions = Annotated[tuple[Permission, ...], AfterValidator(_distinct)]
 JsonSchema = Annotated[dict[str, Any], AfterValidator(require_schema)]
