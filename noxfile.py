@@ -8,9 +8,10 @@ import nox
 
 nox.options.default_venv_backend = "uv"
 nox.options.error_on_missing_interpreters = True
-nox.options.sessions = ["lint", "types", "imports", "tests"]
+nox.options.sessions = ["lint", "types", "imports", "gate", "tests"]
 
 TOOLS = Path(__file__).parent / "tools"
 sys.path.insert(0, str(TOOLS))
-for module in sorted(TOOLS.glob("sessions/*.py")):
+# The night's report comes last, after the sessions that it sums up.
+for module in sorted(TOOLS.glob("sessions/*.py"), key=lambda path: (path.stem == "nightly", path)):
     importlib.import_module(f"sessions.{module.stem}")

@@ -63,7 +63,7 @@ def test_a_policy_as_people_save_it(tmp_path, encoding):
         ("p.toml", 'allowed_hosts = ["http://a:1"]', "leave out the scheme"),
         (
             "p.json",
-            '{"allowedControlledApiErrors": [\n{"method": "GET", "path": "/",\n"statuses": ["x"]}]}',
+            '{"allowedControlledApiErrors": [\n{"method": "*", "path": "/",\n"statuses": ["x"]}]}',
             r"p.json:3: ",
         ),
         ("p.json", '{"a": 1,\n}', r"p.json:2: not valid JSON"),

@@ -46,7 +46,9 @@ SHOW_ENVIRONMENT = """
 import http.server, json, os
 class Show(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(200); self.end_headers(); self.wfile.write(json.dumps(dict(os.environ)).encode())
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(dict(os.environ)).encode())
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Show).serve_forever()
 """
 

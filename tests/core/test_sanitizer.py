@@ -217,7 +217,7 @@ def test_a_short_secret_is_refused():
 
 def test_the_logging_filter_and_the_assertion(caplog):
     logger = logging.getLogger("qarig.test")
-    with pytest.raises(AssertionError, match="qarig.test") as raised, assert_never_logged(SECRET):
+    with pytest.raises(AssertionError, match=r"qarig\.test") as raised, assert_never_logged(SECRET):
         logger.error("sent %s", quote(SECRET))
     assert "p4ss" not in str(raised.value)
     caplog.clear()

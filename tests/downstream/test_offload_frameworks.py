@@ -7,7 +7,6 @@ import pytest
 from qarig.core import run_suite, wait_for
 from qarig.tool_offload import SUITE, Conversation, Offloader, Settings, WakeupDispatcher
 
-pytestmark = pytest.mark.filterwarnings("default")
 CHAT = Conversation("user", "session", "agent")
 
 

@@ -24,7 +24,8 @@ import asyncio, random, sys
 from qarig.tool_offload import Conversation, Offloader, PostgresBus, Tool
 
 async def main(dsn, session):
-    async with PostgresBus(dsn, pool_size=2) as bus, Offloader(bus, deadline=0.005, lease=1) as offloader:
+    bus = PostgresBus(dsn, pool_size=2)
+    async with bus, Offloader(bus, deadline=0.005, lease=1) as offloader:
         while True:
             tool = Tool("nap", lambda: asyncio.sleep(random.uniform(0.01, 0.3), "rested"))
             result = await offloader.call(Conversation("u", session, "a"), tool, call_id="c")

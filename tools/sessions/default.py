@@ -1,9 +1,9 @@
-"""The default sessions. They run in the environment that `tools/run` keeps."""
+"""The linters and the tests. They run in the environment that `tools/run` keeps."""
 
 import os
 
 import nox
-from sessions.workspace import SOURCES
+from sessions.workspace import SOURCES, conda_program
 
 
 @nox.session(venv_backend="none")
@@ -29,3 +29,9 @@ def imports(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The test suite."""
     session.run("pytest", "-q", "--numprocesses=3", "--dist=worksteal", *session.posargs)
+
+
+@nox.session(venv_backend="none", tags=["nightly"])
+def workflows(session: nox.Session) -> None:
+    """actionlint, on the GitHub Actions workflows."""
+    session.run(conda_program(session, "actionlint", "actionlint", setting="QA_ACTIONLINT"))

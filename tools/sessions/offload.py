@@ -1,7 +1,6 @@
 """The long and the downstream runs of tool-offload."""
 
 import nox
-
 from sessions.workspace import install, run_tests
 
 

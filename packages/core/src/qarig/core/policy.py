@@ -80,9 +80,13 @@ class Policy(Section):
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host_only)], ...] | None = None
     """Host names, or `*.example.test` for a domain. Unset means any loopback name."""
     allowed_schemes: tuple[Literal["http", "https"], ...] = ("http", "https")
+    """For an app's URL. Both, unless set."""
     forbidden_terms: tuple[str, ...] = Field((), alias="forbiddenReportTerms")
+    """Words that are redacted like secrets, in any letter case."""
     max_evidence_string_length: int = Field(4000, ge=40)
+    """Longer strings in evidence are cut."""
     max_evidence_items: int = Field(200, ge=3)
+    """Longer lists and tables in evidence are cut."""
     expected_api_errors: tuple[ExpectedApiError, ...] = Field(
         (), alias="allowedControlledApiErrors"
     )

@@ -11,7 +11,7 @@ from qarig.core import registry
 from qarig.core.errors import CannotRunError, QarigError
 
 
-def _load(name: str) -> Any:
+def load_command(name: str) -> Any:
     if name not in (commands := registry.commands()):
         hint = registry.install_line(*registry.COMMAND_PACKAGES[name])
         raise CannotRunError(f"`qa {name}` is not installed; {hint}")
@@ -34,7 +34,7 @@ class _Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in self.commands:
-            self.commands[args[0]] = _load(args[0])
+            self.commands[args[0]] = load_command(args[0])
         return super().resolve_command(ctx, args)
 
 

@@ -76,7 +76,7 @@ _CLUES = (
     _Clue(
         "kernel", "start", _UVICORN, "*.py", r"(?P<name>\w+) = (FastAPI|Starlette)\(", sure=False
     ),
-    _Clue("plugins", "folder", "{folder}", "plugin.json", r'"entry"'),
+    _Clue("plugins", "dir", "{folder}", "plugin.json", r'"entry"'),
 )
 _EXAMPLES = {
     "conformance": (
@@ -95,7 +95,7 @@ _EXAMPLES = {
         "A runtime that moves slow tools to the background.",
         {"target": "my_module:target"},
     ),
-    "plugins": ("A plugin package, or a folder of them.", {"folder": "plugins"}),
+    "plugins": ("A plugin package, or a folder of them.", {"dir": "plugins"}),
 }
 _HEAD = """\
 # `qa all` runs each suite that has a table here. Flags and QA_* variables beat these values.

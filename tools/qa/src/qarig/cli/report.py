@@ -95,5 +95,4 @@ def markdown(reports: Reports) -> None:
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of report.json."""
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    print(json.dumps(dialect | Report.model_json_schema(mode="serialization"), indent=1))
+    print(json.dumps(Report.json_schema(), indent=1))

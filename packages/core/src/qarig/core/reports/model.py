@@ -84,6 +84,11 @@ class Report(_Stored):
 
     _folder: Path | None = PrivateAttr(None)
 
+    @classmethod
+    def json_schema(cls) -> dict[str, Any]:
+        dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        return dialect | cls.model_json_schema(mode="serialization")
+
     @property
     def folder(self) -> Path | None:
         """Where it was written or read, and where the files that its evidence names are."""

@@ -13,7 +13,7 @@ from qarig.model_conformance.prompts import CLOCK, WEATHER, with_results
 from qarig.model_conformance.wire.reading import Reading
 
 SCENARIOS = Scenarios()
-THINKING_TOKENS = 2048
+THINKING_TOKENS = 5000
 _LONGEST_PREAMBLE = 100
 _NO_CALL = "the model called no tool"
 

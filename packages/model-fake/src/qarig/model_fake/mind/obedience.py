@@ -36,6 +36,7 @@ _SEVERAL = re.compile(
     r"|(?:all|two|three|each|every)(?: of)?(?: the| your)? (?:tools?|functions?|calls))\b"
 )
 _HINT = re.compile(r'"([^"\n]{1,200})"|(?<=[a-z,] )([A-Z][\w-]+(?: [A-Z][\w-]+)*)')
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _KEYWORD = re.compile(r"[^\W\d_]{3,}")
 _FILLER = frozenset(
     [
@@ -93,9 +94,10 @@ def _repeated(text: str) -> str | None:
 def _recalled(request: Request, question: str) -> str | None:
     """The earlier sentence that shares most words with the question, or else the first said."""
     texts = [b.text for m in request.messages for b in m.blocks if b.kind in ("text", "document")]
-    sentences = [s for t in texts for s in re.split(r"(?<=[.!?])\s+|\n", t[-_READ * 8 :]) if s]
+    sentences = [s for t in texts for s in _SENTENCE_END.split(t[-_READ * 8 :]) if s]
     sentences = [s for s in sentences if not _RECALL.search(s[:_READ])]
-    wanted = set(_KEYWORD.findall(question.lower())) - _FILLER
+    asked = [s for s in _SENTENCE_END.split(question) if _RECALL.search(s)] or [question]
+    wanted = set(_KEYWORD.findall(asked[-1].lower())) - _FILLER
     overlap = {s: len(wanted & set(_KEYWORD.findall(s.lower()))) for s in sentences}
     statements = [s for s in sentences if not _REPEAT.match(s) and not s.startswith("Answer ")]
     best = max(statements, key=overlap.__getitem__, default=None)

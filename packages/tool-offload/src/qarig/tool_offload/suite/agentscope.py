@@ -73,13 +73,13 @@ class _Target:
     async def call(
         self, conversation: Conversation, tool: Tool, call_id: str
     ) -> AsyncIterator[str | CallResult]:
-        # The middleware reads only these two attributes of its agent.
+        # The middleware reads only these attributes of its agent.
         toolkit, state = Toolkit([_as_theirs(tool)]), AgentState(session_id=conversation.session_id)
         middleware = ToolOffloadMiddleware(
             self.manager, self.bus, conversation.user_id, conversation.agent_id, self.deadline
         )
         async for item in middleware.on_acting(
-            SimpleNamespace(toolkit=toolkit, state=state),
+            SimpleNamespace(name="agent", toolkit=toolkit, state=state),
             {"tool_call": ToolCallBlock(id=call_id, name=tool.name, input="{}")},
             lambda tool_call: toolkit.call_tool(tool_call, state),
         ):

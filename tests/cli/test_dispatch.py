@@ -1,0 +1,132 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+
+from qarig.cli import dispatch
+from qarig.core import CannotRunError, Child, read_report, registry
+
+HEAVY = {"fastapi", "playwright", "asyncpg", "httpx", "pydantic", "re2", "jinja2", "psutil"}
+
+
+def test_help_and_the_pytest_plugins_import_nothing_heavy():
+    plugins = [p.module for p in entry_points(group="pytest11") if p.module.startswith("qarig.")]
+    code = (
+        f"import sys, atexit, {', '.join(plugins)}\n"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
+        "from qarig.cli import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True)
+    assert "conformance" in done.stdout
+    assert HEAVY & set(done.stderr.split()) == set()
+
+
+def test_a_missing_package_gets_an_install_line_by_path(monkeypatch):
+    monkeypatch.setattr(registry, "commands", dict)
+    with pytest.raises(
+        CannotRunError, match=r"pip install \./packages/core \./packages/kernel-testing"
+    ):
+        dispatch.load_command("kernel")
+
+
+def test_a_broken_plugin_is_named_and_the_others_work(qa, install):
+    install("bad_plugin", "raise RuntimeError('no')")
+    done = qa("toy")
+    assert (done.returncode, "'bad_plugin' is broken" in done.text) == (0, True)
+    assert qa("doctor").returncode == 3
+
+
+def test_flags_beat_variables_which_beat_the_file(qa, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "note.txt").write_text("beside the config")
+    (tmp_path / "sub" / "c.toml").write_text(
+        '\ufeffSeed = 5\r\n[Toy]\r\nColour = "red"\r\nfile = "note.txt"'
+    )
+    config = ("toy", "--config", "sub/c.toml", "--out", "out")
+    assert "beside the config" in qa(*config).text
+    assert "it is blue" in qa(*config, QA_TOY_COLOUR="blue").text
+    assert qa(*config, "--colour", "pink", QA_TOY_COLOUR="green", QA_SEED="6").returncode == 1
+    report = read_report("out")
+    assert report.run.seed == 6
+    again = qa(*shlex.split(report.failures[0].reproduce)[1:])
+    assert (again.returncode, "it is pink" in again.text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        (
+            "qa.toml",
+            '[toy]\n\ncolor = "red"',
+            "qa.toml:3: toy.color: unknown key 'color'; did you mean 'colour'",
+        ),
+        ("pyproject.toml", "[tool.qa.kernal]", "did you mean 'kernel'"),
+        ("qa.toml", 'shard = "3/2"', "qa.toml:1: shard"),
+    ],
+    ids=["key", "table", "value"],
+)
+def test_a_wrong_config_names_its_place(qa, tmp_path, name, text, said):
+    (tmp_path / name).write_text(text)
+    done = qa("all")
+    assert (done.returncode, said in done.text) == (2, True), done.text
+
+
+def test_all_runs_what_is_configured(qa, tmp_path):
+    (tmp_path / "qa.toml").write_text('[toy]\ncolour = "red"\n[offload]\nbus = "memory"')
+    assert qa("all", "--out", "out").returncode == 1
+    assert {result.suite for result in read_report("out").results} == {"toy", "offload"}
+    assert qa("all", "--only", "bus.*").returncode == 0
+
+
+def test_ctrl_c_leaves_a_report_and_nothing_else(qa):
+    command = [sys.executable, "-m", "qarig.cli", "toy", "--out", "out"]
+    with Child(command, env=os.environ | {"QA_TOY_HANG": "1"}) as child:
+        child.wait_ready_sync(lambda: "qarig-tmp" in child.output)
+        folder = Path(child.output.split()[-1])
+        os.kill(child.pid, signal.SIGINT)
+        assert child.wait() == 3
+    assert read_report("out").run.error == "the run was interrupted"
+    assert not folder.exists()
+
+
+def test_redact_keeps_every_line_and_cuts_nothing(qa):
+    text = b"a\r\n\xff the-value\n\n" + b"x" * 50_000
+    done = qa("redact", "--secret-env", "MINE", stdin=text, MINE="the-value")
+    assert done.stdout == text.replace(b"the-value", b"[REDACTED]")
+    assert qa("redact", stdin="password=abc\n".encode("utf-16")).stdout == b"password=[REDACTED]\n"
+    assert qa("redact", "--secret-env", "NOT_SET_1").returncode == 2
+
+
+def test_a_suite_without_trials_fails_the_self_test(qa):
+    assert "UNPROVEN" in (done := qa("selftest", "toy")).text
+    assert done.returncode != 0
+
+
+def test_init_guesses_and_never_overwrites(qa, tmp_path):
+    (tmp_path / "my app.py").write_text("import streamlit as st\nst.chat_input()")
+    assert qa("init").returncode == 0
+    written = (tmp_path / "qa.toml").read_text()
+    assert "\nstart = \"streamlit run 'my app.py'" in written
+    assert qa("init").returncode == 2
+    assert (tmp_path / "qa.toml").read_text() == written
+    uncommented = [
+        line.removeprefix("# ") for line in written.splitlines() if "=" in line or "[" in line
+    ]
+    (tmp_path / "qa.toml").write_text(
+        "\n".join(line for line in uncommented if "policy" not in line)
+    )
+    assert "ok  config in qa.toml" in qa("doctor").text
+
+
+def test_shell_completion(qa):
+    def complete(words):
+        env = {"COMP_WORDS": words, "COMP_CWORD": str(len(words.split()) - 1)}
+        return qa(_QA_COMPLETE="complete_bash", **env).text.split()
+
+    assert complete("qa conf") == ["conformance"]
+    assert complete("qa toy --col") == ["--colour"]

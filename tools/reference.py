@@ -1,0 +1,176 @@
+"""Writes the files that are generated from the code. A test fails while one is out of date."""
+
+import importlib
+import inspect
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from qarig.cli.dispatch import load_command
+from qarig.core import Policy, Report, RunOptions, Section, registry
+from qarig.core.running.command import shared_flags
+from qarig.core.sections import leaf_types
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTE = "Generated from the code by `tools/run python tools/reference.py`."
+DIALECTS = ("chat", "responses", "messages", "gemini")
+SHARED = set(inspect.signature(shared_flags).parameters)
+
+
+def table(head: str, rows: list[list[str]]) -> str:
+    lines = [head.split(", "), ["---"] * len(head.split(", ")), *rows]
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def checks_page() -> str:
+    text = (
+        f"# Checks\n\n{NOTE} A `must` fails the run, and a `should` warns. An id that starts with "
+    )
+    text += "`*` exists in each dialect that is named beside it, such as `chat.text.reply`.\n"
+    for name in registry.suites():
+        grouped: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+        for check in (catalog := registry.load_suite(name).catalog()):
+            first, _, rest = check.id.partition(".")
+            shared = name == "conformance" and first in DIALECTS
+            grouped[f"*.{rest}" if shared else check.id, check.level, check.doc] += [first] * shared
+        rows = [
+            [f"`{key}` {'all' if len(where) == len(DIALECTS) else ', '.join(where)}", level, doc]
+            for (key, level, doc), where in sorted(grouped.items())
+        ]
+        text += f"\n## {name} ({len(catalog)})\n\n{table('Check, Level, What breaks', rows)}"
+    return text
+
+
+def commands() -> Iterator[tuple[str, Any]]:
+    for name in sorted(registry.commands()):
+        command = load_command(name)
+        inner = getattr(command, "commands", None) or {"": command}
+        yield from ((f"qa {name} {word}".strip(), each) for word, each in inner.items())
+
+
+def flag_rows(parameters: list[Any]) -> list[list[str]]:
+    def shown(p: Any) -> str:
+        if not p.opts[0].startswith("-"):
+            return p.name.upper()
+        return p.opts[0] if p.is_flag else f"{p.opts[0]} {p.metavar or 'VALUE'}"
+
+    return [[f"`{shown(p)}`", getattr(p, "help", "") or ""] for p in parameters]
+
+
+def key_rows(model: type[Section], prefix: str = "") -> list[list[str]]:
+    rows = []
+    for name, field in model.model_fields.items():
+        default = field.default
+        plain = isinstance(default, str | int | float)
+        rows.append(
+            [
+                f"`{prefix}{name}`",
+                f"`{json.dumps(default)}`" if plain else "",
+                field.description or "",
+            ]
+        )
+        for leaf in leaf_types(field.annotation):
+            if isinstance(leaf, type) and issubclass(leaf, Section):
+                rows += key_rows(leaf, f"{prefix}{name}.")
+    return rows
+
+
+def commands_page() -> str:
+    text, shared = "", []
+    for name, command in commands():
+        is_suite = {p.name for p in command.params} >= SHARED
+        own = [p for p in command.params if not (is_suite and p.name in SHARED)]
+        shared = [p for p in command.params if p not in own] or shared
+        text += f"\n## `{name}`\n\n{' '.join((command.help or '').split())}"
+        text += " It also takes the flags of every suite.\n" if is_suite else "\n"
+        text += f"\n{table('Argument, Meaning', flag_rows(own))}" if own else ""
+    return f"# Commands\n\n{NOTE}\n\n## Flags of every suite\n\n{table('Flag, Meaning', flag_rows(shared))}{text}"
+
+
+def config_page() -> str:
+    models: dict[str, type[Section]] = {"The top level": RunOptions}
+    models |= {f"`[{name}]`": registry.load_suite(name).settings for name in registry.suites()}
+    models["A policy file"] = Policy
+    text = f"# Config keys\n\n{NOTE} [Running suites](running.md) says where they are read from.\n"
+    for title, model in models.items():
+        text += f"\n## {title}\n\n{table('Key, Default, Meaning', key_rows(model))}"
+    return text
+
+
+def signature(function: Any) -> Iterator[str]:
+    """A line for the callable and one for each parameter, so that an added one breaks nothing."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return
+    for position, p in enumerate(parameters):
+        place = (
+            "keyword"
+            if p.kind is p.KEYWORD_ONLY
+            else p.kind.name
+            if "VAR" in p.kind.name
+            else position
+        )
+        yield f"({p.name}: {place}{', required' if p.default is p.empty else ''})"
+
+
+def public_surface() -> str:
+    lines = []
+    packages = [
+        f"qarig.{path.parent.name}" for path in ROOT.glob("packages/*/src/qarig/*/py.typed")
+    ]
+    for package in (*packages, "qarig.cli.nox"):
+        module = importlib.import_module(package)
+        for name in getattr(module, "__all__", ()):
+            value = getattr(module, name)
+            members = (
+                {"": value}
+                if callable(value) and "qarig" in str(getattr(value, "__module__", ""))
+                else {}
+            )
+            if inspect.isclass(value) and members:
+                ours = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
+                own = {n for kind in ours for n in vars(kind) if not n.startswith(("_", "model_"))}
+                members |= {f".{n}": getattr(value, n, None) for n in own}
+            lines += [f"python {package}.{name}{member}" for member in {"", *members}]
+            lines += [
+                f"python {package}.{name}{m}{p}" for m, v in members.items() for p in signature(v)
+            ]
+    for name, command in commands():
+        lines += [f"command {name}", *(f"command {name} {p.opts[0]}" for p in command.params)]
+    for point in entry_points(group="pytest11"):
+        if point.module.startswith("qarig."):
+            source = inspect.getsource(point.load())
+            lines += [
+                f"fixture {n}"
+                for n in re.findall(r"@pytest\.fixture.*\n(?:async )?def (\w+)", source)
+            ]
+            lines += [f"pytest {flag}" for flag in re.findall(r'"(--qa[\w-]+)"', source)]
+    for name in registry.suites():
+        suite = registry.load_suite(name)
+        lines += [f"check {name} {check.id}" for check in suite.catalog()]
+        lines += [f"key {name}.{row[0].strip('`')}" for row in key_rows(suite.settings)]
+    return "".join(f"{line}\n" for line in sorted(set(lines)))
+
+
+def generated() -> dict[Path, str]:
+    return {
+        ROOT / "docs/checks.md": checks_page(),
+        ROOT / "docs/commands.md": commands_page(),
+        ROOT / "docs/config.md": config_page(),
+        ROOT / "docs/report.schema.json": json.dumps(Report.json_schema(), indent=1) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content, "utf-8")
+    # Lines are only ever added: taking one out is a break, and has to be done by hand.
+    record = ROOT / "tests/project/public_surface.txt"
+    earlier = record.read_text().splitlines() if record.exists() else []
+    record.write_text("".join(f"{x}\n" for x in sorted({*earlier, *public_surface().splitlines()})))
