@@ -5,10 +5,15 @@ from qarig.core.hooks import hookimpl
 if TYPE_CHECKING:
     from qarig.core import Trial
 
+_TARGETS = {
+    "reference": "qarig.reference.kernel.trials:TARGET",
+    "composed": "qarig.reference.composed.target:TARGET",
+}
+
 
 @hookimpl
 def qa_targets(suite: str) -> dict[str, str] | None:
-    return {"reference": "qarig.reference.kernel.trials:TARGET"} if suite == "kernel" else None
+    return _TARGETS if suite == "kernel" else None
 
 
 @hookimpl
