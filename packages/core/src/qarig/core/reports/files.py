@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from qarig.core.atomic import replace_text
 from qarig.core.documents import read_document
 from qarig.core.errors import CannotRunError, UsageError
 from qarig.core.reports.model import Report
@@ -38,10 +39,8 @@ def write_report(report: Report, folder: Path, sanitizer: Sanitizer | None = Non
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
-            partial = folder / f".{name}.partial"
             # In JSON, `backslashreplace` writes a lone surrogate as the escape that means it.
-            partial.write_text(text, "utf-8", "backslashreplace")
-            partial.replace(folder / name)
+            replace_text(folder / name, text, errors="backslashreplace")
     except OSError as error:
         raise CannotRunError(f"cannot write the report to {folder}: {error.strerror}") from None
     return report

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
+from qarig.core.atomic import replace_text
 from qarig.reference.tutor.course import CHAPTERS, QUESTIONS, Chapter
 
 
@@ -72,5 +73,4 @@ class Learner(BaseModel):
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        (partial := path.with_suffix(".partial")).write_text(self.model_dump_json(), "utf-8")
-        partial.replace(path)
+        replace_text(path, self.model_dump_json())
