@@ -26,7 +26,8 @@ def request(text: str) -> bytes:
         {"model": "gpt-4o", "stream": True, "messages": [{"role": "user", "content": text}]}
     )
     head = "POST /v1/chat/completions HTTP/1.1\r\nhost: x\r\nauthorization: Bearer key\r\n"
-    return f"{head}content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+    head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
+    return (head + body).encode()
 
 
 @asynccontextmanager

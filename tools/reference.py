@@ -89,7 +89,8 @@ def commands_page() -> str:
         text += f"\n## `{name}`\n\n{' '.join((command.help or '').split())}"
         text += " It also takes the flags of every suite.\n" if is_suite else "\n"
         text += f"\n{table('Argument, Meaning', flag_rows(own))}" if own else ""
-    return f"# Commands\n\n{NOTE}\n\n## Flags of every suite\n\n{table('Flag, Meaning', flag_rows(shared))}{text}"
+    flags = table("Flag, Meaning", flag_rows(shared))
+    return f"# Commands\n\n{NOTE}\n\n## Flags of every suite\n\n{flags}{text}"
 
 
 def config_page() -> str:
@@ -104,6 +105,8 @@ def config_page() -> str:
 
 def signature(function: Any) -> Iterator[str]:
     """A line for the callable and one for each parameter, so that an added one breaks nothing."""
+    # A pydantic model has its fields as its signature only once it has been built.
+    getattr(function, "model_rebuild", bool)()
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):

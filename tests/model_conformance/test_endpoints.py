@@ -129,10 +129,10 @@ async def test_a_rate_limit_is_waited_out(check, fake_model):
     assert report.counts == {"pass": 2}
 
 
-async def test_only_the_reuse_check_keeps_a_connection(check, fake_model):
+async def test_only_the_reuse_checks_keep_a_connection(check, fake_model):
     await check(url=fake_model.url, api="chat")
     kept = [e for e in fake_model.journal if e.headers["connection"] != "close"]
-    assert (len(kept), len({exchange.peer_port for exchange in kept})) == (16, 1)
+    assert (len(kept), len({exchange.peer_port for exchange in kept})) == (16, 2)
 
 
 async def test_a_prefix_reaches_azure_paths(check, fake_model):

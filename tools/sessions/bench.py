@@ -1,7 +1,9 @@
 """Runs each benchmark in an environment that also holds its peers."""
 
 import nox
-from sessions.workspace import NO_TELEMETRY, ROOT
+from sessions.workspace import ROOT
+
+from qarig.core.processes.apps import NO_TELEMETRY
 
 
 @nox.session(venv_backend="none", tags=["nightly"])

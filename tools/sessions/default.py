@@ -35,3 +35,10 @@ def tests(session: nox.Session) -> None:
 def workflows(session: nox.Session) -> None:
     """actionlint, on the GitHub Actions workflows."""
     session.run(conda_program(session, "actionlint", "actionlint", setting="QA_ACTIONLINT"))
+
+
+@nox.session(venv_backend="none")
+def constraints(session: nox.Session) -> None:
+    """Rewrite constraints.txt, which has the resolved versions and no addresses."""
+    flags = ("--no-hashes", "--no-header", "--no-annotate", "--no-emit-workspace")
+    session.run("uv", "export", "-q", *flags, "--output-file", "constraints.txt")

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import nox
-from sessions.workspace import MEMBERS, NO_TELEMETRY, ROOT
+from sessions.workspace import MEMBERS, ROOT
 
 from qarig.core import temp_folder
+from qarig.core.processes.apps import NO_TELEMETRY
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 WAYS = ["pip", "wheel", "git", "uv-tool"]
@@ -19,10 +20,12 @@ def _interpreter(session: nox.Session, version: str) -> str:
     """A real interpreter: a pyenv shim for a version that is not selected does not run."""
     places = [shutil.which(f"python{version}")]
     places += map(str, Path(sys.base_prefix).parent.glob(f"*{version}*/bin/python{version}"))
-    for place in filter(None, places):
-        if subprocess.run([place, "-V"], capture_output=True).returncode == 0:
-            return place
-    session.skip(f"Python {version} is not at hand")
+    runs = [
+        p for p in places if p and not subprocess.run([p, "-V"], capture_output=True).returncode
+    ]
+    if not runs:
+        session.skip(f"Python {version} is not at hand")
+    return runs[0]
 
 
 def _test_in(session: nox.Session, python: str, *resolution: str) -> None:

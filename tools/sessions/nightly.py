@@ -74,9 +74,8 @@ def nightly_report(session: nox.Session) -> None:
         results.append(
             Result(id=name, level="must", reproduce=f"tools/run nox -s '{name}'", **record)
         )
-        say(
-            f"{record['outcome']:>5}  {name:28} {results[-1].duration_ms // 1000:5} s  {record['summary']}"
-        )
+        last = results[-1]
+        say(f"{last.outcome:>5}  {name:28} {last.duration_ms // 1000:5} s  {last.summary}")
     table = Report(
         run=RunInfo(id=new_run_id(), suite="nightly", target="the sessions", seed=0),
         results=results,

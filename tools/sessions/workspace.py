@@ -7,22 +7,12 @@ from pathlib import Path
 
 import nox
 
+from qarig.core.processes.apps import NO_TELEMETRY
+
 ROOT = Path(__file__).resolve().parents[2]
 MEMBERS = [*sorted(f.parent for f in ROOT.glob("packages/*/pyproject.toml")), ROOT / "tools/qa"]
 SOURCES = [str((member / "src").relative_to(ROOT)) for member in MEMBERS]
 REPORTS = ROOT / ".qa" / "nox"
-
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "GRADIO_ANALYTICS_ENABLED": "False",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "LANGCHAIN_TRACING_V2": "false",
-    "LANGSMITH_TRACING": "false",
-    "PYDANTIC_AI_NO_BANNER": "1",
-    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
-    "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
-    "TRACELOOP_TELEMETRY": "false",
-}
 
 
 def install(session: nox.Session, *requirements: str) -> None:

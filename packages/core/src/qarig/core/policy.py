@@ -54,6 +54,7 @@ def _host_only(host: str) -> str:
 
 class _Route(Section):
     method: str
+    """An HTTP method, or `*`."""
     path: str
     """A path in which `{name}` stands for one segment."""
 
@@ -65,18 +66,21 @@ class _Route(Section):
 
 class ExpectedApiError(_Route):
     statuses: tuple[int, ...]
+    """The statuses that are no finding."""
     codes: tuple[str, ...] = ()
     """Error codes in the body. With none listed, the status alone decides."""
 
 
 class ExpectedRequestFailure(_Route):
     failures: tuple[str, ...]
+    """The browser's reasons, such as `net::ERR_ABORTED`."""
 
 
 class Policy(Section):
     """The default allows any loopback name over http or https."""
 
     schema_version: Literal[1] = 1
+    """The version of this format."""
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host_only)], ...] | None = None
     """Host names, or `*.example.test` for a domain. Unset means any loopback name."""
     allowed_schemes: tuple[Literal["http", "https"], ...] = ("http", "https")
@@ -90,16 +94,25 @@ class Policy(Section):
     expected_api_errors: tuple[ExpectedApiError, ...] = Field(
         (), alias="allowedControlledApiErrors"
     )
+    """Errors that the app gives on purpose."""
     expected_request_failures: tuple[ExpectedRequestFailure, ...] = Field(
         (), alias="allowedRequestFailures"
     )
+    """Requests that may fail."""
     conformance: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa conformance`."""
     fake: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa fake`."""
     kernel: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa kernel`."""
     loop: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa loop`."""
     offload: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa offload`."""
     plugins: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa plugins`."""
     wire: dict[str, Any] = Field(default_factory=dict)
+    """The section of `qa wire`."""
     extensions: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """The sections of other people's packages, by name."""
 

@@ -26,7 +26,7 @@ _USERS_OWN = re.compile(
     r"|CO_API_KEY|HF_TOKEN"
 )
 _STORES = ("DATABASE_URL", "REDIS_URL")
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
     "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
@@ -34,6 +34,8 @@ _NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
 
 
@@ -43,10 +45,13 @@ class ProcessSettings(Section):
     name: str = Field(pattern=r"^[A-Za-z]\w*$")
     """The others find it as `{NAME_PORT}` and `{NAME_URL}`, and in variables of those names."""
     start: str
+    """Its shell command."""
     ready: str | None = None
     """A path that answers below 500 once ready, or `port`. Unset, nothing is waited for."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Variables for it alone."""
     cwd: Path | None = None
+    """Its folder, if not the app's."""
     after: bool = False
     """Start it once the app is ready, instead of before the app."""
 
@@ -124,7 +129,7 @@ def launch(
             for key, value in os.environ.items()
             if not leads_to_vendor(key) and key not in _STORES
         },
-        **_NO_TELEMETRY,
+        **NO_TELEMETRY,
         "PYTHONUNBUFFERED": "1",
         "NO_PROXY": no_proxy,
         "no_proxy": no_proxy,

@@ -176,6 +176,15 @@ def _(trip: Trip) -> None:
     trip.cut = trip.number == 5
 
 
+@DEFECTS.relay("connection.keep-alive")
+class _ClosesSilently(Relay):
+    """the connection is closed after each response, without a word"""
+
+    async def serve(self, trip: Trip, writer: asyncio.StreamWriter) -> None:
+        await super().serve(trip, writer)
+        writer.close()
+
+
 @DEFECTS.relay("connection.hang-up")
 class _Crashes(Relay):
     """the server fails for good after a long stream is begun and dropped"""

@@ -1,6 +1,7 @@
 """Scenarios about connections: dropped, reused, and side by side."""
 
 import asyncio
+from itertools import pairwise
 
 from qarig.core import Inconclusive, Observed, WaitTimeoutError, wait_for
 from qarig.model_conformance import prompts
@@ -9,7 +10,8 @@ from qarig.model_conformance.endpoint.session import Session, answered, blame, b
 from qarig.model_conformance.endpoint.text import SHORT, plain
 
 SCENARIOS = Scenarios()
-REUSES = 16
+REUSES = 12
+_KEPT = 4
 _RECOVERY = 3.0
 _MARKS = ("ALBATROSS", "BUTTERCUP", "CINNAMON", "DRIFTWOOD")
 
@@ -50,6 +52,21 @@ async def reuse(session: Session) -> Observed:
             if probe.trouble and not probe.slow:
                 raise blame(probe, f"request {number} on a kept-alive connection: {probe.trouble}")
     return Observed(f"{REUSES} streams in a row")
+
+
+@SCENARIOS.add("connection.keep-alive", level="should")
+async def keep_alive(session: Session) -> None:
+    """A close that is not announced races with the client's next request, which fails at times."""
+    await _healthy(session)
+    ask = session.ask("Say hi", max_output_tokens=SHORT)
+    async with session.transport.new_client(reuse=True) as client:
+        probes = [await session.send("keep-alive", ask, client=client) for _ in range(_KEPT)]
+    promised = [(a, b) for a, b in pairwise(probes) if a.kept_connection and not a.trouble]
+    if promised and all(
+        b.trouble or b.kept_connection is not a.kept_connection for a, b in promised
+    ):
+        summary = "the connection is closed after each stream, without `Connection: close`"
+        raise blame(probes[0], summary, headers=dict(probes[0].headers))
 
 
 @SCENARIOS.add("connection.hang-up")

@@ -110,7 +110,7 @@ async def round_trip(session: Session) -> None:
 
 
 def _rambles(reading: Reading) -> bool:
-    return not reading.thoughts and len(reading.deltas) > _LONGEST_PREAMBLE
+    return not reading.thoughts and len(reading.events) > _LONGEST_PREAMBLE
 
 
 async def _thought(session: Session) -> Probe:

@@ -26,7 +26,6 @@ _VENDOR_KEYS = {
 }
 _MOST_REDIRECTS = 3
 _LARGEST_LIST = 16 << 20
-_STILL_FLOWING = 5.0
 
 
 @dataclass
@@ -43,6 +42,8 @@ class Probe:
     overdue: bool = False
     slow: bool = False
     """It ran out of time while content was still coming."""
+    kept_connection: object = None
+    """Its connection, if the response let the client keep that for the next request."""
 
     @property
     def ok(self) -> bool:
@@ -99,6 +100,15 @@ def _trust(settings: Settings, url: str) -> ssl.SSLContext:
         return httpx.create_ssl_context()
     except OSError as error:
         raise UsageError(f"cannot use the CA bundle {settings.ca_bundle}: {error}") from None
+
+
+def _kept_connection(response: httpx.Response) -> object:
+    headers = response.headers
+    delimited = "content-length" in headers or "transfer-encoding" in headers
+    closing = (
+        "close" in headers.get("connection", "").lower() or response.http_version != "HTTP/1.1"
+    )
+    return response.extensions["network_stream"] if delimited and not closing else None
 
 
 class Transport:
@@ -189,27 +199,30 @@ class Transport:
         """Fill in the probe. Once `until` holds, hang up."""
         reading = probe.reading
         self._spend(len(body) // 4 + reading.ask.limit)
-        limit, last_content, deltas = min(self.timeout, self.time_left), 0.0, 0
+        limit, last_content, written = min(self.timeout, self.time_left), 0.0, 0
+        # Content past the token limit is no sign of a model that is merely slow.
+        most_events = reading.ask.limit + 20
         try:
             async with (
                 asyncio.timeout(limit),
                 self._open(client or self.client, url, headers, body) as raw,
             ):
                 probe.status, probe.headers = raw.status_code, raw.headers
+                probe.kept_connection = _kept_connection(raw)
                 response = Response(reading, raw.status_code, raw.headers)
                 async for chunk in raw.aiter_bytes():
                     response.feed(chunk)
                     if until and until(reading):
                         return
-                    if deltas < len(reading.deltas) <= reading.ask.limit:
-                        last_content, deltas = time.monotonic(), len(reading.deltas)
+                    if written < (size := reading.written) and len(reading.events) < most_events:
+                        last_content, written = time.monotonic(), size
                 response.finish()
         except TimeoutError:
             if limit < self.timeout and limit < 10:
                 raise self._give_up("not run for lack of time; raise --time-limit") from None
             state = "did not end" if probe.status else "did not begin"
             probe.trouble, probe.overdue = f"the response {state} within {limit:.0f} s", True
-            probe.slow = time.monotonic() - last_content < min(_STILL_FLOWING, limit / 2)
+            probe.slow = time.monotonic() - last_content < limit / 4
         except TooMuchError as error:
             probe.trouble = str(error)
         except httpx.HTTPError as error:

@@ -123,6 +123,11 @@ class Reading(ABC):
         return "".join(draft.text for draft in self.drafts if draft.kind == "text")
 
     @property
+    def written(self) -> int:
+        """The characters of content so far, of every kind."""
+        return sum(len(draft.text) for draft in self.drafts)
+
+    @property
     def calls(self) -> list[Draft]:
         return [draft for draft in self.drafts if draft.kind == "call"]
 

@@ -210,6 +210,7 @@ class ResponsesReading(Reading):
                 self.expect("tools.name", draft.name, "a call opens without its name")
                 self.expect("tools.id", draft.id, "a call opens without its `call_id`")
             self._items.append(_Item(draft, item_id))
+            self.drafts.append(draft)
             return
         item = self._find(data, item_id)
         if not self.expect(

@@ -10,6 +10,7 @@ import httpx
 import orjson
 
 from qarig.core import REDACTED, Sanitizer, SSEReader, check_model_url, read_document
+from qarig.core.atomic import replace_text
 from qarig.core.errors import UsageError
 from qarig.model_fake.dialects.dialect import Dialect, json_object
 from qarig.model_fake.neutral import ApiError, Request
@@ -170,8 +171,6 @@ class Recorder:
     def _save(self) -> None:
         text = json.dumps({"schema": "qarig.rules/1", **self._saved}, indent=1, ensure_ascii=False)
         try:
-            partial = self._file.with_name(f".{self._file.name}.partial")
-            partial.write_text(text + "\n", "utf-8")
-            partial.replace(self._file)
+            replace_text(self._file, text + "\n")
         except OSError as error:
             raise UsageError(f"cannot write {self._file}: {error.strerror}") from None

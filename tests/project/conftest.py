@@ -1,0 +1,12 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture
+def tool():
+    return lambda name: SimpleNamespace(**runpy.run_path(str(ROOT / "tools" / f"{name}.py")))

@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_the_bundle_declares_what_its_members_do(tool):
+    assert tool("bundle").render() == (ROOT / "pyproject.toml").read_text(), "run tools/bundle.py"
+
+
+def test_the_reference_pages_are_up_to_date(tool):
+    stale = [
+        path.name
+        for path, text in tool("reference").generated().items()
+        if path.read_text() != text
+    ]
+    assert stale == [], "run tools/reference.py"
+
+
+def test_nothing_public_has_gone_or_changed(tool):
+    recorded = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
+    current = set(tool("reference").public_surface().splitlines())
+    assert sorted(recorded - current) == [], "this breaks programs written against a release"
+    assert sorted(current - recorded) == [], "new and public: run tools/reference.py to record it"
+
+
+def test_links_between_pages_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]
+    links = [
+        (p, link) for p in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", p.read_text())
+    ]
+    assert links
+    assert [(p.name, link) for p, link in links if not (p.parent / link).exists()] == []

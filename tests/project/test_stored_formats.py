@@ -1,0 +1,69 @@
+"""Files as a release wrote them. They are never edited: a new version gets a new file."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from qarig.core import Policy, read_report
+from qarig.core.reports.baseline import Baseline
+from qarig.plugin_platform import Platform
+from qarig.wire_log import read_messages, text_of
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+def qa(*arguments, cwd):
+    command = [sys.executable, "-m", "qarig.cli", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_report_and_a_baseline():
+    report = read_report(FORMATS / "report-1.json")
+    stored = json.loads((FORMATS / "report-1.json").read_text())
+    assert report.model_dump(by_alias=True, exclude_unset=True) == stored
+    marked = Baseline.load(FORMATS / "baseline-1.json").mark(report.results[0], "conformance")
+    assert marked.baseline == "unstable"
+
+
+def test_a_policy_and_a_journey(tmp_path):
+    policy = Policy.load(FORMATS / "policy-1.toml")
+    assert policy.expects_api_error("POST", "/a/1", 429, "SLOW")
+    files = ("--policy", FORMATS / "policy-1.toml", "--journey", FORMATS / "journey-1.toml")
+    assert "journey" in qa("loop", *files, "--list", cwd=tmp_path)
+
+
+def test_rules(fake_model):
+    fake_model.load(FORMATS / "rules-1.toml")
+    url = f"{fake_model.url}/v1/responses"
+    assert "Hello." in httpx.post(url, json={"model": "a", "input": "hi"}).text
+    assert httpx.post(url, json={"model": "b", "input": "x"}).headers["retry-after"] == "3"
+
+
+def test_a_wire_log():
+    assert [text_of(m) for m in read_messages(FORMATS / "wire-1.5.jsonl")] == ["Hello", "Hi"]
+
+
+def test_a_ledger(tmp_path):
+    (tmp_path / "qa.toml").touch()
+    (tmp_path / ".qa").mkdir()
+    shutil.copy(FORMATS / "ledger-1.jsonl", tmp_path / ".qa/repair-ledger.jsonl")
+    assert "A reply shows twice." in qa("ledger", "show", cwd=tmp_path)
+
+
+async def test_plugin_state(tmp_path):
+    state = shutil.copytree(FORMATS / "plugin-state-1", tmp_path / "state")
+    (tmp_path / "none").mkdir()
+    with contextlib.closing(sqlite3.connect(state / "plugins.sqlite3")) as database:
+        database.executescript((state / "plugins.sql").read_text())
+    async with Platform(tmp_path / "none", state=state) as platform:
+        assert [(plugin.key, plugin.enabled) for plugin in platform.plugins()] == [
+            ("greeter", False)
+        ]
+        await platform.enable("greeter")
+        assert "Ada" in str(await platform.call(platform.operations()[0].key, {"name": "Ada"}))
