@@ -45,7 +45,8 @@ def _evidence_lines(evidence: dict[str, Any]) -> list[str]:
         elif name not in ("steps", "timeline", "coverage"):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             lines += f"{name}: {text}".splitlines()
-    return [line if len(line) <= 240 else f"{line[:240]}…" for line in lines[:_EVIDENCE_LINES]]
+    # Events of one stream start alike, so their end is what tells them apart.
+    return [x if len(x) <= 260 else f"{x[:50]} … {x[-200:]}" for x in lines[:_EVIDENCE_LINES]]
 
 
 def tally(report: Report) -> str:

@@ -82,9 +82,7 @@ class _Execution:
             self.tell(events.Notice(safe))
 
     async def one_pass(self) -> None:
-        limit = self.run.time_limit = self.options.time_limit or self.suite.time_limit(
-            self.settings
-        )
+        limit = self.options.time_limit or self.suite.time_limit(self.settings)
         self.run.deadline = time.monotonic() + limit
         # Clean-up has a limit of its own, and must not be cut short by the run's.
         async with asyncio.timeout(None) as clean_up, AsyncExitStack() as stack:

@@ -33,8 +33,6 @@ class Run:
     """The ids of the checks that will run, so that a suite starts only what they need."""
     deadline: float = math.inf
     """The `time.monotonic()` at which the run is cut off."""
-    time_limit: float | None = None
-    """Seconds from the opening of the target until the run is cut off, if it ever is."""
 
     def write(self, name: str, text: str) -> Path:
         """Save a text file in the run's folder, redacted."""

@@ -122,9 +122,9 @@ class Rig:
             raise Skip("attached replicas are never harmed: give --start to test faults")
         if not self.answers:
             raise Inconclusive("runs do not end even without a fault")
-        needed = time.monotonic() - self.opened + 1.5 * self.promises.recovery + 8
+        needed = 1.5 * self.promises.recovery + 8
         # Only a run that has failed already may leave checks out: a slow one must not pass so.
-        if self.stuck and self.run.time_limit and needed > self.run.time_limit:
+        if self.stuck and time.monotonic() + needed > self.run.deadline:
             raise Inconclusive("no time is left for it: raise --time-limit, or run it with --only")
         await self.heal()
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -71,7 +72,7 @@ class Subject:
         hosts = self.settings.allow_hosts
         host = Host(config=self.settings.config, policy=run.policy, allow_hosts=hosts)
         network = bool(hosts or run.policy.allowed_hosts)
-        deadline = run.deadline - min(_KEPT_FOR_STOPS, (run.time_limit or 0) / 4)
+        deadline = run.deadline - min(_KEPT_FOR_STOPS, (run.deadline - time.monotonic()) / 4)
 
         async def one(index: int) -> Life:
             async with slots:
