@@ -21,7 +21,7 @@ from qarig.core.guards import new_run_folder, new_run_id
 pytest_plugins = ["pytester"]
 
 TUTOR_POLICY = {
-    "schemaVersion": 1,
+    "schemaVersion": "1",
     "allowedHosts": ["127.0.0.1"],
     "allowedSchemes": ["HTTP"],
     "allowedControlledApiErrors": [
@@ -70,8 +70,9 @@ def test_a_policy_as_people_save_it(tmp_path, encoding):
         ("p.json", '{"loop": {}, "loop": {}}', "set twice"),
         ("p.json", "[" * 5000, "nested deeper"),
         ("p.json", "[]", "p.json:1: "),
+        ("p.toml", " \n", "is empty"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_policy_names_the_place(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from qarig.core.documents import Document, read_document
+from qarig.core.errors import UsageError
 from qarig.core.sanitize import Sanitizer, current_sanitizer
 from qarig.core.sections import Section, fold
 
@@ -131,6 +132,9 @@ class Policy(Section):
     def load(cls, path: Path | str) -> "Policy":
         """Read a TOML or JSON policy."""
         document = read_document(Path(path))
+        if not document.text.strip():
+            # As the default policy, it would silently drop the terms that it was meant to forbid.
+            raise UsageError(f"{path} is empty; a policy needs at least `schema_version = 1`")
         policy = document.parse(cls)
         policy._document = document
         return policy

@@ -37,11 +37,10 @@ def _tidy(value: Any, annotation: Any) -> Any:
     """Choices in any letter case, and one text where a list of them is expected."""
     leaves = list(leaf_types(annotation))
     choices = {
-        choice.lower(): choice
+        str(choice).lower(): choice
         for leaf in leaves
         if get_origin(leaf) is Literal and str not in leaves
         for choice in get_args(leaf)
-        if isinstance(choice, str)
     }
     if isinstance(value, str) and _is_sequence(annotation):
         value = [value]

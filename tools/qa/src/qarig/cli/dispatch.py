@@ -1,5 +1,6 @@
 """Finds commands through the plugins, and imports only the one that is run."""
 
+import io
 import os
 import sys
 from typing import Annotated, Any
@@ -60,6 +61,9 @@ def _root(
 
 
 def dispatch() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a target's text must not end the run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="qa")
     except Exception as error:

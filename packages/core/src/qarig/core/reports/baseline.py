@@ -49,7 +49,10 @@ class Baseline(Section):
 
     def mark(self, result: Result, suite: str) -> Result:
         for known in self.known:
-            if known.id.strip().lower() == result.id and (known.suite or suite).lower() == suite:
+            if (
+                known.id.strip().lower() == result.id
+                and (known.suite or suite).strip().lower() == suite
+            ):
                 marks = {"fail": "known", "warn": "known", "pass": "fixed"}
                 mark = "unstable" if known.unstable else marks.get(result.outcome)
                 return result.model_copy(update={"baseline": mark})
