@@ -119,6 +119,6 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    sanitizer_speed()
     start_up()
+    sanitizer_speed()
     finish()

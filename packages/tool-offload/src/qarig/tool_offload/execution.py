@@ -30,24 +30,25 @@ def _is_async(function: Any) -> bool:
 
 
 async def _finish(result: Any, emit: Emit) -> Any:
-    if inspect.isawaitable(result):
-        result = await result
-    if not inspect.isasyncgen(result):
-        return result
-    async with contextlib.aclosing(result):
-        async for chunk in result:
-            emit(chunk)
+    if type(result) is not types.AsyncGeneratorType:
+        result = await result if inspect.isawaitable(result) else result
+        if type(result) is not types.AsyncGeneratorType:
+            return result
+    async for chunk in result:
+        emit(chunk)
     return STREAMED
 
 
 @types.coroutine
 def _watched(work: Coroutine[Any, Any, Any], name: str) -> Generator[Any, Any, Any]:
     """Time each step between two awaits, which is how long the tool holds the event loop."""
-    step, warned = partial(work.send, None), False
+    step: Callable[[Any], Any] = work.send
+    value: Any = None
+    warned = False
     while True:
         started = time.perf_counter()
         try:
-            waiting_for = step()
+            waiting_for = step(value)
         except StopIteration as end:
             return end.value
         finally:
@@ -56,9 +57,9 @@ def _watched(work: Coroutine[Any, Any, Any], name: str) -> Generator[Any, Any, A
                 text = "the tool %r blocked the event loop for %.2f s; mark it as blocking"
                 LOGGER.warning(text, name, held)
         try:
-            step = partial(work.send, (yield waiting_for))
+            step, value = work.send, (yield waiting_for)
         except BaseException as error:
-            step = partial(work.throw, error)
+            step, value = work.throw, error
 
 
 class _Threaded:

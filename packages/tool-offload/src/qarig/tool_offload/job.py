@@ -13,7 +13,17 @@ _KEPT_OBJECTS = 1000
 
 
 class Job:
-    __slots__ = ("_dropped", "_room", "chunks", "latest", "news", "task", "tool", "waiting")
+    __slots__ = (
+        "_dropped",
+        "_objects",
+        "_room",
+        "chunks",
+        "latest",
+        "news",
+        "task",
+        "tool",
+        "waiting",
+    )
 
     def __init__(
         self,
@@ -29,6 +39,7 @@ class Job:
         self.news: asyncio.Future[None] | None = None
         self._room: int | None = None
         self._dropped = 0
+        self._objects = False
         self.task = asyncio.create_task(self._run(arguments, locks, blocking))
 
     def notify(self, *_: object) -> None:
@@ -48,7 +59,7 @@ class Job:
     def limit(self, characters: int) -> None:
         """From now on, keep only as many chunks as a late result can show."""
         self._room = characters - sum(len(c) for c in self.chunks if isinstance(c, str))
-        if not all(isinstance(chunk, str) for chunk in self.chunks):
+        if self._objects:
             self.chunks = deque(self.chunks, _KEPT_OBJECTS)
 
     def discard(self) -> None:
@@ -75,6 +86,7 @@ class Job:
 
     def _emit(self, chunk: Any) -> None:
         self.latest = chunk
+        self._objects = self._objects or not isinstance(chunk, str)
         if self._room is None:
             self.chunks.append(chunk)
             self.notify()
@@ -102,8 +114,7 @@ class Job:
             raise RuntimeError(f"the tool called exit({error.code})") from error
         if result is not STREAMED:
             return result
-        text = all(isinstance(chunk, str) for chunk in self.chunks)
-        return "".join(self.chunks) if text else list(self.chunks)
+        return list(self.chunks) if self._objects else "".join(self.chunks)
 
 
 async def _acquire(locks: Sequence[asyncio.Lock]) -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncGenerator, Collection, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -152,8 +152,9 @@ class Offloader:
         self, conversation: Conversation, tool: Tool, arguments: Mapping[str, Any]
     ) -> tuple[float, Job]:
         # Always in this order, so that two calls cannot wait for each other.
-        keys = () if tool.concurrency_safe else (conversation, tool.name)
-        locks = [self._locks.setdefault(key, asyncio.Lock()) for key in keys]
+        locks: Sequence[asyncio.Lock] = ()
+        if not tool.concurrency_safe:
+            locks = [self._locks.setdefault(k, asyncio.Lock()) for k in (conversation, tool.name)]
         job = Job(tool, arguments, locks, blocking=tool.blocking or tool.name in self._blocking)
         return (self._clock or job.task.get_loop()).time(), job
 
