@@ -67,6 +67,9 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await work
 
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        # Inherited in a shell's background, where a script still stops us with `kill -INT`.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return asyncio.run(main())
     except (KeyboardInterrupt, asyncio.CancelledError):
