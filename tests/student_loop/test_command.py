@@ -76,7 +76,7 @@ def test_a_data_path_outside_the_run_is_refused(qa, tmp_path):
     "number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)]
 )
 def test_nothing_is_left_after_a_signal(number, tmp_path, tmp_path_factory):
-    temp = tmp_path_factory.mktemp("t")
+    temp = tmp_path_factory.mktemp("a-temp-folder-too-long-for-a-socket-path")
     command = [*QA, "loop", "--journey", "explore", "--out", "out"]
     env = os.environ | {"TMPDIR": str(temp)}
     with subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True) as process:

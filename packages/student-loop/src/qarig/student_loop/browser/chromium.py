@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from playwright.async_api import Browser, Error, Playwright, async_playwright
 from qarig.core import CannotRunError, find_program, temp_folder
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.student_loop.browser.gateway import Gateway
+
+_LONGEST_TEMP = 28
 
 ARGUMENTS = (
     "--disable-gpu",
@@ -46,7 +49,9 @@ async def _launch(playwright: Playwright, nowhere: Gateway, folder: Path, headed
 async def chromium(*, headed: bool = False) -> AsyncIterator[asyncio.Future[Browser]]:
     """Gives the browser as a future, so that the app can start meanwhile."""
     find_program("chromium")
-    with temp_folder("chromium") as folder:
+    # Chromium makes a socket two levels down, and a socket's path has at most 104 bytes.
+    short = Path("/tmp") if len(tempfile.gettempdir()) > _LONGEST_TEMP else None
+    with temp_folder("chromium", parent=short) as folder:
         # What the browser asks for on its own, outside any context, is refused too.
         async with Gateway(()) as nowhere, async_playwright() as playwright:
             launch = asyncio.ensure_future(_launch(playwright, nowhere, folder, headed))
