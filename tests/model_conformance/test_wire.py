@@ -51,6 +51,18 @@ def test_a_stream_cut_anywhere_is_never_clean(fake_model, name):
         assert judge(name, ask, real, [real.content[:size]]).violations, size
 
 
+def test_items_without_index_or_id_are_not_also_blamed_for_their_content(fake_model):
+    ask, real = fetch(fake_model, "responses", stream=True)
+    events = [json.loads(event.data) for event in SSEReader().feed(real.content)]
+    # Both calls are done only after both were streamed.
+    events[:-1] = sorted(events[:-1], key=lambda event: event["type"].endswith("item.done"))
+    for number, event in enumerate(events):
+        event |= {"output_index": None, "item_id": None, "sequence_number": number}
+        event.get("item", {}).pop("id", None)
+    pieces = [f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode() for e in events]
+    assert not judge("responses", ask, real, pieces).broke("items.final")
+
+
 def damage(value, rng):
     while isinstance(value, dict | list) and value:
         holder = value

@@ -261,7 +261,9 @@ class ResponsesReading(Reading):
                 self._agree(what, data[done_field], "its deltas", item.parts[part])
 
     def _agree(self, what: str, text: str, other: str, expected: str) -> None:
-        if not self.spoiled("text", "calls"):
+        # With neither index nor id, which item an event belongs to is only our guess.
+        guessed = self.broke("items.index") and self.broke("items.id")
+        if not guessed and not self.spoiled("text", "calls"):
             message = f"{what} holds {text!r:.120}, but {other} gave {expected!r:.120}"
             self.expect("items.final", text == expected, message)
 
