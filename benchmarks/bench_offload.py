@@ -86,11 +86,11 @@ async def per_task() -> tuple[float, str]:
 
 
 async def growth() -> None:
-    # A full collection walks the whole heap, and only the larger run is long enough to meet one.
-    ratio, detail = await per_task()
-    print(f"        time per task, 10,000 over 1,000, with the collector: {ratio:.2f} ({detail})")
+    score("time per task, 10,000 over 1,000", *await per_task(), at_most=1.5)
+    # A full collection walks the whole heap, so this line shows how much of the growth is its own.
     gc.disable()
-    score("time per task, 10,000 over 1,000, collector paused", *await per_task(), at_most=1.5)
+    ratio, detail = await per_task()
+    print(f"        the same with the collector paused: {ratio:.2f} ({detail})")
     gc.enable()
     tracemalloc.start()
     small, large = [(await background(n))[1] / n for n in (1000, 10_000)]
