@@ -6,21 +6,13 @@ httpx's `ASGITransport` would buffer streams and run no lifespan.
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-import uvicorn
-
 from qarig.core import CannotRunError, WaitTimeoutError, wait_for
+from qarig.core.serving import embedded_server
 
 Asgi = Callable[[Any, Any, Any], Awaitable[None]]
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Ctrl-C belongs to the test run."""
-        yield
 
 
 @contextlib.asynccontextmanager
@@ -36,10 +28,9 @@ async def serve(app: Asgi, *, port: int = 0, timeout: float = 60.0) -> AsyncIter
                 causes.append(error)
             raise
 
-    config = uvicorn.Config(
+    server = embedded_server(
         watched, interface="asgi3", log_config=None, access_log=False, timeout_graceful_shutdown=1
     )
-    server = _Server(config)
 
     async def run() -> None:
         with contextlib.suppress(SystemExit):

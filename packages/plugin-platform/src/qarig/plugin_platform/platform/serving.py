@@ -3,21 +3,13 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Iterator
 
-import uvicorn
 from fastapi import FastAPI
 
 from qarig.core.errors import CannotRunError
+from qarig.core.serving import embedded_server
 from qarig.plugin_platform.platform.admin import admin_router
 from qarig.plugin_platform.platform.platform import Platform
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """A signal cancels our task instead, which also stops the platform."""
-        yield
 
 
 async def serve(platform: Platform, *, port: int, token: str) -> None:
@@ -28,8 +20,7 @@ async def serve(platform: Platform, *, port: int, token: str) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise CannotRunError(f"cannot listen on port {port}: {error.strerror}") from None
-    config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=5)
-    server = _Server(config)
+    server = embedded_server(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=5)
     with listener:
         async with platform:
             print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
