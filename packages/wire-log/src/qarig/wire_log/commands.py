@@ -12,8 +12,8 @@ from typing import Annotated
 
 import typer
 
-from qarig.core import Policy, UsageError
-from qarig.core.config import Config
+from qarig.core import UsageError
+from qarig.core.redact_options import PolicyFile, SecretEnv, sanitizer_for
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import suite_command
 from qarig.wire_log.blobs import MISSING, map_media
@@ -215,18 +215,12 @@ def redact(
     file: File,
     out: Out = None,
     in_place: InPlace = False,
-    secret_env: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Also hide this variable's value.")
-    ] = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also hide its forbidden terms.")
-    ] = None,
+    secret_env: SecretEnv = None,
+    policy: PolicyFile = None,
     paths: Annotated[bool, typer.Option("--paths", help="Also hide private paths.")] = False,
 ) -> None:
     """Write a sound copy with its secrets replaced. Media are copied as they are."""
-    policy = policy or Config.load().options({}).policy
-    sanitizer = (Policy.load(policy) if policy else Policy()).sanitizer()
-    sanitizer.register_variables(*secret_env or ())
+    sanitizer = sanitizer_for(policy, secret_env)
     _rewrite(file, out, in_place, sanitizer.redact if paths else sanitizer.gate)
 
 

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from qarig.core import Policy, UsageError
-from qarig.core.config import Config
+from qarig.core import UsageError
+from qarig.core.redact_options import PolicyFile, SecretEnv, sanitizer_for
 
 
 def _chunks(descriptor: int) -> Iterator[bytes]:
@@ -28,17 +28,11 @@ def _chunks(descriptor: int) -> Iterator[bytes]:
 
 def command(
     file: Annotated[Path | None, typer.Argument(help="Standard input if left out.")] = None,
-    secret_env: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Also hide this variable's value.")
-    ] = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also hide its forbidden terms.")
-    ] = None,
+    secret_env: SecretEnv = None,
+    policy: PolicyFile = None,
 ) -> None:
     """Copy text to standard output without its secrets. Keeps every line and cuts nothing."""
-    policy = policy or Config.load().options({}).policy
-    sanitizer = (Policy.load(policy) if policy else Policy()).sanitizer()
-    sanitizer.register_variables(*secret_env or ())
+    sanitizer = sanitizer_for(policy, secret_env)
     stream, output = sanitizer.stream(), sys.stdout.buffer
     try:
         source = file.open("rb") if file and str(file) != "-" else sys.stdin.buffer
