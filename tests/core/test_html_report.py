@@ -2,14 +2,13 @@ import io
 
 import pytest
 from PIL import Image
-from playwright.async_api import async_playwright
 
-from qarig.core import Report, Result, find_program
+from qarig.core import Report, Result
 from qarig.core.reports.files import write_report
 from qarig.core.reports.model import RunInfo
+from qarig.student_loop.browser.chromium import chromium
 
 MARKUP = '"><img src=x onerror="document.title=1"><script>document.title=1</script>'
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
@@ -25,7 +24,7 @@ async def page(tmp_path):
         MARKUP: MARKUP + "x" * 300,
         "stream": {"events": ["before", MARKUP, "after"], "marked": 1},
         "steps": [*steps, "[cut 3 items]"],
-        "timeline": [{"lane": f"replica {n % 2}", "at_ms": n, "text": MARKUP} for n in range(5)],
+        "timeline": [{"lane": f"replica {n % 2}", "at_ms": n, "text": MARKUP} for n in (4, 0, 1)],
         "coverage": {
             MARKUP: {"phone": {"status": "observed"}, "x": {"status": "excluded", "reason": MARKUP}}
         },
@@ -43,10 +42,8 @@ async def page(tmp_path):
     ]
     run = RunInfo(id="20260101T000000Z", suite="toy", target=MARKUP, seed=1, notices=[MARKUP])
     write_report(Report(run=run, results=results), folder)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=find_program("chromium"), args=QUIET
-        )
+    async with chromium() as launching:
+        browser = await launching
         # Without the page's own policy, so that escaping alone has to hold.
         page = await browser.new_page(offline=True, bypass_csp=True)
         page.problems = []
@@ -54,7 +51,6 @@ async def page(tmp_path):
         page.on("request", lambda r: r.url.endswith("report.html") or page.problems.append(r.url))
         await page.goto((folder / "report.html").as_uri())
         yield page
-        await browser.close()
 
 
 async def test_the_report_in_a_browser(page):
@@ -64,6 +60,8 @@ async def test_the_report_in_a_browser(page):
     assert await first.locator("mark").inner_text() == MARKUP
     counts = [await first.locator(part).count() for part in ("img", ".lane", ".cell")]
     assert counts == [1, 2, 2]
+    moment = first.locator(".timeline tbody tr").nth(1).locator("th, td")
+    assert await moment.all_inner_texts() == ["1", "", MARKUP]
 
     await page.keyboard.press("/")
     await page.keyboard.type("n4998")

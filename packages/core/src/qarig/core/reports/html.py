@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from collections import defaultdict
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,6 +14,7 @@ from qarig.core.reports.text import printable
 
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 _IMAGE_BUDGET = 40 << 20
+_SHORT = 80
 _DRAWN = {"steps": list, "timeline": list, "coverage": dict, "stream": dict}
 
 
@@ -22,17 +22,10 @@ def _tables(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)]
 
 
-def _lanes(timeline: list[Any]) -> dict[str, list[dict[str, Any]]]:
-    """Each lane's moments, with their place from 0 to 100."""
-    moments = [m for m in _tables(timeline) if isinstance(m.get("at_ms"), int | float)]
-    times = [moment["at_ms"] for moment in moments] or [0]
-    first, span = min(times), (max(times) - min(times)) or 1
-    lanes = defaultdict(list)
-    for moment in moments:
-        lanes[str(moment.get("lane"))].append(
-            {**moment, "place": (moment["at_ms"] - first) * 100 / span}
-        )
-    return dict(sorted(lanes.items()))
+def _moments(timeline: list[Any]) -> list[dict[str, Any]]:
+    """In the order of time. A timeline that was cut also holds a note of the cut."""
+    timed = [m for m in _tables(timeline) if isinstance(m.get("at_ms"), int | float)]
+    return sorted(({**m, "lane": str(m.get("lane"))} for m in timed), key=lambda m: m["at_ms"])
 
 
 def _drawn(result: Result) -> dict[str, Any]:
@@ -41,7 +34,14 @@ def _drawn(result: Result) -> dict[str, Any]:
 
 
 def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
+    """JSON, on one line if it is short. Lines of text, such as a history, stay lines."""
+    if isinstance(value, str):
+        return value
+    if len(line := json.dumps(value, ensure_ascii=False)) <= _SHORT:
+        return line
+    if isinstance(value, list) and all(isinstance(x, str) and "\n" not in x for x in value):
+        return "\n".join(value)
+    return json.dumps(value, indent=1, ensure_ascii=False)
 
 
 class _Images:
@@ -69,7 +69,7 @@ def _template() -> Template:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters.update(tables=_tables, lanes=_lanes, drawn=_drawn, as_text=_as_text)
+    environment.filters.update(tables=_tables, moments=_moments, drawn=_drawn, as_text=_as_text)
     return environment.get_template("report.html")
 
 
