@@ -10,6 +10,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from routes import route_lines
+
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
 from qarig.core.running.command import shared_flags
@@ -18,6 +20,13 @@ from qarig.core.sections import leaf_types
 ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."
 DIALECTS = ("chat", "responses", "messages", "gemini")
+INNER_MODULES = (
+    "qarig.cli.nox",
+    "qarig.plugin_platform.sdk",
+    "qarig.reference.kernel",
+    "qarig.reference.plugins",
+)
+"""Public beside each package's top module."""
 SHARED = set(inspect.signature(shared_flags).parameters)
 
 
@@ -112,48 +121,51 @@ def signature(function: Any) -> Iterator[str]:
     except (TypeError, ValueError):
         return
     for position, p in enumerate(parameters):
-        place = (
-            "keyword"
-            if p.kind is p.KEYWORD_ONLY
-            else p.kind.name
-            if "VAR" in p.kind.name
-            else position
-        )
-        yield f"({p.name}: {place}{', required' if p.default is p.empty else ''})"
+        place = {
+            p.KEYWORD_ONLY: "keyword",
+            p.VAR_POSITIONAL: p.kind.name,
+            p.VAR_KEYWORD: p.kind.name,
+        }
+        required = ", required" if p.default is p.empty else ""
+        yield f"({p.name}: {place.get(p.kind, position)}{required})"
 
 
-def public_surface() -> str:
-    lines = []
-    packages = [
-        f"qarig.{path.parent.name}" for path in ROOT.glob("packages/*/src/qarig/*/py.typed")
-    ]
-    for package in (*packages, "qarig.cli.nox"):
+def name_lines(name: str, value: Any) -> Iterator[str]:
+    """A public name and, if it is a function or class of ours, its members and parameters."""
+    yield name
+    if not callable(value) or "qarig" not in str(getattr(value, "__module__", "")):
+        return
+    members = {name: value}
+    if inspect.isclass(value):
+        ours = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
+        own = {n for kind in ours for n in vars(kind) if not n.startswith(("_", "model_"))}
+        members |= {f"{name}.{n}": getattr(value, n, None) for n in own}
+    for dotted, member in members.items():
+        yield dotted
+        yield from (dotted + parameter for parameter in signature(member))
+
+
+def python_lines() -> Iterator[str]:
+    markers = ROOT.glob("packages/*/src/qarig/*/py.typed")
+    for package in (*(f"qarig.{marker.parent.name}" for marker in markers), *INNER_MODULES):
         module = importlib.import_module(package)
         for name in getattr(module, "__all__", ()):
-            value = getattr(module, name)
-            members = (
-                {"": value}
-                if callable(value) and "qarig" in str(getattr(value, "__module__", ""))
-                else {}
-            )
-            if inspect.isclass(value) and members:
-                ours = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
-                own = {n for kind in ours for n in vars(kind) if not n.startswith(("_", "model_"))}
-                members |= {f".{n}": getattr(value, n, None) for n in own}
-            lines += [f"python {package}.{name}{member}" for member in {"", *members}]
-            lines += [
-                f"python {package}.{name}{m}{p}" for m, v in members.items() for p in signature(v)
-            ]
-    for name, command in commands():
-        lines += [f"command {name}", *(f"command {name} {p.opts[0]}" for p in command.params)]
+            yield from name_lines(f"python {package}.{name}", getattr(module, name))
+
+
+def pytest_lines() -> Iterator[str]:
     for point in entry_points(group="pytest11"):
         if point.module.startswith("qarig."):
             source = inspect.getsource(point.load())
-            lines += [
-                f"fixture {n}"
-                for n in re.findall(r"@pytest\.fixture.*\n(?:async )?def (\w+)", source)
-            ]
-            lines += [f"pytest {flag}" for flag in re.findall(r'"(--qa[\w-]+)"', source)]
+            fixtures = re.findall(r"@pytest\.fixture.*\n(?:async )?def (\w+)", source)
+            yield from (f"fixture {name}" for name in fixtures)
+            yield from (f"pytest {flag}" for flag in re.findall(r'"(--qa[\w-]+)"', source))
+
+
+def public_surface() -> str:
+    lines = [*python_lines(), *pytest_lines(), *route_lines()]
+    for name, command in commands():
+        lines += [f"command {name}", *(f"command {name} {p.opts[0]}" for p in command.params)]
     for name in registry.suites():
         suite = registry.load_suite(name)
         lines += [f"check {name} {check.id}" for check in suite.catalog()]

@@ -24,6 +24,12 @@ def test_nothing_public_has_gone_or_changed(tool):
     assert sorted(current - recorded) == [], "new and public: run tools/reference.py to record it"
 
 
+def test_a_route_of_the_fake_is_recorded_only_while_it_is_served(tool):
+    routes = tool("routes")
+    unknown = ["POST /v1/gone", "GET /v1/chat/completions", "POST /_qa/gone"]
+    assert list(routes.served_by_the_fake(unknown + routes.FAKE_ROUTES)) == routes.FAKE_ROUTES
+
+
 def test_links_between_pages_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")]
     links = [
