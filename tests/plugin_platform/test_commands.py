@@ -8,10 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from qarig.core import Child, run_trial, wait_for_sync
-from qarig.plugin_platform import SUITE
-from qarig.plugin_platform.checking.samples import samples
-from qarig.plugin_platform.checking.trials import TRIALS
+from qarig.core import Child, wait_for_sync
 
 QA = [sys.executable, "-m", "qarig.cli", "plugins"]
 
@@ -57,21 +54,3 @@ def test_serve(package, root, tmp_path):
         os.kill(server.pid, signal.SIGTERM)
         assert server.wait() == 0
         wait_for_sync(lambda: not psutil.pid_exists(pid))
-
-
-@pytest.mark.parametrize("name", ["hides-a-denial", "breaks-output-schema", "prints"])
-async def test_a_few_trials_of_the_self_test(name):
-    assert (await run_trial(SUITE, next(t for t in TRIALS if t.name == name))).problem is None
-
-
-def test_samples_meet_their_schema():
-    schema = {
-        "$defs": {"size": {"type": "integer", "exclusiveMinimum": 4}},
-        "required": ["size"],
-        "properties": {
-            "size": {"$ref": "#/$defs/size"},
-            "tags": {"type": "array", "items": {"anyOf": [{"enum": ["a"]}, {"type": "null"}]}},
-        },
-    }
-    assert samples(schema) == [{"size": 5}, {"size": 5, "tags": ["a"]}]
-    assert samples({"type": "string", "pattern": "^[0-9]+$"}) == []

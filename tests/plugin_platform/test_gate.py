@@ -27,6 +27,7 @@ def gate(package, root, tmp_path):
         ("ROUTES = {'weather': 1}", "names-plugin"),
         ("call('price' + '-list')", "names-plugin"),
         ("open(f'{root}/weather/main.py')", "names-plugin"),
+        ("run('for the weather, call weather.echo')", "names-plugin"),
         ("class WeatherAdapter: ...", "names-plugin"),
         ("if key in ('priceList',): ...", "branches-on-plugin"),
         ("if key.startswith('weather.'): ...", "branches-on-plugin"),
@@ -54,6 +55,16 @@ def test_platform_code(gate, code, kind):
 )
 def test_plugin_code(gate, code, kind):
     assert gate(plugin=code) == ({(2, kind)} if kind else set())
+
+
+@pytest.mark.parametrize("part", ["core", "core/router.py"])
+def test_a_platform_inside_a_package_is_known_by_its_dotted_name(package, root, tmp_path, part):
+    (tmp_path / "bot/core").mkdir(parents=True)
+    for name in ("__init__.py", "core/__init__.py", "core/router.py"):
+        (tmp_path / "bot" / name).touch()
+    (package() / "extra.py").write_text("from bot.core.router import x\nimport bot.corers")
+    found = run_gate(discover(root).descriptors, platform=[tmp_path / "bot" / part])
+    assert [(breach.line, breach.kind) for breach in found] == [(1, "imports-internals")]
 
 
 def test_a_platform_without_code_is_no_pass(root):

@@ -156,6 +156,8 @@ async def test_the_admin_router_in_a_host_app(package, root):
         assert (await client.post("/operations/nothing/call")).status_code == 404
         assert (await client.post("/tasks/sample.tick/run")).json() == {"result": "aGk="}
         assert (await client.get("/tasks")).json()["items"][0]["lastRun"]["trigger"] == "manual"
+        assert (await client.get("/tasks/sample.tick/runs")).json()["total"] == 1
+        assert (await client.get("/tasks/sample.tock/runs")).status_code == 404
         await client.post("/plugins/sample/disable")
         refused = await client.post("/operations/echo/call")
         assert (refused.status_code, refused.json()["error"]["plugin"]) == (503, "sample")

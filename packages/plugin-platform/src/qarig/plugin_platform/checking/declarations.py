@@ -16,8 +16,12 @@ def _ends_in(node: ast.AST, name: str) -> bool:
 
 def _constants(source: Source) -> dict[str, ast.expr]:
     """Names in capitals that the module assigns."""
-    assignments = [node for node in source.tree.body if isinstance(node, ast.Assign)]
-    targets = [(target, node.value) for node in assignments for target in node.targets]
+    targets: list[tuple[ast.expr, ast.expr]] = []
+    for node in source.tree.body:
+        if isinstance(node, ast.Assign):
+            targets += [(target, node.value) for target in node.targets]
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            targets.append((node.target, node.value))
     return {t.id: value for t, value in targets if isinstance(t, ast.Name) and t.id.isupper()}
 
 
@@ -46,7 +50,7 @@ def undeclared(package: Descriptor) -> Iterator[tuple[str, str]]:
                     yield "denied", f"{place}: {method} needs the permission {needed}"
                 from_snapshot = method == "get" and _ends_in(receiver, "config_snapshot")
                 if needed == "plugin.config.read" or from_snapshot:
-                    reads = node.args[:1]
+                    reads = [*node.args, *(keyword.value for keyword in node.keywords)][:1]
             for key in (key for read in reads for key in _keys(read, constants)):
                 if key not in manifest.config_keys:
                     yield "undeclared_key", f"{place}: the config key {key!r} is not declared"

@@ -4,9 +4,9 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -59,6 +59,13 @@ def _imported(source: Source, level: int, name: str, package: Descriptor) -> boo
     return any(a == package.root.parent.name and b in names for a, b in pairwise(parts))
 
 
+def _is_own(source: Source, level: int, name: str, package: Descriptor) -> bool:
+    if level:
+        return _lands(source, level, name).is_relative_to(package.root)
+    top, folders = name.partition(".")[0], (package.root, package.entry_file.parent)
+    return any((folder / top).is_dir() or (folder / f"{top}.py").is_file() for folder in folders)
+
+
 def _word_pattern(package: Descriptor) -> re.Pattern[str]:
     """Finds any key of the package, as a whole word."""
     manifest = package.manifest
@@ -82,16 +89,27 @@ def _mentions(source: Source, package: Descriptor, conditions: set[ast.AST]) -> 
     pattern = _word_pattern(package)
     for node, text in source.texts():
         # In a sentence, a key that is an ordinary word is taken for that word.
-        found = pattern.search(text)
-        if found and (len(text.split()) == 1 or not found[1].isalpha()):
+        is_sentence = len(text.split()) > 1
+        if keys := [key for key in pattern.findall(text) if not (is_sentence and key.isalpha())]:
             kind: Kind = "branches-on-plugin" if node in conditions else "names-plugin"
-            yield Breach(source.path, node.lineno, kind, f"{found[1]!r} belongs to {package.key}")
+            yield Breach(source.path, node.lineno, kind, f"{keys[0]!r} belongs to {package.key}")
     word = package.key.replace("-", "_")
     for line, name in source.names():
         words = f"_{snake_case(name)}_"
+        # For a key that is an ordinary word, a plain variable of that name tells nothing.
         telling = not word.isalpha() or name[0].isupper() or "_plugin_" in words
         if f"_{word}_" in words and telling:
             yield Breach(source.path, line, "names-plugin", f"{name} is named for {package.key}")
+
+
+def _symbols(source: Source) -> Iterator[tuple[int, str]]:
+    """All that a forbidden glob may match: identifiers, strings, imports and `a.b.c` chains."""
+    yield from source.names()
+    yield from ((node.lineno, text) for node, text in source.texts())
+    yield from ((line, name) for line, _, name in source.imports())
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Attribute):
+            yield node.lineno, ast.unparse(node)
 
 
 def _platform_breaches(
@@ -103,21 +121,23 @@ def _platform_breaches(
         for line in lines:
             yield Breach(source.path, line, "imports-plugin", f"imports {package.key}")
         yield from (b for b in _mentions(source, package, conditions) if b.line not in lines)
-    texts = ((node.lineno, text) for node, text in source.texts())
-    dotted = ((line, name) for line, _, name in imports)
-    attributes = (n for n in ast.walk(source.tree) if isinstance(n, ast.Attribute))
-    chains = ((node.lineno, ast.unparse(node)) for node in attributes)
-    for line, name in (*source.names(), *texts, *dotted, *chains) if forbid else ():
+    for line, name in _symbols(source) if forbid else ():
         if any(fnmatchcase(name, pattern) for pattern in forbid):
             yield Breach(source.path, line, "forbidden-symbol", f"{name[:80]} is forbidden")
 
 
 def _platform_modules(folder: Path) -> set[str]:
-    """The top names under which a folder's code could be imported."""
+    """The names under which a folder's code could be imported."""
     folder = folder.resolve()
+    packages = takewhile(lambda parent: (parent / "__init__.py").exists(), folder.parents)
+    dotted = ".".join(reversed([folder.stem, *(package.name for package in packages)]))
     inner = [] if folder.is_file() or (folder / "__init__.py").exists() else folder.iterdir()
     modules = {p.stem for p in inner if p.suffix == ".py" or any(p.glob("**/*.py"))}
-    return {folder.stem, *modules} - sys.stdlib_module_names
+    return {folder.stem, dotted, *modules} - sys.stdlib_module_names
+
+
+def _is_under(name: str, modules: Iterable[str]) -> bool:
+    return any(f"{name}.".startswith(f"{module}.") for module in modules)
 
 
 def _path_loads(source: Source) -> Iterator[tuple[int, set[str]]]:
@@ -137,16 +157,13 @@ def _plugin_breaches(
     internals: set[str],
     public: Sequence[str],
 ) -> Iterator[Breach]:
-    folders = (package.root, package.entry_file.parent)
     for line, level, name in source.imports():
-        top = name.partition(".")[0]
-        own = any((f / top).is_dir() or (f / f"{top}.py").is_file() for f in folders)
-        if _lands(source, level, name).is_relative_to(package.root) if level else own:
+        if _is_own(source, level, name, package):
             continue
         sibling = next((other for other in others if _imported(source, level, name, other)), None)
         if sibling:
             yield Breach(source.path, line, "imports-sibling", f"imports the plugin {sibling.key}")
-        elif (level or top in internals) and not f"{name}.".startswith(tuple(public)):
+        elif (level or _is_under(name, internals)) and not _is_under(name, [_SDK, *public]):
             yield Breach(source.path, line, "imports-internals", f"imports {'.' * level}{name}")
     for line, segments in _path_loads(source):
         for other in (other for other in others if segments & _folder_names(other)):
@@ -170,11 +187,10 @@ def run_gate(
         internals |= _platform_modules(folder)
         breaches += [b for source in found for b in _platform_breaches(source, packages, forbid)]
         seen += found
-    allowed = [f"{module}." for module in (_SDK, *public)]
     for package in packages:
         others = [other for other in packages if other is not package]
         for source in sources(package.root):
-            breaches += _plugin_breaches(source, package, others, internals, allowed)
+            breaches += _plugin_breaches(source, package, others, internals, public)
             seen.append(source)
     breaches += [Breach(s.path, s.fault[0], "unreadable", s.fault[1]) for s in seen if s.fault]
     return sorted(set(breaches))

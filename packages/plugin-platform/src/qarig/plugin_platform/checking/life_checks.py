@@ -8,16 +8,21 @@ from qarig.plugin_platform.checking.declarations import undeclared
 from qarig.plugin_platform.checking.probe import Attempt, Life
 from qarig.plugin_platform.checking.subject import Subject, report
 from qarig.plugin_platform.errors import PluginError
-from qarig.plugin_platform.packages.schemas import as_json
+from qarig.plugin_platform.packages.schemas import Schema, as_json
 
 checks = Checks[Subject]()
 
 # Any check may be the one that waits for the plugins to run. The run's own limit bounds that.
 _LIMIT = 24 * 3600.0
-_NEVER_MEANT = (
-    *("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError"),
-    *("NotImplementedError", "RecursionError"),
-)
+_PROGRAMMING_ERRORS = {
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+    "NotImplementedError",
+    "RecursionError",
+    "UnboundLocalError",
+}
+"""No input, however odd, excuses one of these."""
 _GIVE_CASES = f"give inputs in inputSchema.examples or in {CASES}"
 
 
@@ -41,7 +46,23 @@ async def _none_failed_with(subject: Subject, code: str) -> Observed:
     return Observed(f"calls made: {len(attempts)}")
 
 
-async def _kept(subject: Subject, promises: Callable[[object], bool], lack: str) -> Observed:
+def _require_calls_ended(lives: list[Life]) -> None:
+    if cut := [life.package.key for life in lives if life.cut_short]:
+        raise Inconclusive(f"the run ended during a call to {cut[0]}; raise --time-limit")
+
+
+def _should_have_worked(attempt: Attempt) -> bool:
+    planned, _, error, host_failed = attempt
+    if error is None or error.code not in ("handler", "input"):
+        return False
+    if planned.case or error.details.get("type") in _PROGRAMMING_ERRORS:
+        return True
+    # A case can script the host's answers, and a schema's example cannot.
+    return planned.origin == "author" and not host_failed
+
+
+async def _answers_fit(subject: Subject, promises: Callable[[object], bool], lack: str) -> Observed:
+    """For the handlers whose spec `promises` a shape. `lack` is the reason to skip without any."""
     lives = await subject.started()
     wanted = {spec.key for life in lives for _, spec in handlers(life.package) if promises(spec)}
     if not wanted:
@@ -99,23 +120,15 @@ async def handlers_present(subject: Subject) -> None:
 async def calls_work(subject: Subject) -> Observed:
     """A handler that fails its author's own cases, or uses a name that it lacks, serves nobody."""
     attempts = await _attempts(subject)
-    _report_errors(
-        [
-            error
-            for planned, _, error, host_failed in attempts
-            if error
-            and error.code in ("handler", "input")
-            and (
-                error.details.get("type") in _NEVER_MEANT
-                or (planned.origin == "author" and (planned.case or not host_failed))
-            )
-        ]
-    )
+    _report_errors([a.error for a in attempts if a.error and _should_have_worked(a)])
     for planned, answer, error, _ in attempts:
-        expects = planned.case and "output" in planned.case.model_fields_set
-        if planned.case and expects and not error and as_json(answer) != planned.case.output:
+        if error or not planned.case or "output" not in planned.case.model_fields_set:
+            continue
+        # Compared as JSON: for Python, 1 is True.
+        if Schema({"const": planned.case.output}).breach(answer):
             problem = f"{planned.spec.key} did not give the output in {CASES}"
             report([problem], expected=planned.case.output, answer=as_json(answer))
+    _require_calls_ended(await subject.started())
     wanted = {spec.key for life in await subject.started() for _, spec in handlers(life.package)}
     if unseen := sorted(wanted - {a.planned.spec.key for a in attempts if not a.error}):
         errors = [str(attempt.error) for attempt in attempts if attempt.error]
@@ -138,8 +151,7 @@ async def valid_input(subject: Subject) -> None:
 async def time_limit(subject: Subject) -> Observed:
     """A call that passes its `timeoutMs` fails, and one that spins costs the whole worker."""
     seen = await _none_failed_with(subject, "timeout")
-    if cut := [life.package.key for life in await subject.started() if life.cut_short]:
-        raise Inconclusive(f"the run ended during a call to {cut[0]}; raise --time-limit")
+    _require_calls_ended(await subject.started())
     return seen
 
 
@@ -165,22 +177,27 @@ async def serializable(subject: Subject) -> Observed:
 async def output_schemas(subject: Subject) -> Observed:
     """The host refuses an answer that breaks the operation's `outputSchema`."""
     lack = "no operation has an outputSchema"
-    return await _kept(subject, lambda spec: bool(getattr(spec, "output_schema", None)), lack)
+    return await _answers_fit(
+        subject, lambda spec: bool(getattr(spec, "output_schema", None)), lack
+    )
 
 
 @checks.must("schemas.message-answer", timeout=_LIMIT)
 async def message_answers(subject: Subject) -> Observed:
     """The host cannot act on an answer to a message that is not `{handled, replies}`."""
     lack = "no handler takes message events"
-    return await _kept(subject, lambda spec: getattr(spec, "event_name", "") == "message", lack)
+    return await _answers_fit(
+        subject, lambda spec: getattr(spec, "event_name", "") == "message", lack
+    )
 
 
 @checks.must("declared.permissions", timeout=_LIMIT)
 async def permissions(subject: Subject) -> None:
     """The host denies what needs a permission that the package or the handler does not list."""
     lives = await subject.lives()
-    errors = [a.error for life in lives for a in life.attempts if a.error and not a.host_failed]
-    denied = [str(error) for error in errors if error.code == "denied"]
+    errors = [a.error for life in lives for a in life.attempts if a.error]
+    # A denial that came from a host call is in the journal already.
+    denied = [e for e in errors if e.code == "denied" and e.details.get("type") != "HostError"]
     report([*(text for life in lives for text in _refused(life, "denied")), *denied])
     await subject.started()
 

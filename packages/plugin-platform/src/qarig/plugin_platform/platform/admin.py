@@ -83,7 +83,11 @@ def admin_router(platform: Platform, *, token: str) -> APIRouter:
 
     @router.get("/tasks/{key}/runs")
     async def task_runs(key: str, page: Page = 1, size: PageSize = 20) -> Response:
-        return _page(platform.task_runs(key, limit=KEPT_RUNS), page, size)
+        # The runs of a task outlast its plugin's uninstallation.
+        runs = platform.task_runs(key, limit=KEPT_RUNS)
+        if not runs and key not in (task.key for task in platform.tasks()):
+            return _refusal(404, "not_found", f"there is no task {key!r}")
+        return _page(runs, page, size)
 
     @router.post("/plugins/{key}/enable")
     async def enable(key: str) -> Response:

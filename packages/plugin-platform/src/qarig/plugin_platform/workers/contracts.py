@@ -63,7 +63,8 @@ def contracts(manifest: Manifest) -> dict[str, Contract]:
 def is_healthy(answer: object) -> bool:
     """`health()` is taken as healthy unless it says otherwise."""
     if isinstance(answer, Mapping):
-        return all(is_healthy(answer.get(key)) for key in ("ok", "healthy", "status"))
+        flags = [answer[key] for key in ("ok", "healthy") if key in answer]
+        return all(flags) and all(map(is_healthy, [*flags, answer.get("status")]))
     return answer is not False and not (isinstance(answer, str) and answer.lower() in _SICK)
 
 

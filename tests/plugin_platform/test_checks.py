@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+from qarig.core import RunOptions, run_suite, run_trial
+from qarig.plugin_platform import SUITE, PluginsSettings
+from qarig.plugin_platform.checking.defects import Specimen
+from qarig.plugin_platform.checking.samples import samples
+from qarig.plugin_platform.checking.trials import TRIALS
+
+
+@pytest.fixture
+def outcome(root):
+    async def check(id, *, time_limit=None, **changes):
+        settings = PluginsSettings(dir=Specimen(**changes).write(root))
+        options = RunOptions(only=(id,), time_limit=time_limit)
+        return (await run_suite(SUITE, settings, options, keep=False)).results[0].outcome
+
+    return check
+
+
+def cases(*calls):
+    return {
+        "plugin.cases.json": json.dumps({"calls": [{"key": "specimen.run"} | c for c in calls]})
+    }
+
+
+@pytest.mark.parametrize(("answer", "expected"), [(1, "fail"), (True, "pass")])
+async def test_a_number_is_not_the_boolean_that_a_case_expects(outcome, answer, expected):
+    files, run = cases({"output": {"ok": True, "n": 2}}), f"return dict(ok={answer}, n=2.0)"
+    assert await outcome("calls.work", run=run, files=files) == expected
+
+
+async def test_a_case_that_the_run_had_no_time_for_is_not_passed(outcome):
+    files = cases({"input": {}}, {"input": {"count": 1}, "output": {"ok": False}})
+    slow = {"run": "if input: await asyncio.Future()", "operation": {"timeoutMs": 600_000}}
+    assert await outcome("calls.work", time_limit=6, files=files, **slow) == "inconclusive"
+
+
+async def test_a_failed_host_call_does_not_excuse_a_reply_without_leave(outcome):
+    methods = """
+        async def hear(self, event):
+            await asyncio.gather(self.host.read_json_file("none yet"), return_exceptions=True)
+            return dict(handled=True, replies=[dict(kind="image")])
+    """
+    manifest = {
+        "permissions": ["bot.event.receive", "plugin.storage.read"],
+        "events": [{"key": "specimen.hear", "eventName": "message", "handlerName": "hear"}],
+    }
+    assert await outcome("declared.permissions", methods=methods, manifest=manifest) == "fail"
+
+
+@pytest.mark.parametrize(
+    "source", ["host.get_config(key='OTHER')", "KEY: str = 'OTHER'\nhost.get_config(KEY)"]
+)
+async def test_an_undeclared_key_is_found_in_code_that_never_runs(outcome, source):
+    assert await outcome("declared.config-keys", files={"rare.py": source}) == "fail"
+
+
+@pytest.mark.parametrize("answer", ["dict(ok=None)", "dict(healthy=0)"])
+async def test_any_false_ok_is_unhealthy(outcome, answer):
+    assert await outcome("lifecycle.start", methods=f"def health(self): return {answer}") == "fail"
+
+
+@pytest.mark.parametrize("name", ["hides-a-denial", "breaks-output-schema", "prints"])
+async def test_a_few_trials_of_the_self_test(name):
+    assert (await run_trial(SUITE, next(t for t in TRIALS if t.name == name))).problem is None
+
+
+def test_samples_meet_their_schema():
+    schema = {
+        "$defs": {"size": {"type": "integer", "exclusiveMinimum": 4}},
+        "required": ["size"],
+        "properties": {
+            "size": {"$ref": "#/$defs/size"},
+            "tags": {"type": "array", "items": {"anyOf": [{"enum": ["a"]}, {"type": "null"}]}},
+        },
+    }
+    assert samples(schema) == [{"size": 5}, {"size": 5, "tags": ["a"]}]
+    assert samples({"type": "string", "pattern": "^[0-9]+$"}) == []
