@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from qarig.core.documents import Document, read_document, read_text
+    from qarig.core.documents import Document, read_document
     from qarig.core.errors import CannotRunError, GuardError, LeakError, QarigError, UsageError
     from qarig.core.guards import check_app_url, check_model_url, path_inside
     from qarig.core.hooks import Command, hookimpl
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from qarig.core.sections import Section
     from qarig.core.socket_guard import guard_sockets
     from qarig.core.sse import SSEEvent, SSEReader, SSETooLargeError
+    from qarig.core.text_files import read_text
     from qarig.core.waiting import (
         ConditionBrokenError,
         WaitTimeoutError,
