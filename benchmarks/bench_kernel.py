@@ -1,14 +1,14 @@
 # /// script
 # dependencies = ["pytest-postgresql>=7", "psycopg[binary]>=3.2"]
 # ///
-"""A whole pytest run, start-up included, with `qa_database` and with pytest-postgresql.
+"""A whole pytest run, start-up included, with `qa_connection` and with pytest-postgresql.
 
-Both run the same test on the same schema, through psycopg, on the same binaries and without fsync.
+Both run the same test on the same schema, on the same binaries and without fsync, through the
+psycopg connection that their fixture gives. A second line shows ours connecting anew.
 pytest-postgresql loads the schema into its template. Each keeps its data where it does by default:
-qarig in memory, the peer in the temp folder. One more line shows the peer in memory too.
+qarig in memory, the peer in the temp folder. A third shows the peer in memory too.
 """
 
-import functools
 import os
 import subprocess
 import sys
@@ -43,6 +43,11 @@ from qarig.kernel_testing import Migrations
 def qa_migrations():
     return Migrations.sql("schema.sql")
 
+@pytest.fixture
+def db(qa_connection):
+    return qa_connection
+"""
+OURS_BY_DSN = f"""{OURS}
 @pytest.fixture
 def db(qa_database):
     with psycopg.connect(qa_database.url) as connection:
@@ -85,18 +90,22 @@ def theirs(tables: int, parent: Path | None = None) -> float:
     return suite(conftest, "pytest_postgresql.plugin", tables, parent)
 
 
-def compare(name: str, tables: int, at_least: float, parent: Path | None = None) -> list[float]:
-    """The peer's run is long enough to even out by itself. Ours is taken before and after it."""
-    ours = functools.partial(suite, OURS, "qarig.kernel_testing.pytest_plugin", tables)
-    before, peer, after = alternating(ours, lambda: theirs(tables, parent), ours, rounds=1)
-    mean = (before + after) / 2
-    score(name, peer / mean, f"{TESTS} tests: {mean:.1f} s against {peer:.1f} s", at_least=at_least)
-    return [mean, peer]
+def ours(tables: int, conftest: str = OURS) -> float:
+    return suite(conftest, "qarig.kernel_testing.pytest_plugin", tables)
 
 
-suite(OURS, "qarig.kernel_testing.pytest_plugin", 20)  # fills the caches of bytecode and of initdb
-small = compare("20 tables, against pytest-postgresql", 20, 8)
-compare("20 tables, against pytest-postgresql in memory", 20, 1, Path("/dev/shm"))
-large = compare("200 tables, against pytest-postgresql", 200, 1)
-print(f"from 20 to 200 tables: ours {large[0] / small[0]:.1f}x, theirs {large[1] / small[1]:.1f}x")
+def compare(name: str, own: float, peer: float, at_least: float) -> None:
+    score(name, peer / own, f"{TESTS} tests: {own:.1f} s against {peer:.1f} s", at_least=at_least)
+
+
+ours(20)  # fills the caches of bytecode and of initdb
+small, by_dsn, peer = alternating(
+    lambda: ours(20), lambda: ours(20, OURS_BY_DSN), lambda: theirs(20), rounds=3
+)
+compare("20 tables, against pytest-postgresql", small, peer, 8)
+compare("the same with a new connection to the DSN in each of our tests", by_dsn, peer, 1)
+compare("20 tables, against pytest-postgresql in memory", small, theirs(20, Path("/dev/shm")), 1)
+large, large_peer = alternating(lambda: ours(200), lambda: theirs(200), rounds=1)
+compare("200 tables, against pytest-postgresql", large, large_peer, 1)
+print(f"from 20 to 200 tables: ours {large / small:.1f}x, theirs {large_peer / peer:.1f}x")
 finish()

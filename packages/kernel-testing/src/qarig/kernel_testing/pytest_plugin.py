@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    import psycopg
+
     from qarig.kernel_testing import Database, Databases, Migrations
 
 
@@ -18,16 +20,18 @@ def qa_postgres(request: pytest.FixtureRequest) -> Iterator[str]:
     """The URL of the run's one PostgreSQL: `QA_POSTGRES_URL`, or else a throwaway one."""
     from qarig.core import throwaway_postgres
     from qarig.kernel_testing.stores.connections import own_server
-    from qarig.kernel_testing.stores.shared import SETTINGS, shared_postgres
+    from qarig.kernel_testing.stores.reset import SERVER_SETTINGS
 
     if url := own_server("postgres"):
         yield url
     elif worker := getattr(request.config, "workerinput", None):
+        from qarig.kernel_testing.stores.shared import shared_postgres
+
         above_workers = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
         with shared_postgres(above_workers / f"qarig-{worker['testrunuid']}") as url:
             yield url
     else:
-        with throwaway_postgres(settings=SETTINGS) as server:
+        with throwaway_postgres(settings=SERVER_SETTINGS) as server:
             yield server.url
 
 
@@ -83,6 +87,19 @@ def qa_database(_qa_databases: "Databases") -> "Iterator[Database]":
 
     with entered(_qa_databases.lease()) as database:
         yield database
+
+
+@pytest.fixture
+def qa_connection(qa_database: "Database") -> "Iterator[psycopg.Connection]":
+    """A psycopg connection to `qa_database`. What the test does not commit is rolled back."""
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        from qarig.core.registry import missing_extra
+
+        pytest.fail(str(missing_extra("kernel-testing", "psycopg")), pytrace=False)
+    with qa_database._session.lend(qa_database.url) as connection:
+        yield connection
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from qarig.kernel_testing.stores.connections import LOST, connection_to, plain_d
 from qarig.kernel_testing.stores.migrations import Migrations
 from qarig.kernel_testing.stores.reset import Baseline
 from qarig.kernel_testing.stores.server import Server
+from qarig.kernel_testing.stores.session import KeptSession
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Database:
 
     name: str
     url: str = field(repr=False)
+    _session: KeptSession = field(
+        default_factory=KeptSession, init=False, repr=False, compare=False
+    )
 
     def connect(self) -> AbstractAsyncContextManager["asyncpg.Connection"]:
         """An asyncpg connection, in the event loop of the caller."""
@@ -79,7 +83,7 @@ class Databases:
             reset.add_done_callback(self._resets.discard)
 
     async def _take_back(self, database: Database, baseline: Baseline | None) -> None:
-        if baseline and await baseline.restore():
+        if baseline and await baseline.restore(database._session.pid):
             self._idle.append((database, baseline))
         else:
             await self._discard(database, baseline)
@@ -98,6 +102,7 @@ class Databases:
         return Database(name, self._server.url_of(name))
 
     async def _discard(self, database: Database, baseline: Baseline | None) -> None:
+        database._session.close()
         if baseline:
             baseline.close()
         # What cannot be dropped now is swept when the run ends, or by the next run.

@@ -11,8 +11,7 @@ from typing import Self
 
 import asyncpg
 
-from qarig.core import AppSettings, CannotRunError, UsageError, read_text
-from qarig.core.processes.apps import launch
+from qarig.core import CannotRunError, UsageError, read_text
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.kernel_testing.stores.connections import connection_to
 
@@ -119,6 +118,9 @@ class Migrations:
         Name the `files` and folders that it reads to keep its template between runs. A value in
         `env` may hold `{DATABASE_URL}`.
         """
+        # Here, so that a suite with SQL files does not wait for pydantic.
+        from qarig.core.processes.apps import AppSettings, launch
+
         settings = AppSettings(start=command, cwd=cwd, env=env or {})
 
         async def apply(url: str) -> None:

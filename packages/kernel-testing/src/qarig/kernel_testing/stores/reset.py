@@ -12,6 +12,9 @@ from typing import Any, Self
 from qarig.core import WaitTimeoutError, wait_for
 from qarig.kernel_testing.stores.connections import LOST, connect
 
+SERVER_SETTINGS = {"autovacuum": "off"}
+"""An `ANALYZE` in the background would count as a change, and cost a clone."""
+
 _LARGEST_SEED = 4 << 20
 _MOST_DEAD_ROWS = 100_000
 _CLOSING_TIME = 0.25
@@ -49,7 +52,7 @@ _SHARED = {
 }
 _OTHERS = """
 select exists (select from pg_stat_activity where datname = current_database()
-               and pid <> pg_backend_pid() and backend_type <> 'autovacuum worker')
+               and pid not in (pg_backend_pid(), $1) and backend_type <> 'autovacuum worker')
     or exists (select from pg_prepared_xacts where database = current_database())
 """
 _NOW = "select pg_current_xact_id()::xid"
@@ -124,11 +127,14 @@ class Baseline:
                 relation.rows = rows.getvalue()
         return cls(connection, relations, probe, mark)
 
-    async def restore(self) -> bool:
-        """Undo what was written. False means that the database must not be used again."""
+    async def restore(self, spare: int) -> bool:
+        """Undo what was written. False means that the database must not be used again.
+
+        `spare` is the process id of a session that may stay, since no test can reach it any more.
+        """
 
         async def alone() -> bool:
-            return not await self._connection.fetchval(_OTHERS)
+            return not await self._connection.fetchval(_OTHERS, spare)
 
         try:
             # A leaked connection could write later, and a leaked pool could come back.

@@ -18,9 +18,7 @@ from typing import IO
 from filelock import FileLock
 
 from qarig.core import CannotRunError, QarigError, throwaway_postgres
-
-SETTINGS = {"autovacuum": "off"}
-"""An `ANALYZE` in the background would count as a change, and cost a clone."""
+from qarig.kernel_testing.stores.reset import SERVER_SETTINGS
 
 
 def _start_keeper(folder: Path) -> None:
@@ -69,7 +67,7 @@ def shared_postgres(folder: Path) -> Iterator[str]:
 def _keep(folder: Path) -> None:
     with FileLock(folder / "keeper"), (folder / "users").open("a") as users:
         try:
-            with throwaway_postgres(settings=SETTINGS) as server:
+            with throwaway_postgres(settings=SERVER_SETTINGS) as server:
                 (folder / "url").write_text(server.url)
                 try:
                     print(json.dumps(None), flush=True)
