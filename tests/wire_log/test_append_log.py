@@ -51,6 +51,7 @@ def test_the_file_holds_just_the_records_and_is_private(tmp_path):
     ("value", "named"),
     [
         (float("nan"), "NaN"),
+        (-float("nan"), "NaN"),
         (float("-inf"), "-Infinity"),
         (uuid.UUID(int=1), "UUID"),
         (datetime.date(2030, 1, 1), "date"),

@@ -29,12 +29,13 @@ def encode(record: Record) -> bytes:
     try:
         line = _dumps(record, None, _NEWLINE)
         # The quickest test for built-in types: orjson would turn a UUID or a date into text.
-        _marshal(record)
+        packed = _marshal(record)
     except (TypeError, ValueError):
         return _encode_carefully(record)
     if type(record) is not dict or len(line) > LARGEST_RECORD:
         return _encode_carefully(record)
-    if line.rfind(b"null") >= 0 and orjson.loads(line) != record:
+    # NaN and the infinities start with one of these bytes, which are quicker to find than "null".
+    if (0x7F in packed or 0xFF in packed) and b"null" in line and orjson.loads(line) != record:
         return _encode_carefully(record)
     return line
 
