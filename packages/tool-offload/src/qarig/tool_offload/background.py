@@ -45,6 +45,9 @@ class Watch:
         if not self.over.done():
             self.over.set_result(ending)
 
+    def finish(self, _: object) -> None:
+        self.end(self.job.ending())
+
     def now(self) -> TaskInfo:
         state = "delivering" if self.over.done() else "waiting" if self.job.waiting else "running"
         return replace(self.info, state=state, progress=self.job.progress)  # type: ignore[arg-type]
@@ -103,7 +106,7 @@ class Background:
                 watch.registered.set_result(False)
             if await watch.promised:
                 job.limit(self._size)
-                job.task.add_done_callback(lambda _: watch.end(job.ending(self._size)))
+                job.task.add_done_callback(watch.finish)
                 ending = await watch.over
                 job.discard()
             await self._settle(

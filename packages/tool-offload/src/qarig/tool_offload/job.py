@@ -1,11 +1,13 @@
 """One call of a tool, from its start to its outcome."""
 
 import asyncio
+import types
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
 from qarig.tool_offload import wording
+from qarig.tool_offload.clock import Clock
 from qarig.tool_offload.execution import STREAMED, execute
 from qarig.tool_offload.model import Tool
 
@@ -15,11 +17,14 @@ _KEPT_OBJECTS = 1000
 class Job:
     __slots__ = (
         "_dropped",
+        "_limit",
         "_objects",
         "_room",
         "chunks",
+        "clock",
         "latest",
         "news",
+        "started",
         "task",
         "tool",
         "waiting",
@@ -30,27 +35,31 @@ class Job:
         tool: Tool,
         arguments: Mapping[str, Any],
         locks: Sequence[asyncio.Lock],
-        *,
         blocking: bool,
+        clock: Clock | None,
     ) -> None:
+        loop = asyncio.get_running_loop()
         self.tool, self.waiting = tool, bool(locks)
+        self.clock: Clock = clock or loop
+        self.started = self.clock.time()
         self.chunks: list[Any] | deque[Any] = []
         self.latest: Any = None
         self.news: asyncio.Future[None] | None = None
         self._room: int | None = None
-        self._dropped = 0
+        self._limit = self._dropped = 0
         self._objects = False
-        self.task = asyncio.create_task(self._run(arguments, locks, blocking))
+        self.task = loop.create_task(self._run(arguments, locks, blocking))
 
     def notify(self, *_: object) -> None:
         """Wake whoever waits for a chunk, the end or a timer."""
         if self.news and not self.news.done():
             self.news.set_result(None)
 
-    async def ends_at_once(self) -> bool:
+    @types.coroutine
+    def ends_at_once(self) -> Generator[None, None, bool]:
         """Give the tool its first step. Most end in it, and then need no timer."""
         try:
-            await asyncio.sleep(0)
+            yield  # one turn of the event loop, at less cost than `sleep(0)`
         except BaseException:
             self.discard()
             raise
@@ -58,13 +67,16 @@ class Job:
 
     def limit(self, characters: int) -> None:
         """From now on, keep only as many chunks as a late result can show."""
+        self._limit = characters
         self._room = characters - sum(len(c) for c in self.chunks if isinstance(c, str))
         if self._objects:
             self.chunks = deque(self.chunks, _KEPT_OBJECTS)
 
     def discard(self) -> None:
-        self.task.cancel()
-        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if self.task.cancel():
+            self.task.add_done_callback(_ignore_outcome)
+        else:
+            _ignore_outcome(self.task)
 
     @property
     def progress(self) -> str:
@@ -76,8 +88,9 @@ class Job:
             text = str(error)
         return wording.inert(text[-wording.LONGEST_PROGRESS :])
 
-    def ending(self, limit: int) -> str:
+    def ending(self) -> str:
         """How the finished tool's notification ends."""
+        limit = self._limit
         try:
             text = wording.shortened(self.tool.render(self.task.result()), limit, self._dropped)
         except (Exception, asyncio.CancelledError) as error:
@@ -117,7 +130,13 @@ class Job:
         return list(self.chunks) if self._objects else "".join(self.chunks)
 
 
-async def _acquire(locks: Sequence[asyncio.Lock]) -> Any:
+def _ignore_outcome(task: "asyncio.Task[Any]") -> None:
+    """Or asyncio would log its error as never retrieved."""
+    if not task.cancelled():
+        task.exception()
+
+
+async def _acquire(locks: Sequence[asyncio.Lock]) -> Callable[[], None]:
     """Take the locks in order, and return the function that gives them back."""
     held: list[asyncio.Lock] = []
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -42,11 +43,8 @@ class Offloader:
             raise ValueError("the deadline must not be negative, and each limit must be positive")
         self.bus = MemoryBus() if bus is None else bus
         self._deadline, self._max_tasks, self._max_run_time = deadline, max_tasks, max_run_time
-        self._exempt, self._blocking, self._clock = (
-            {*exempt, "ToolStop", "ToolList"},
-            blocking,
-            clock,
-        )
+        self._exempt, self._blocking = {*exempt, "ToolStop", "ToolList"}, blocking
+        self._clock = clock
         self._background = Background(self.bus, lease, max_result_size)
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._closing = False
@@ -63,10 +61,10 @@ class Offloader:
 
         A streaming tool's result is its chunks: joined if they are text, or else as a list.
         """
-        started, job = self._start(conversation, tool, arguments)
+        job = self._start(conversation, tool, arguments)
         if await job.ends_at_once():
             return job.task.result()
-        async with contextlib.aclosing(self._follow(conversation, job, call_id, started)) as items:
+        async with contextlib.aclosing(self._follow(conversation, job, call_id)) as items:
             async for item in items:
                 if isinstance(item, Placeholder):
                     return item
@@ -84,14 +82,14 @@ class Offloader:
 
         A tool that does not stream gives its result as the only chunk.
         """
-        started, job = self._start(conversation, tool, arguments)
+        job = self._start(conversation, tool, arguments)
         item = None
         if await job.ends_at_once():
             for item in job.chunks or [job.task.result()]:
                 yield item
             job.task.result()
             return
-        async with contextlib.aclosing(self._follow(conversation, job, call_id, started)) as items:
+        async with contextlib.aclosing(self._follow(conversation, job, call_id)) as items:
             async for item in items:
                 yield item
         if not isinstance(item, Placeholder):
@@ -148,39 +146,37 @@ class Offloader:
     async def __aexit__(self, *_: object) -> None:
         await self.shutdown()
 
-    def _start(
-        self, conversation: Conversation, tool: Tool, arguments: Mapping[str, Any]
-    ) -> tuple[float, Job]:
+    def _start(self, conversation: Conversation, tool: Tool, arguments: Mapping[str, Any]) -> Job:
         # Always in this order, so that two calls cannot wait for each other.
         locks: Sequence[asyncio.Lock] = ()
         if not tool.concurrency_safe:
             locks = [self._locks.setdefault(k, asyncio.Lock()) for k in (conversation, tool.name)]
-        job = Job(tool, arguments, locks, blocking=tool.blocking or tool.name in self._blocking)
-        return (self._clock or job.task.get_loop()).time(), job
+        blocking = tool.blocking or tool.name in self._blocking
+        return Job(tool, arguments, locks, blocking, self._clock)
 
     async def _follow(
-        self, conversation: Conversation, job: Job, call_id: str, started: float
+        self, conversation: Conversation, job: Job, call_id: str
     ) -> AsyncGenerator[Any, None]:
         """The chunks until the job has ended, or until a placeholder takes its place."""
-        tool, loop = job.tool, job.task.get_loop()
-        clock: Clock = self._clock or loop
+        tool, due = job.tool, job.started + self._deadline
         movable = not (tool.uses_live_state or tool.external or tool.name in self._exempt)
-        timer = clock.call_at(started + self._deadline, job.notify) if movable else None
+        timer = job.clock.call_at(due, job.notify) if movable else None
         job.task.add_done_callback(job.notify)
         shown, moved = 0, None
         try:
             while not (job.task.done() and shown == len(job.chunks)):
                 # An event loop may fire a timer up to its resolution early.
-                late = clock.time() >= started + self._deadline - 1e-3
+                late = job.clock.time() >= due - 1e-3
                 if movable and late and not job.task.done():
-                    movable, moved = False, await self._move(conversation, job, call_id, started)
+                    movable, moved = False, await self._move(conversation, job, call_id)
                     if moved is not None:
                         yield moved
                         return
                 elif shown < len(job.chunks):
-                    yield job.chunks[(shown := shown + 1) - 1]
+                    shown += 1
+                    yield job.chunks[shown - 1]
                 else:
-                    job.news = loop.create_future()
+                    job.news = job.task.get_loop().create_future()
                     await job.news
         finally:
             if timer:
@@ -188,9 +184,7 @@ class Offloader:
             if moved is None or moved.task_id is None:
                 job.discard()
 
-    async def _move(
-        self, conversation: Conversation, job: Job, call_id: str, started: float
-    ) -> Placeholder | None:
+    async def _move(self, conversation: Conversation, job: Job, call_id: str) -> Placeholder | None:
         """`None` if the bus is down: the call then stays in the foreground, and loses nothing."""
         info = TaskInfo(f"task-{secrets.token_hex(8)}", conversation, job.tool.name, call_id)
         if self._closing or len(self._background.watches) >= self._max_tasks:
@@ -205,7 +199,7 @@ class Offloader:
                 watch.promised.set_result(promised)
         if not promised:
             return None
-        clock: Clock = self._clock or job.task.get_loop()
         ending = f"was cancelled: it passed the limit of {self._max_run_time:g} s of run time."
-        watch.timer = clock.call_at(started + self._max_run_time, lambda: watch.end(ending))
+        limit = job.started + self._max_run_time
+        watch.timer = job.clock.call_at(limit, partial(watch.end, ending))
         return wording.placeholder(info, self._deadline)

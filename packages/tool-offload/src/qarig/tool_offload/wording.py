@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, Placeholder, TaskInfo
@@ -39,7 +38,8 @@ def shortened(text: str, limit: int, dropped: int = 0) -> str:
 
 
 def wakeup(conversation: Conversation) -> Entry:
-    return Entry(WAKEUPS, conversation.key, asdict(conversation))
+    ids = {name: getattr(conversation, name) for name in ("user_id", "session_id", "agent_id")}
+    return Entry(WAKEUPS, conversation.key, ids)
 
 
 def notification(task: TaskInfo, ending: str) -> tuple[Entry, Entry]:
