@@ -21,6 +21,7 @@ from scoreboard import finish, score
 from qarig.tool_offload import Conversation, Offloader, Tool
 
 CHAT = Conversation("user", "session", "agent")
+CHATS = [Conversation("user", str(number % 100), "agent") for number in range(10_000)]
 CALLS = 5000
 
 
@@ -65,35 +66,56 @@ async def fast_calls() -> None:
         )
 
 
-async def background(count: int) -> tuple[float, int]:
-    """Seconds from the first call to the last delivery, and the bytes held in between."""
+async def background(count: int) -> int:
+    """From the first call to the last delivery. Returns the bytes held in between."""
     release = asyncio.Event()
-    chats = [Conversation("user", str(number % 100), "agent") for number in range(count)]
-    gc.collect()
-    started = time.perf_counter()
     async with Offloader(deadline=0, max_tasks=count) as offloader:
         tool = Tool("slow", release.wait)
-        await asyncio.gather(*(offloader.call(chat, tool, call_id="c") for chat in chats))
+        await asyncio.gather(*(offloader.call(chat, tool, call_id="c") for chat in CHATS[:count]))
         held = tracemalloc.get_traced_memory()[0]
         release.set()
         assert len((await offloader.shutdown(drain=60)).drained) == count
-    return time.perf_counter() - started, held
+    return held
 
 
-async def per_task() -> tuple[float, str]:
-    small, large = [min([(await background(n))[0] for _ in range(5)]) / n for n in (1000, 10_000)]
+async def bare_tasks(count: int) -> None:
+    release = asyncio.Event()
+
+    async def call() -> asyncio.Task[object]:
+        return asyncio.create_task(release.wait())
+
+    tasks = await asyncio.gather(*(call() for _ in range(count)))
+    release.set()
+    await asyncio.wait(tasks)
+
+
+async def per_task(work: Callable[[int], Awaitable[object]], total: int) -> tuple[float, str]:
+    """`total` tasks or one batch, whichever is more, in batches of each size."""
+
+    async def timed(size: int) -> float:
+        batches = max(total // size, 1)
+        gc.collect()
+        started = time.perf_counter()
+        for _ in range(batches):
+            await work(size)
+        return (time.perf_counter() - started) / (size * batches)
+
+    rounds = [[await timed(size) for size in (1000, 10_000)] for _ in range(5)]
+    small, large = (statistics.median(column) for column in zip(*rounds, strict=True))
     return large / small, f"{small * 1e6:.0f} and {large * 1e6:.0f} µs"
 
 
 async def growth() -> None:
-    score("time per task, 10,000 over 1,000", *await per_task(), at_most=1.5)
-    # A full collection walks the whole heap, so this line shows how much of the growth is its own.
-    gc.disable()
-    ratio, detail = await per_task()
-    print(f"        the same with the collector paused: {ratio:.2f} ({detail})")
-    gc.enable()
+    # Python puts off a full collection until enough objects have aged. One batch of 1,000 ends
+    # before it has paid for any, so both sizes do the same number of tasks.
+    score(
+        "time per task, 10,000 at once over 1,000", *await per_task(background, 30_000), at_most=1.5
+    )
+    for name, work in ("ours", background), ("bare asyncio tasks", bare_tasks):
+        ratio, detail = await per_task(work, 0)
+        print(f"        one batch after a collection, {name}: {ratio:.2f} ({detail})")
     tracemalloc.start()
-    small, large = [(await background(n))[1] / n for n in (1000, 10_000)]
+    small, large = [await background(n) / n for n in (1000, 10_000)]
     score(
         "memory per task, 10,000 over 1,000",
         large / small,
