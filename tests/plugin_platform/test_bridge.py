@@ -5,7 +5,7 @@ import pytest
 
 from qarig.core import Policy
 from qarig.plugin_platform import Host, HostMethod, PluginHandlerError, Worker, hookimpl
-from qarig.plugin_platform.bridge.dispatch import NEEDS
+from qarig.plugin_platform.bridge.methods import NEEDS
 from qarig.plugin_platform.packages.manifest import Permission
 
 ALL = list(get_args(Permission))

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import random
 
@@ -92,10 +91,10 @@ def test_no_wrong_value_gives_anything_but_problems():
                 break
             node = node[place]
         node[place] = rng.choice(junk)
-        refused += 1
-        with contextlib.suppress(PackageError):
+        try:
             parse_manifest(data)
-            refused -= 1
+        except PackageError:
+            refused += 1
     assert refused > 200
 
 

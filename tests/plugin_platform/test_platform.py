@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -82,6 +83,18 @@ async def test_a_restart_keeps_what_was_disabled_or_uninstalled(package, root, t
         await platform.enable("sample")
         assert await platform.call("echo", 1) == 1
         assert (await platform.install(gone)).state == "running"
+
+
+async def test_a_lost_copy_is_made_anew_or_else_named(package, root, tmp_path):
+    package()
+    gone = package("gone")
+    async with Platform(root, state=tmp_path / "state"):
+        shutil.rmtree(gone)
+    shutil.rmtree(tmp_path / "state/code")
+    async with Platform(root, state=tmp_path / "state") as platform:
+        assert await platform.call("sample.echo", 1) == 1
+        assert [plugin.state for plugin in platform.plugins()] == ["failed", "running"]
+        assert "is missing" in platform.plugins()[0].error
 
 
 async def test_tasks_follow_the_clock_and_never_overlap(package, root):

@@ -2,6 +2,18 @@
 
 A frame is two lengths, JSON, and a tail. The tail holds a random mark and the raw bytes values; the
 JSON has `{mark: [start, end]}` in their place, which no data can be mistaken for.
+
+From the host                                       From the worker
+  call    number, scope, payload, correlation, now    done    number, value
+  cancel  number                                      fail    number, code, message, details
+  answer  number, outcome, now                        host    number, scope, correlation, method,
+                                                              args, kwargs
+                                                      drop    number
+                                                      missed  scope, config key
+                                                      hello
+
+Each `call` gets one `done` or `fail`, also when it was cancelled. Each `host` gets one `answer`,
+unless it was dropped. A scope is `kind:key` of a handler, or a step such as `activate`.
 """
 
 import asyncio

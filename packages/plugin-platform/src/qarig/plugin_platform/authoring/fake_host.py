@@ -82,7 +82,8 @@ class FakeHost(Host):
         self.requests.append(request)
         for script in self._scripts:
             if script.covers(request):
-                script.left = script.left and script.left - 1
+                if script.left is not None:
+                    script.left -= 1
                 made = script.respond(request)
                 response: httpx.Response = await made if inspect.isawaitable(made) else made
                 return response

@@ -5,15 +5,16 @@ from pathlib import Path
 from string import Template
 
 from qarig.core.errors import UsageError
+from qarig.plugin_platform.packages.manifest import KEY_PATTERN, KEY_RULE
 
 _TEMPLATES = Path(__file__).parent / "template"
 
 
 def write_plugin(folder: Path, key: str | None) -> list[Path]:
     key = key or re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")
-    if not re.fullmatch("[a-z][a-z0-9-]{2,63}", key):
-        rule = "3 to 64 of a-z, 0-9 and -, with a letter first"
-        raise UsageError(f"{key!r} cannot be a plugin's key, which is {rule}; give one with --key")
+    if not re.fullmatch(KEY_PATTERN, key):
+        problem = f"{key!r} cannot be a plugin's key, which is {KEY_RULE}"
+        raise UsageError(f"{problem}; give one with --key")
     words = {"key": key, "name": key.replace("-", "_"), "NAME": key.replace("-", "_").upper()}
     files = {
         folder / Template(source.stem.replace("KEY", "$name")).substitute(words): source

@@ -38,7 +38,7 @@ def _read(file: Path) -> bytes:
 
 
 class Files:
-    """These block, so the bridge runs them on a thread."""
+    """These block, so they are run on a thread."""
 
     def __init__(self, package: Path, storage: Path) -> None:
         self._package, self._storage = package, storage

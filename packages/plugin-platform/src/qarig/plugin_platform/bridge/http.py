@@ -65,8 +65,8 @@ class Http:
             raise HostError(message, code="http_failed") from None
 
     def _build(self, url: str, options: Mapping[str, Any]) -> httpx.Request:
-        for name in options.keys() - _OPTIONS:
-            raise ValueError(f"unknown option {name!r}; {suggest(name, _OPTIONS)}")
+        if unknown := [name for name in options if name not in _OPTIONS]:
+            raise ValueError(f"unknown option {unknown[0]!r}; {suggest(unknown[0], _OPTIONS)}")
         body, json = options.get("body"), options.get("json")
         if isinstance(body, dict | list):
             body, json = None, body

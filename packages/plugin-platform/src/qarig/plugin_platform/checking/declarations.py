@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 
-from qarig.plugin_platform.bridge.dispatch import NEEDS
+from qarig.plugin_platform.bridge.methods import NEEDS
 from qarig.plugin_platform.checking.sources import Source, called, literal, sources
 from qarig.plugin_platform.guest.loading import snake_case
 from qarig.plugin_platform.packages.discovery import Descriptor

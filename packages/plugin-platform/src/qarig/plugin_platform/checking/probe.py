@@ -11,7 +11,8 @@ from qarig.plugin_platform.bridge.host import Host, HostCall
 from qarig.plugin_platform.checking.cases import Cases, Planned, plan
 from qarig.plugin_platform.checking.samples import samples
 from qarig.plugin_platform.errors import PluginError, PluginStartError
-from qarig.plugin_platform.packages.discovery import Descriptor, file_hashes
+from qarig.plugin_platform.packages.content import file_hashes
+from qarig.plugin_platform.packages.discovery import Descriptor
 from qarig.plugin_platform.workers.lifecycle import StopReport
 from qarig.plugin_platform.workers.worker import Limits, Worker
 
@@ -85,6 +86,7 @@ async def _attempt(worker: Worker, planned: Planned, life: Life) -> Attempt:
 
 
 async def _exercise(worker: Worker, life: Life, cases: Cases, deadline: float) -> None:
+    """A handler that has cost a worker is not called again: that would only use up the time."""
     broken = set(life.missing_handlers)
     for planned in plan(life.package, cases):
         if planned.spec.key in broken:

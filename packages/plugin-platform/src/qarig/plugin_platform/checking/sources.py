@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qarig.plugin_platform.packages.discovery import content_files
+from qarig.plugin_platform.packages.content import content_files
 
 _IMPORTERS = ("import_module", "__import__", "importorskip", "run_module")
 

@@ -82,13 +82,12 @@ class Guest:
 
     def _receive(self, message: list[Any]) -> None:
         if message[0] == "call":
-            _, number, scope, payload, correlation_id, now = message
-            self._proxy.time = None if now is False else now
+            _, number, scope, payload, correlation_id, self._proxy.time = message
             work = self._run(number, scope, payload, correlation_id)
             self._calls[number] = self._loop.create_task(work)
         elif message[0] == "answer":
-            self._proxy.time = None if message[3] is False else message[3]
-            self._proxy.answer(message[1], message[2])
+            _, number, answer, self._proxy.time = message
+            self._proxy.answer(number, answer)
         else:
             # A task that is cancelled before its first step would never answer.
             self._loop.call_soon(self._cancel, message[1])

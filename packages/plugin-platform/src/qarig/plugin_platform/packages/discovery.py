@@ -1,8 +1,7 @@
 """Finds packages under the folders that the host controls."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +12,6 @@ from qarig.plugin_platform.packages.manifest import Manifest
 from qarig.plugin_platform.packages.parsing import read_manifest
 
 MANIFEST = "plugin.json"
-NOT_CONTENT = frozenset(
-    {".git", ".hypothesis", ".mypy_cache", ".nox", ".pytest_cache", ".qa", ".ruff_cache", ".tox"}
-    | {".venv", "__pycache__", "node_modules", "venv"}
-)
 
 
 @dataclass(frozen=True)
@@ -98,30 +93,3 @@ def packages_in(path: Path) -> Discovery:
     if not found.descriptors and not found.rejected:
         raise UsageError(f"there is no {MANIFEST} in {folder}, or in a folder directly below it")
     return found
-
-
-def content_files(root: Path) -> Iterator[Path]:
-    """Files and links in a fixed order, without caches and environments."""
-    for folder, folders, files in os.walk(root):
-        folders[:] = sorted(set(folders) - NOT_CONTENT)
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        paths = (Path(folder, name) for name in sorted(files + links))
-        yield from (path for path in paths if path.is_symlink() or path.is_file())
-
-
-def file_hashes(root: Path) -> dict[str, str]:
-    hashes = {}
-    for path in content_files(root):
-        if path.is_symlink():
-            digest = f"link to {path.readlink()}"
-        else:
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-        hashes[path.relative_to(root).as_posix()] = digest
-    return hashes
-
-
-def content_hash(root: Path) -> str:
-    """SHA-256 over each file's name and content."""
-    listing = "".join(f"{name}\0{digest}\0" for name, digest in file_hashes(root).items())
-    return hashlib.sha256(os.fsencode(listing)).hexdigest()

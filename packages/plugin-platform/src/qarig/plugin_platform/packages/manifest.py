@@ -34,6 +34,8 @@ Permission = Literal[
     "runtime.http",
 ]
 
+KEY_PATTERN = "[a-z][a-z0-9-]{2,63}"
+KEY_RULE = "3 to 64 of a-z, 0-9 and -, with a letter first"
 _NUMBER = "(0|[1-9][0-9]*)"
 _LABELS = r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*"
 
@@ -73,7 +75,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
-_KEY = _matching("[a-z][a-z0-9-]{2,63}", "3 to 64 of a-z, 0-9 and -, with a letter first")
+_KEY = _matching(KEY_PATTERN, KEY_RULE)
 _DOTTED = _matching(r"[a-z][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)*", "dotted lower case, as 'a.b-c'")
 _VERSION = _matching(
     rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(-{_LABELS})?(\+{_LABELS})?", "a semantic version, as 1.0.0"

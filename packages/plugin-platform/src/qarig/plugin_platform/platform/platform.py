@@ -1,8 +1,7 @@
-"""Installs plugins, keeps them running, and routes work to them."""
+"""What a host app holds: it installs plugins, and routes work to their workers."""
 
 import asyncio
 import logging
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable
@@ -13,15 +12,16 @@ from typing import Any, Self
 from qarig.core.errors import QarigError, UsageError
 from qarig.core.processes.watchdog import temp_folder
 from qarig.plugin_platform.bridge.host import Host
-from qarig.plugin_platform.errors import PluginError, PluginUnavailableError
+from qarig.plugin_platform.errors import PluginError
 from qarig.plugin_platform.packages.discovery import Descriptor, discover, load_package
 from qarig.plugin_platform.packages.manifest import Manifest
+from qarig.plugin_platform.platform.fleet import Fleet
 from qarig.plugin_platform.platform.routes import Operation, Routes
 from qarig.plugin_platform.platform.scheduler import Scheduler
 from qarig.plugin_platform.platform.shelf import Shelf
 from qarig.plugin_platform.platform.store import Installation, PluginVersion, Store, TaskRun
 from qarig.plugin_platform.platform.views import Delivery, PluginStatus, TaskStatus
-from qarig.plugin_platform.workers.worker import Limits, Worker
+from qarig.plugin_platform.workers.worker import Limits
 
 log = logging.getLogger("qarig.plugin_platform")
 
@@ -49,12 +49,8 @@ class Platform:
         self._state, self._host, self._limits = state, host or Host(), limits
         self._auto_install, self._run_tasks = auto_install, run_tasks
         self._manifests: dict[str, Manifest] = {}
-        self._workers: dict[str, Worker] = {}
-        self._errors: dict[str, str] = {}
         self._routes = Routes([])
         self._changing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        # Many interpreters that start at once would run each other out of time.
-        self._starts = asyncio.Semaphore(2 * (os.cpu_count() or 1))
         self._resources = AsyncExitStack()
 
     async def start(self) -> None:
@@ -63,7 +59,10 @@ class Platform:
             self._shelf, self._store = Shelf(Path(state).resolve()), Store(Path(state))
             self._resources.callback(self._store.close)
             self._scheduler = Scheduler(self._store, self._host.clock)
-            self._resources.push_async_callback(self._stop_workers)
+            self._fleet = Fleet(
+                self._shelf, self._scheduler, self._host, self._limits, run_tasks=self._run_tasks
+            )
+            self._resources.push_async_callback(self._fleet.stop)
             await self._restore()
         except BaseException:
             await self.stop()
@@ -82,7 +81,7 @@ class Platform:
     def operations(self) -> list[Operation]:
         """Those of the enabled plugins, sorted by key."""
         found = sorted(self._routes.operations.items())
-        return [operation for _, operation in found if operation.plugin in self._workers]
+        return [operation for _, operation in found if operation.plugin in self._fleet.workers]
 
     async def call(
         self,
@@ -94,7 +93,7 @@ class Platform:
     ) -> Any:
         """Call an operation by key or alias. Raises `RouteError` or a `PluginError`."""
         route = self._routes.operation(operation, plugin)
-        worker = self._worker(route.plugin)
+        worker = self._fleet.worker(route.plugin)
         return await worker.call(route.key, input, correlation_id=correlation_id)
 
     async def emit(
@@ -104,18 +103,19 @@ class Platform:
 
         async def deliver(plugin: str, key: str) -> Delivery:
             try:
-                work = self._worker(plugin).deliver(key, event, correlation_id=correlation_id)
+                work = self._fleet.worker(plugin).deliver(key, event, correlation_id=correlation_id)
                 return Delivery(plugin, key, await work, None)
             except PluginError as error:
                 return Delivery(plugin, key, None, error)
 
         subscribers = self._routes.subscribers.get(event_name, [])
-        enabled = self._workers.keys() | self._errors.keys()
-        return await asyncio.gather(*(deliver(*pair) for pair in subscribers if pair[0] in enabled))
+        enabled = [(plugin, key) for plugin, key in subscribers if self._fleet.is_enabled(plugin)]
+        return await asyncio.gather(*(deliver(plugin, key) for plugin, key in enabled))
 
     async def run_task(self, key: str) -> Any:
         """Raises `PluginBusyError` while an earlier run goes on."""
-        return await self._scheduler.run(self._worker(self._routes.task_owner(key)), key)
+        owner = self._routes.task_owner(key)
+        return await self._scheduler.run(self._fleet.worker(owner), key)
 
     async def wait_for_tasks(self) -> None:
         """Until the runs that have begun, such as those of the bootstrap, have ended."""
@@ -127,7 +127,7 @@ class Platform:
                 task.key,
                 key,
                 task.default_cron,
-                task.enabled and key in self._workers,
+                task.enabled and key in self._fleet.workers,
                 task.key in self._scheduler.running,
                 self._scheduler.due.get(task.key),
                 next(iter(self._store.runs(task.key, 1)), None),
@@ -166,15 +166,15 @@ class Platform:
         """Also gives a failed plugin a new start."""
         async with self._changing[key := self._record(plugin).plugin]:
             record = self._record(key)
-            if key not in self._workers or self._workers[key].state == "failed":
-                await self._switch(key, await self._launch(record))
+            if key not in self._fleet.workers or self._fleet.workers[key].state == "failed":
+                await self._fleet.switch(key, await self._fleet.launch(record))
                 self._store.set_enabled(key, True)
             return self._status(self._record(key))
 
     async def disable(self, plugin: str) -> PluginStatus:
         async with self._changing[key := self._record(plugin).plugin]:
             self._store.set_enabled(key, False)
-            await self._switch(key, None)
+            await self._fleet.switch(key, None)
             return self._status(self._record(key))
 
     async def uninstall(self, plugin: str, *, delete_storage: bool = False) -> None:
@@ -182,7 +182,7 @@ class Platform:
             record = self._record(key)
             self._store.remove(key)
             self._publish(key, None)
-            await self._switch(key, None)
+            await self._fleet.switch(key, None)
             self._shelf.prune(key, None)
             if delete_storage:
                 shutil.rmtree(self._shelf.storage(record.id), ignore_errors=True)
@@ -192,7 +192,10 @@ class Platform:
         return records.get(plugin) or records[self._routes.plugin(plugin)]
 
     def _status(self, record: Installation) -> PluginStatus:
-        worker, manifest = self._workers.get(record.plugin), self._manifests.get(record.plugin)
+        worker, manifest = (
+            self._fleet.workers.get(record.plugin),
+            self._manifests.get(record.plugin),
+        )
         return PluginStatus(
             record.plugin,
             manifest.name if manifest else None,
@@ -203,67 +206,35 @@ class Platform:
             worker.state if worker else "failed" if record.enabled else "stopped",
             worker.pid if worker else None,
             worker.restarts if worker else 0,
-            worker.last_error if worker else self._errors.get(record.plugin),
+            worker.last_error if worker else self._fleet.errors.get(record.plugin),
         )
-
-    def _worker(self, plugin: str) -> Worker:
-        if worker := self._workers.get(plugin):
-            return worker
-        why = f"is not running ({self._errors[plugin]})" if plugin in self._errors else None
-        raise PluginUnavailableError(plugin, why or "is disabled")
 
     def _publish(self, key: str, manifest: Manifest | None) -> None:
         self._manifests.pop(key, None)
-        self._manifests |= {key: manifest} if manifest else {}
+        if manifest:
+            self._manifests[key] = manifest
         self._routes = Routes(self._manifests.values())
 
-    async def _launch(self, record: Installation) -> Worker:
-        worker = Worker(
-            self._shelf.load(record.plugin, record.content_hash),
-            host=self._host,
-            storage=self._shelf.storage(record.id),
-            installation_id=record.id,
-            limits=self._limits,
-        )
-        async with self._starts:
-            await worker.start()
-        return worker
-
-    async def _switch(self, key: str, worker: Worker | None) -> None:
-        """New calls go to the new worker at once. The old one finishes what it was given."""
-        self._errors.pop(key, None)
-        if old := self._workers.pop(key, None):
-            self._scheduler.remove(old)
-        if worker:
-            self._workers[key] = worker
-            if self._run_tasks:
-                self._scheduler.add(worker)
-        if old:
-            try:
-                if worker:
-                    await old.drain()
-            finally:
-                await old.stop()
-
     async def _adopt(self, package: Descriptor, record: Installation) -> PluginStatus:
+        """Shelve the package and try it. The record changes only once it has proved healthy."""
         key, kept, worker = package.key, record.content_hash, None
         self._routes.require_free(package.manifest)
         try:
             digest = await asyncio.to_thread(self._shelf.add, package)
             manifest = self._shelf.load(key, digest).manifest
             new = record._replace(content_hash=digest, version=manifest.version)
-            if digest == kept and key in self._workers:
+            if digest == kept and key in self._fleet.workers:
                 return self._status(record)
-            worker = await self._launch(new)
+            worker = await self._fleet.launch(new)
             # Another plugin may have taken a key while this one started.
             self._routes.require_free(manifest)
             self._store.save(new, manifest, self._host.clock.now().isoformat())
             kept = digest
             self._publish(key, manifest)
             if new.enabled:
-                await self._switch(key, worker)
+                await self._fleet.switch(key, worker)
         finally:
-            if worker and self._workers.get(key) is not worker:
+            if worker and self._fleet.workers.get(key) is not worker:
                 await worker.stop()
             self._shelf.prune(key, kept)
             if not kept:
@@ -276,7 +247,7 @@ class Platform:
             try:
                 self._manifests[key] = self._shelf.load(key, record.content_hash).manifest
             except QarigError as error:
-                self._errors[key] = str(error)
+                self._fleet.errors[key] = str(error)
         self._routes = Routes(self._manifests.values())
         self.problems = []
         if self._auto_install:
@@ -285,7 +256,7 @@ class Platform:
             claimed = dict(self._manifests)
             wanted = [p for p in found.descriptors if self._claims(p, claimed)]
             await self._each(self._take_up(p, records.get(p.key)) for p in wanted)
-        idle = [r for r in records.values() if r.enabled and r.plugin not in self._workers]
+        idle = [r for r in records.values() if r.enabled and r.plugin not in self._fleet.workers]
         await self._each(map(self._resume, idle))
         self.problems = list({str(problem): problem for problem in self.problems}.values())
         for problem in self.problems:
@@ -294,7 +265,8 @@ class Platform:
     def _claims(self, package: Descriptor, claimed: dict[str, Manifest]) -> bool:
         """Settles clashes of keys in a fixed order, before the plugins start side by side."""
         if package.key not in claimed and self._store.versions(package.key):
-            return package.key in self._errors
+            # It was uninstalled and stays so, or its installed copy is lost and is made anew.
+            return package.key in self._fleet.errors
         try:
             Routes(claimed.values()).require_free(package.manifest)
         except QarigError as error:
@@ -313,7 +285,7 @@ class Platform:
         try:
             await self.enable(record.plugin)
         except QarigError as error:
-            self._errors[record.plugin] = str(error)
+            self._fleet.errors[record.plugin] = str(error)
             raise
 
     async def _each(self, works: Iterable[Awaitable[None]]) -> None:
@@ -322,7 +294,3 @@ class Platform:
                 self.problems.append(outcome)
             elif outcome is not None:
                 raise outcome
-
-    async def _stop_workers(self) -> None:
-        await asyncio.gather(*(self._switch(key, None) for key in list(self._workers)))
-        await self._scheduler.settle()

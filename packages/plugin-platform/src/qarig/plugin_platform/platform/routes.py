@@ -54,10 +54,12 @@ class Routes:
             self.subscribers[event.event_name].append((key, event.key))
 
     def require_free(self, manifest: Manifest) -> None:
-        owners = {
-            *((s.key, o.plugin) for s in manifest.operations if (o := self.operations.get(s.key))),
-            *((s.key, self.tasks[s.key]) for s in manifest.tasks if s.key in self.tasks),
-        }
+        """Raises if another plugin has one of the manifest's keys."""
+        keys = [spec.key for spec in manifest.operations]
+        owners = [(key, self.operations[key].plugin) for key in keys if key in self.operations]
+        owners += [
+            (task.key, self.tasks[task.key]) for task in manifest.tasks if task.key in self.tasks
+        ]
         for key, owner in sorted(owners):
             if owner != manifest.key:
                 raise RouteError(f"plugin {manifest.key}: the key {key!r} belongs to {owner}")

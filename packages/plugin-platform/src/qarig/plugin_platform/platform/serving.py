@@ -20,11 +20,14 @@ async def serve(platform: Platform, *, port: int, token: str) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise CannotRunError(f"cannot listen on port {port}: {error.strerror}") from None
+    # Without it each answer on a kept connection waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = embedded_server(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=5)
     with listener:
         async with platform:
             print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
             serving = asyncio.create_task(server.serve([listener]))
+            # A signal cancels this task. Open requests end before the plugins stop.
             with contextlib.suppress(asyncio.CancelledError):
                 await asyncio.shield(serving)
             server.should_exit = True

@@ -5,12 +5,8 @@ from pathlib import Path
 
 from qarig.core.errors import CannotRunError
 from qarig.core.processes.watchdog import temp_folder
-from qarig.plugin_platform.packages.discovery import (
-    Descriptor,
-    content_files,
-    content_hash,
-    load_package,
-)
+from qarig.plugin_platform.packages.content import content_files, content_hash
+from qarig.plugin_platform.packages.discovery import Descriptor, load_package
 
 
 class Shelf:

@@ -18,6 +18,9 @@ from qarig.plugin_platform.workers.process import InProcess, OwnProcess
 
 _TICK = 0.05
 _TICKS_PER_TREE_SAMPLE = 10
+_SAMPLES_OF_GRACE = 4
+"""A worker may be over its memory for so many ticks, unless it is at `_FAR_OVER` times as much."""
+_FAR_OVER = 3
 _CANCEL_GRACE = 1.0
 _MOST_HOST_CALLS = 1024
 _FAILURES: dict[str, type[errors.PluginError]] = {
@@ -209,5 +212,6 @@ class Connection:
         # The copies that carry a large answer are ours, not the plugin's.
         arriving, self._unread = self._channel.unread > self._unread, self._channel.unread
         self._samples_over = self._samples_over + 1 if used > self._allowance else 0
-        if not arriving and (self._samples_over > 4 or used > 3 * self._allowance):
+        over = self._samples_over > _SAMPLES_OF_GRACE or used > _FAR_OVER * self._allowance
+        if over and not arriving:
             self._end_for_memory()

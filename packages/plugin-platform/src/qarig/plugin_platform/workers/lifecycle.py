@@ -19,6 +19,7 @@ from qarig.plugin_platform.workers.contracts import is_healthy
 _INTERPRETER_LIMIT = 60.0
 _SETTLING = 2.0
 _numbers = itertools.count(-1, -1)
+"""Steps count down, and so never share a number with a worker's calls."""
 
 
 @dataclass
@@ -63,7 +64,7 @@ def _start_message(bridge: Bridge) -> dict[str, Any]:
         "configKeys": manifest.config_keys,
         "config": bridge.snapshot(),
     }
-    encode(message)
+    encode(message)  # Config that cannot be sent is refused before any process starts.
     return message
 
 
@@ -82,7 +83,8 @@ async def start(link: Connection, bridge: Bridge, seconds: float) -> list[str]:
             await asyncio.wait_for(link.ready.wait(), _INTERPRETER_LIMIT)
         answers = {}
         for phase in ("load", "activate", "health"):
-            answers[phase] = await step(link, bridge, phase, seconds, phase == "load" and message)
+            payload = message if phase == "load" else None
+            answers[phase] = await step(link, bridge, phase, seconds, payload)
         if not is_healthy(answers["health"]):
             raise PluginError(key, f"health reported {str(answers['health'])[:300]}")
     except BaseException as error:
@@ -92,7 +94,7 @@ async def start(link: Connection, bridge: Bridge, seconds: float) -> list[str]:
         why = str(error).removeprefix(f"plugin {key}: ")
         details = {**error.details, "phase": phase, "cause": error.code}
         raise PluginStartError(key, f"did not start: {why}", details=details) from None
-    link.served = False
+    link.served = False  # Only a real call shows that a restart has helped.
     return list(answers["load"])
 
 

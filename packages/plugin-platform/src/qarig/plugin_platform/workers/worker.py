@@ -78,6 +78,7 @@ class Worker:
             max(manifest.runtime.timeout_ms / 1000, 5), 30
         )
         self._contracts = contracts(manifest)
+        # Of two operations with one alias the first wins, and a key wins over any alias.
         self._operations = {
             alias.casefold(): self._contracts[f"operations:{spec.key}"]
             for spec in reversed(manifest.operations)
@@ -145,10 +146,11 @@ class Worker:
         self, operation: str, input: object = None, *, correlation_id: str | None = None
     ) -> Any:
         """Call an operation by key or alias. No input means `{}`."""
-        contract = self._operations.get(operation) or self._operations.get(
-            operation.strip().casefold()
+        contract = (
+            self._operations.get(operation)
+            or self._operations.get(operation.strip().casefold())
+            or self._contract("operations", operation)
         )
-        contract = contract or self._contract("operations", operation)
         return await self._request(contract, {} if input is None else input, correlation_id)
 
     async def deliver(self, key: str, event: object, *, correlation_id: str | None = None) -> Any:
