@@ -45,8 +45,8 @@ def service():
 
 async def test_the_examples_pass_every_check_that_applies():
     report = await run_suite(SUITE, keep=False)
-    others = [result.id for result in report.results if result.outcome != "pass"]
-    assert all(check.startswith("gate.platform-") for check in others), others
+    others = [(r.id.partition("-")[0], r.outcome) for r in report.results if r.outcome != "pass"]
+    assert (report.run.error, set(others)) == (None, {("gate.platform", "skip")})
 
 
 def test_repeater(start_plugin, plugin_host):

@@ -49,7 +49,8 @@ class Channel:
         ):
             tasks = [group.create_task(work(connection)) for work in (self.send, self.receive)]
             while await self.has_lease():
-                if (await asyncio.wait(tasks, timeout=self.kernel.lease / 4))[0]:
+                ended, _ = await asyncio.wait(tasks, timeout=self.kernel.lease / 4)
+                if ended:
                     break
             for task in tasks:
                 task.cancel()

@@ -129,6 +129,7 @@ class Log:
         query = _WRITE.format(condition=condition)
         conversation_id = await self.sql.value(query, run_id, kind, state, payload, card)
         if conversation_id:
+            # A new state concerns the run's keeper, the claimers and the chat connection too.
             wake = [run_id, "runs", "cards"] if state else []
             await self.kernel.signals.send(conversation_id, *wake)
         return bool(conversation_id)

@@ -1,3 +1,5 @@
+"""Offers both kernels as targets of `qa kernel`, with the trials."""
+
 from typing import TYPE_CHECKING
 
 from qarig.core.hooks import hookimpl
@@ -6,7 +8,7 @@ if TYPE_CHECKING:
     from qarig.core import Trial
 
 _TARGETS = {
-    "reference": "qarig.reference.kernel.trials:TARGET",
+    "reference": "qarig.reference.kernel.target:TARGET",
     "composed": "qarig.reference.composed.target:TARGET",
 }
 

@@ -97,6 +97,7 @@ class Runner:
     async def use_tool(
         self, run: Run, call: ToolCall, tools: Sequence[ToolSpec], logged: set[str]
     ) -> bool:
+        """`logged` has the types of this call's events so far. False while it awaits approval."""
         log, about = self.kernel.log, {"call_id": call.id, "name": call.name}
         spec = next((tool for tool in tools if tool.name == call.name), None)
         if "tool_started" in logged:

@@ -21,7 +21,8 @@ def transcript(events: Sequence[Event], message_seq: int) -> list[Message]:
         e.run_id: [] for e in events if e.type == "user_message" and e.seq <= message_seq
     }
     for event in events:
-        runs.get(event.run_id, []).append(event)
+        if event.run_id in runs:
+            runs[event.run_id].append(event)
     messages: list[Message] = []
     unanswered: dict[str, int] = {}
     for event in (event for run in runs.values() for event in run):

@@ -1,22 +1,17 @@
-"""The built-in target of `qa kernel`, and the trials of its self-test."""
+"""The trials of the kernel suite's self-test."""
 
-import shlex
-import sys
 from typing import Any
 
 from qarig.core import Trial
 from qarig.kernel_testing import KernelSettings, Promises
-
-_MODULE = f"{shlex.quote(sys.executable)} -m qarig.reference.kernel"
-
-TARGET = KernelSettings(start=_MODULE)
+from qarig.reference.kernel.target import START, TARGET
 
 # Trials run side by side, so each gets less of the machine than a user's run would.
 _PATIENCE = 20.0
 
 
 def _settings(variant: str, **changes: Any) -> KernelSettings:
-    return KernelSettings(start=f"{_MODULE}.defects {variant}", **{"timeout": _PATIENCE, **changes})
+    return KernelSettings(start=f"{START}.defects {variant}", **{"timeout": _PATIENCE, **changes})
 
 
 def trials() -> list[Trial]:
@@ -40,7 +35,6 @@ def trials() -> list[Trial]:
             only=("basics", "tenants", "replicas", "faults.channel-failover", "keys"),
         ),
     ]
-    # Some defects show only in that a wait runs out. Theirs are short, to keep the self-test so.
     brief = {"timeout": 4, "promises": Promises(recovery=4)}
     for name, variant in VARIANTS.items():
         if variant.catches:

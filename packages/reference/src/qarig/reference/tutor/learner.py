@@ -14,15 +14,6 @@ def new_id(kind: str) -> str:
     return f"{kind}_a{secrets.token_hex(8)}"
 
 
-class Refusal(Exception):
-    """An error that the page can show."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.body = {"code": code, "message": message, "retryable": status in (429, 503)}
-
-
 class Turn(BaseModel):
     turn_id: str = Field(default_factory=lambda: new_id("turn"))
     question: str
@@ -68,8 +59,16 @@ class Learner(BaseModel):
         return CHAPTERS[self.known]
 
     @classmethod
+    def resume(cls, saved: bytes) -> Self:
+        """A reply that was under way when this was saved will never go on."""
+        learner = cls.model_validate_json(saved)
+        for turn in learner.turns:
+            turn.done = True
+        return learner
+
+    @classmethod
     def load(cls, path: Path) -> Self:
-        return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        return cls.resume(path.read_bytes()) if path.exists() else cls()
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

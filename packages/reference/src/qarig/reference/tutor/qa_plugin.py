@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @hookimpl
 def qa_targets(suite: str) -> dict[str, str] | None:
     """The loop's target is a function that gives a start command."""
-    return {"reference": "qarig.reference.tutor.trials:command"} if suite == "loop" else None
+    return {"reference": "qarig.reference.tutor.target:command"} if suite == "loop" else None
 
 
 @hookimpl

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import shlex
-import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
 from qarig.core import Trial
+from qarig.reference.tutor.target import command
 from qarig.student_loop import LoopSettings
 
 _QUICK: dict[str, Any] = {"questions": ["concept"]}
@@ -51,14 +50,6 @@ _DEFECTS: dict[str, tuple[str, dict[str, Any]]] = {
     "trusts-local-data": ("page.not-stuck", {"scenario": "data=malformed", "step_timeout": 8}),
 }
 _ODD = ("form", "shadow", "widget", "restless", "parrot")
-
-
-def command(*module: str) -> str:
-    """Starts the tutor, or one of its modules with these arguments."""
-    name, *arguments = module or ("",)
-    return shlex.join(
-        [sys.executable, "-m", f"qarig.reference.tutor.{name}".rstrip("."), *arguments]
-    )
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,8 @@ from typing import Any
 from qarig.reference.tutor import backups
 from qarig.reference.tutor.conversation import Conversation
 from qarig.reference.tutor.course import CHAPTERS, LEVELS, QUESTIONS
-from qarig.reference.tutor.learner import Attempt, Guidance, Learner, Refusal, Turn, new_id
+from qarig.reference.tutor.learner import Attempt, Guidance, Learner, Turn, new_id
+from qarig.reference.tutor.refusal import Refusal
 
 Json = dict[str, Any]
 
@@ -29,8 +30,6 @@ class Tutor:
     def __init__(self, folder: Path, progress_file: Path) -> None:
         self.folder, self.progress_file = folder, progress_file
         self.learner = Learner.load(progress_file)
-        for turn in self.learner.turns:
-            turn.done = True
         self.conversation = self.conversation_type(self._save)
 
     def session(self, session_id: str | None = None) -> Json:
@@ -151,9 +150,7 @@ class Tutor:
     def restore(self, backup_id: str, passphrase: str) -> Json:
         data = backups.unseal(self.folder / "backups", backup_id, passphrase)
         self.conversation.stop()
-        self.learner = Learner.model_validate_json(data)
-        for turn in self.learner.turns:
-            turn.done = True
+        self.learner = Learner.resume(data)
         self._save()
         return {"restored": True}
 

@@ -111,7 +111,8 @@ async def invite(body: Invitation, org_id: AdminOrg, kernel: CurrentKernel) -> A
 
 @router.post("/invitations/{token}/accept")
 async def accept(token: str, body: Newcomer, response: Response, kernel: CurrentKernel) -> Any:
-    account = body.login, body.display_name, hash_password(body.password)
+    hashed = await asyncio.to_thread(hash_password, body.password)
+    account = body.login, body.display_name, hashed
     try:
         account_id = await kernel.sql.value(_ACCEPT, token_hash(token), *account)
     except asyncpg.UniqueViolationError:

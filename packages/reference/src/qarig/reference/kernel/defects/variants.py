@@ -13,8 +13,9 @@ T = TypeVar("T", bound=Callable[..., Any])
 class Variant:
     plant: Callable[[FastAPI], None]
     catches: tuple[str, ...]
-    """The checks that must report it. None for a healthy variant."""
+    """The checks that must report it. Empty for a healthy variant."""
     hangs: bool
+    """It shows only in that a wait runs out, so its trial waits briefly."""
 
 
 VARIANTS: dict[str, Variant] = {}
