@@ -29,7 +29,12 @@ async def serve(app: Asgi, *, port: int = 0, timeout: float = 60.0) -> AsyncIter
             raise
 
     server = embedded_server(
-        watched, interface="asgi3", log_config=None, access_log=False, timeout_graceful_shutdown=1
+        watched,
+        interface="asgi3",
+        ws="websockets-sansio",  # older uvicorns default to one that warns as deprecated
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=1,
     )
 
     async def run() -> None:
