@@ -4,8 +4,9 @@ import jsonschema
 import pytest
 
 from qarig.core import Report, Result, read_report
+from qarig.core.reports.comparison import changes
 from qarig.core.reports.files import write_report
-from qarig.core.reports.merge import changes, merge
+from qarig.core.reports.merge import merge
 from qarig.core.reports.model import RunInfo
 
 
@@ -42,7 +43,7 @@ def test_what_changed_between_two_runs():
         ],
         None,
     )
-    assert [(kind, new.id) for kind, _, new in changes(before, after)] == [
+    assert [(change.kind, change.latest.id) for change in changes(before, after)] == [
         ("new", "a.new"),
         ("flaky", "a.shaky"),
         ("fixed", "a.fixed"),
@@ -56,6 +57,14 @@ def test_markdown_targets_and_compare(qa, tmp_path):
     assert r"| fail | a.two | x \| \<b\> |" in qa("report", "markdown", "b").text
     assert qa("report", "targets", "a", "b").text.splitlines()[3:] == ["| a.two | pass | fail |"]
     assert [qa("report", "compare", *pair).returncode for pair in ("ab", "ba")] == [1, 0]
+
+
+@pytest.mark.parametrize("outcomes", [("skip", "inconclusive"), ("pass", "error")])
+def test_a_later_run_that_could_not_judge_does_not_compare_as_clean(qa, tmp_path, outcomes):
+    write_report(report("first", one="pass", two="pass"), tmp_path / "a")
+    write_report(report("second", one=outcomes[0], two=outcomes[1]), tmp_path / "b")
+    done = qa("report", "compare", "a", "b")
+    assert (done.returncode, "| unchecked | a.two |" in done.text) == (3, True)
 
 
 def test_a_written_baseline_excuses_the_run_and_keeps_its_notes(qa, tmp_path):

@@ -34,8 +34,8 @@ COMMAND_PACKAGES = {**SUITE_PACKAGES, "fake": ("model-fake",), "ledger": SUITE_P
 
 
 def install_line(*folders: str) -> str:
-    """By path, never by bare name: an index could serve a stranger's package under ours."""
-    paths = " ".join(f"./packages/{folder}" for folder in ("core", *folders))
+    """For these packages, or for all. By path: an index could serve a stranger's under our name."""
+    paths = " ".join(f"./packages/{folder}" for folder in ("core", *folders)) if folders else "."
     return f"in a qarig checkout, run: pip install {paths}"
 
 
@@ -132,8 +132,7 @@ def _named(kind: str, suite: str, name: str) -> Any:
         return load(reference)
     if name == "reference":
         raise CannotRunError(
-            f"the built-in {kind} of {suite} is not installed. Name your own, or "
-            "in a qarig checkout, run: pip install ."
+            f"the built-in {kind} of {suite} is not installed. Name your own, or {install_line()}"
         )
     raise UsageError(f"there is no {kind} {name!r}; {suggest(name, offered)} (or give module:attr)")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from qarig.core import Report, Result
-from qarig.core.reports.merge import Change
+from qarig.core.reports.comparison import Change
 from qarig.core.reports.model import SEVERITY
 from qarig.core.reports.terminal import tally
 from qarig.core.reports.text import printable
@@ -27,6 +27,10 @@ def _name(result: Result) -> str:
     return f"{result.suite}: {result.id}" if result.suite else result.id
 
 
+def _outcome(result: Result | None) -> str:
+    return result.outcome if result else "absent"
+
+
 def summary(report: Report) -> str:
     text = f"### qa {_escaped(report.run.suite)}: {report.verdict}\n\n"
     text += f"{_escaped(report.run.target)}: {tally(report) or 'no checks'}\n"
@@ -38,24 +42,19 @@ def summary(report: Report) -> str:
         for r in found[:_MOST_ROWS]
     ]
     text += "\n" + table(("Outcome", "Check", "Finding", "Reproduce"), rows) if rows else ""
-    return text + (
-        f"\n{len(found) - len(rows)} more are in the report.\n" if found[_MOST_ROWS:] else ""
-    )
+    if left_out := len(found) - len(rows):
+        text += f"\n{left_out} more are in the report.\n"
+    return text
 
 
 def comparison_table(changes: Sequence[Change]) -> str:
+    if not changes:
+        return "No change.\n"
     rows = [
-        (
-            kind,
-            _name(latest := after or before),  # type: ignore[arg-type]
-            *(result.outcome if result else "absent" for result in (before, after)),
-            latest.summary if latest else "",
-        )
-        for kind, before, after in changes
+        (kind, _name(latest), _outcome(before), _outcome(after), latest.summary)
+        for kind, before, after, latest in changes
     ]
-    return (
-        table(("Change", "Check", "Before", "After", "Summary"), rows) if rows else "No change.\n"
-    )
+    return table(("Change", "Check", "Before", "After", "Summary"), rows)
 
 
 def target_table(reports: Sequence[Report], *, everything: bool) -> str:

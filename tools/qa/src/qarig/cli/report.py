@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from qarig.cli.markdown import comparison_table, summary, target_table
-from qarig.core import Report, UsageError, current_sanitizer, read_report
+from qarig.core import CannotRunError, Report, UsageError, current_sanitizer, read_report
+from qarig.core.atomic import replace_text
 from qarig.core.guards import new_run_folder, new_run_id
 from qarig.core.reports.baseline import Baseline
+from qarig.core.reports.comparison import changes
 from qarig.core.reports.files import write_report
-from qarig.core.reports.merge import changes, merge, require_every_shard
+from qarig.core.reports.merge import merge, require_every_shard
 from qarig.core.reports.terminal import conclude
 
 app = typer.Typer(help="Merge, compare and summarize reports.", no_args_is_help=True)
@@ -45,10 +47,17 @@ def compare(
     before: Annotated[Path, typer.Argument(help="The earlier report.")],
     after: Annotated[Path, typer.Argument(help="The later report.")],
 ) -> None:
-    """List what is new, fixed, flaky or no longer checked. Exits 1 if a finding is new."""
-    found = changes(read_report(before), read_report(after))
+    """List what is new, fixed, flaky or no longer checked.
+
+    Exits 1 if a finding is new, and else 3 if the later run did not finish or checked nothing.
+    """
+    later = read_report(after)
+    found = changes(read_report(before), later)
     _print(comparison_table(found))
-    raise typer.Exit(int(any(kind == "new" for kind, _, _ in found)))
+    if any(change.kind == "new" for change in found):
+        raise typer.Exit(1)
+    if not later.finished or not later.checked:
+        raise CannotRunError(f"{after} is of a run that did not finish, or that checked nothing")
 
 
 @app.command()
@@ -69,9 +78,8 @@ def baseline(
 ) -> None:
     """Write a baseline in which every finding is known. Notes and `unstable` marks are kept."""
     parts = [read_report(path) for path in reports]
-    if problem := require_every_shard(parts) or next(
-        filter(None, (r.run.error for r in parts)), ""
-    ):
+    errors = (part.run.error for part in parts if part.run.error)
+    if problem := require_every_shard(parts) or next(errors, None):
         raise UsageError(f"a baseline needs a complete run, but {problem}")
     if out.suffix.lower() != ".json":
         raise UsageError(f"a baseline is written as JSON, so {out} must end in .json")
@@ -80,7 +88,7 @@ def baseline(
         known.model_dump(by_alias=True, exclude_none=True), indent=1, ensure_ascii=False
     )
     try:
-        out.write_text(text + "\n", "utf-8", "backslashreplace")
+        replace_text(out, text + "\n", errors="backslashreplace")
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error.strerror}") from None
     _print(f"{out}: {len(known.known)} known findings\n")

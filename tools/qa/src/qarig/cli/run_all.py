@@ -35,7 +35,7 @@ def _plan(config: Config, options: RunOptions) -> Plan:
     if unmatched:
         raise UsageError(f"no check of any suite matches {min(unmatched)!r}; see --list")
     if not plan:
-        raise CannotRunError("no suite is installed; in a qarig checkout, run: pip install .")
+        raise CannotRunError(f"no suite is installed; {registry.install_line()}")
     return plan
 
 

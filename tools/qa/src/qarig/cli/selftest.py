@@ -111,7 +111,9 @@ def command(
             scores[name] = run_until_signal(_score(name, trials, width, whole=not only))
     total = Score([result for score in scores.values() for result in score.results], [])
     if not total.results:
-        raise UsageError(f"no trial is named {only!r}") if only else CannotRunError("no trials")
+        if only:
+            raise UsageError(f"no trial is named {only!r}")
+        raise CannotRunError(f"no trial is installed; {registry.install_line()}")
     report = _report(scores, time.monotonic() - started)
     if out:
         write_report(report, out)

@@ -1,16 +1,13 @@
-"""Joins the reports of shards, suites and targets, and tells how two runs differ."""
+"""Joins the reports of shards, suites and targets."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from qarig.core.guards import new_run_id
 from qarig.core.reports.model import SEVERITY, Report, Result, RunInfo
-
-Change = tuple[Literal["new", "fixed", "flaky", "unchecked"], Result | None, Result | None]
 
 
 def _target_key(target: str) -> str:
@@ -98,30 +95,3 @@ def merge(
         error="\n".join(dict.fromkeys(filter(None, problems))) or None,
     )
     return Report(run=info, results=list(results.values()))
-
-
-def changes(before: Report, after: Report) -> list[Change]:
-    """A finding that was not checked again is `unchecked`, never `fixed`."""
-
-    def by_key(report: Report) -> dict[tuple[str, str], Result]:
-        found: dict[tuple[str, str], Result] = {}
-        for result in sorted(report.results, key=lambda r: SEVERITY[r.outcome]):
-            found[result.suite or report.run.suite, result.id] = result
-        return found
-
-    def bad(result: Result | None) -> bool:
-        return result is not None and result.outcome in ("fail", "warn")
-
-    earlier, later = by_key(before), by_key(after)
-    found: list[Change] = []
-    for key in sorted(earlier | later):
-        old, new = earlier.get(key), later.get(key)
-        if new and (new.flaky or (old and old.flaky and old.outcome != new.outcome)):
-            found.append(("flaky", old, new))
-        elif new and bad(new) and (not bad(old) or (old and old.outcome != new.outcome == "fail")):
-            found.append(("new", old, new))
-        elif new and new.outcome == "pass":
-            found += [("fixed", old, new)] if bad(old) else []
-        elif old and not bad(new) and (bad(old) or old.outcome == "pass"):
-            found.append(("unchecked", old, new))
-    return sorted(found, key=lambda change: ("new", "flaky", "fixed", "unchecked").index(change[0]))

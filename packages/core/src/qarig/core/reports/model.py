@@ -117,6 +117,11 @@ class Report(_Stored):
         return any(result.outcome in ("pass", "fail", "warn") for result in self.results)
 
     @property
+    def finished(self) -> bool:
+        """Neither the run nor any check ended in an error."""
+        return not self.run.error and "error" not in self.counts
+
+    @property
     def failures(self) -> list[Result]:
         """The results that fail the run."""
         failing = ("fail", "warn") if self.run.strict else ("fail",)
@@ -126,10 +131,10 @@ class Report(_Stored):
     def exit_status(self) -> int:
         if self.failures:
             return 1
-        return 3 if self.run.error or "error" in self.counts or not self.checked else 0
+        return 0 if self.finished and self.checked else 3
 
     @property
     def verdict(self) -> str:
         if self.exit_status != 3:
             return "failed" if self.failures else "passed"
-        return "could not finish" if self.run.error or "error" in self.counts else "nothing checked"
+        return "nothing checked" if self.finished else "could not finish"
