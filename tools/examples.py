@@ -14,44 +14,42 @@ from pathlib import Path
 _BLOCK = re.compile(r"(?ms)^```(\w+)([^\n]*)\n(.*?)^```$")
 
 
+def _command(language: str, code: str) -> list[str]:
+    if language == "sh":
+        return ["bash", "-euo", "pipefail"]
+    has_tests = re.search(r"(?m)^(async )?(def )?test_", code)
+    return [sys.executable, "-m", "pytest", "-q"] if has_tests else [sys.executable]
+
+
+def _run(language: str, code: str, file: Path) -> subprocess.CompletedProcess[str]:
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [*_command(language, code), file.name]
+    file.write_text(code, "utf-8")
+    try:
+        return subprocess.run(
+            command, cwd=file.parent, env=env, capture_output=True, text=True, timeout=280
+        )
+    finally:
+        file.unlink()
+
+
 def run_page(page: Path) -> int:
     """Return how many examples ran. Raises `AssertionError` with the output of one that fails."""
     text, count = page.read_text("utf-8"), 0
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory(prefix="qarig-examples-") as folder:
         for block in _BLOCK.finditer(text):
             language, info, code = block.groups()
             if title := re.search(r'title="([^"]+)"', info):
-                (file := Path(folder, title[1])).parent.mkdir(parents=True, exist_ok=True)
+                file = Path(folder, title[1])
+                file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_text(code, "utf-8")
             elif language in ("python", "sh"):
                 count += 1
-                (
-                    file := Path(
-                        folder, f"test_example_{count}.py" if language == "python" else "run"
-                    )
-                ).write_text(code, "utf-8")
-                tests = (
-                    ["-m", "pytest", "-q"] if re.search(r"(?m)^(async )?(def )?test_", code) else []
-                )
-                command = (
-                    [sys.executable, *tests]
-                    if language == "python"
-                    else ["bash", "-euo", "pipefail"]
-                )
-                done = subprocess.run(
-                    [*command, file.name],
-                    cwd=folder,
-                    env=env,
-                    capture_output=True,
-                    text=True,
-                    timeout=280,
-                )
-                file.unlink()
+                name = f"test_example_{count}.py" if language == "python" else "run"
+                done = _run(language, code, Path(folder, name))
                 line = text.count("\n", 0, block.start()) + 1
-                assert not done.returncode, (
-                    f"{page.name}:{line}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
-                )
+                output = done.stdout[-3000:] + done.stderr[-3000:]
+                assert not done.returncode, f"{page.name}:{line}\n{output}"
     return count
 
 

@@ -1,16 +1,11 @@
-"""Writes the files that are generated from the code. A test fails while one is out of date."""
+"""Writes the reference pages from the code. A test fails while one is out of date."""
 
-import importlib
 import inspect
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
-
-from routes import route_lines
 
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
@@ -20,13 +15,6 @@ from qarig.core.sections import leaf_types
 ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."
 DIALECTS = ("chat", "responses", "messages", "gemini")
-INNER_MODULES = (
-    "qarig.cli.nox",
-    "qarig.plugin_platform.sdk",
-    "qarig.reference.kernel",
-    "qarig.reference.plugins",
-)
-"""Public beside each package's top module."""
 SHARED = set(inspect.signature(shared_flags).parameters)
 
 
@@ -112,67 +100,6 @@ def config_page() -> str:
     return text
 
 
-def signature(function: Any) -> Iterator[str]:
-    """A line for the callable and one for each parameter, so that an added one breaks nothing."""
-    # A pydantic model has its fields as its signature only once it has been built.
-    getattr(function, "model_rebuild", bool)()
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return
-    for position, p in enumerate(parameters):
-        place = {
-            p.KEYWORD_ONLY: "keyword",
-            p.VAR_POSITIONAL: p.kind.name,
-            p.VAR_KEYWORD: p.kind.name,
-        }
-        required = ", required" if p.default is p.empty else ""
-        yield f"({p.name}: {place.get(p.kind, position)}{required})"
-
-
-def name_lines(name: str, value: Any) -> Iterator[str]:
-    """A public name and, if it is a function or class of ours, its members and parameters."""
-    yield name
-    if not callable(value) or "qarig" not in str(getattr(value, "__module__", "")):
-        return
-    members = {name: value}
-    if inspect.isclass(value):
-        ours = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
-        own = {n for kind in ours for n in vars(kind) if not n.startswith(("_", "model_"))}
-        members |= {f"{name}.{n}": getattr(value, n, None) for n in own}
-    for dotted, member in members.items():
-        yield dotted
-        yield from (dotted + parameter for parameter in signature(member))
-
-
-def python_lines() -> Iterator[str]:
-    markers = ROOT.glob("packages/*/src/qarig/*/py.typed")
-    for package in (*(f"qarig.{marker.parent.name}" for marker in markers), *INNER_MODULES):
-        module = importlib.import_module(package)
-        for name in getattr(module, "__all__", ()):
-            yield from name_lines(f"python {package}.{name}", getattr(module, name))
-
-
-def pytest_lines() -> Iterator[str]:
-    for point in entry_points(group="pytest11"):
-        if point.module.startswith("qarig."):
-            source = inspect.getsource(point.load())
-            fixtures = re.findall(r"@pytest\.fixture.*\n(?:async )?def (\w+)", source)
-            yield from (f"fixture {name}" for name in fixtures)
-            yield from (f"pytest {flag}" for flag in re.findall(r'"(--qa[\w-]+)"', source))
-
-
-def public_surface() -> str:
-    lines = [*python_lines(), *pytest_lines(), *route_lines()]
-    for name, command in commands():
-        lines += [f"command {name}", *(f"command {name} {p.opts[0]}" for p in command.params)]
-    for name in registry.suites():
-        suite = registry.load_suite(name)
-        lines += [f"check {name} {check.id}" for check in suite.catalog()]
-        lines += [f"key {name}.{row[0].strip('`')}" for row in key_rows(suite.settings)]
-    return "".join(f"{line}\n" for line in sorted(set(lines)))
-
-
 def generated() -> dict[Path, str]:
     return {
         ROOT / "docs/checks.md": checks_page(),
@@ -185,7 +112,3 @@ def generated() -> dict[Path, str]:
 if __name__ == "__main__":
     for path, content in generated().items():
         path.write_text(content, "utf-8")
-    # Lines are only ever added: taking one out is a break, and has to be done by hand.
-    record = ROOT / "tests/project/public_surface.txt"
-    earlier = record.read_text().splitlines() if record.exists() else []
-    record.write_text("".join(f"{x}\n" for x in sorted({*earlier, *public_surface().splitlines()})))

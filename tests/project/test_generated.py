@@ -19,9 +19,9 @@ def test_the_reference_pages_are_up_to_date(tool):
 
 def test_nothing_public_has_gone_or_changed(tool):
     recorded = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
-    current = set(tool("reference").public_surface().splitlines())
+    current = set(tool("surface").public_surface().splitlines())
     assert sorted(recorded - current) == [], "this breaks programs written against a release"
-    assert sorted(current - recorded) == [], "new and public: run tools/reference.py to record it"
+    assert sorted(current - recorded) == [], "new and public: run tools/surface.py to record it"
 
 
 def test_a_route_of_the_fake_is_recorded_only_while_it_is_served(tool):

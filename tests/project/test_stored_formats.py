@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 
 import httpx
+import psycopg
 
-from qarig.core import Policy, read_report
+from qarig.core import Policy, read_report, wait_for
 from qarig.core.reports.baseline import Baseline
 from qarig.plugin_platform import Platform
+from qarig.tool_offload import Conversation, Offloader, PostgresBus, hint_text
 from qarig.wire_log import read_messages, text_of
 
 FORMATS = Path(__file__).with_name("formats")
@@ -67,3 +69,19 @@ async def test_plugin_state(tmp_path):
         ]
         await platform.enable("greeter")
         assert "Ada" in str(await platform.call(platform.operations()[0].key, {"name": "Ada"}))
+
+
+async def test_the_tables_of_the_offload_bus(qa_database):
+    with psycopg.connect(qa_database.url) as connection:
+        connection.execute((FORMATS / "offload-bus-1.sql").read_text())
+    chat = Conversation("ada", "s1", "helper")
+    async with PostgresBus(qa_database.url) as bus, Offloader(bus) as offloader:
+
+        async def swept():
+            return not await offloader.tasks(chat)
+
+        await wait_for(swept)
+        waiting, lost = map(hint_text, await offloader.take_hints(chat))
+    assert "42 files built" in waiting
+    assert "'export'" in lost
+    assert "was lost" in lost
