@@ -31,11 +31,14 @@ class WakeupDispatcher:
     @contextlib.contextmanager
     def running(self, conversation: Conversation) -> Iterator[None]:
         """Mark the conversation as not idle."""
-        self._busy[conversation.key] += 1
+        key = conversation.key
+        self._busy[key] += 1
         try:
             yield
         finally:
-            self._busy -= Counter([conversation.key])
+            self._busy[key] -= 1
+            if not self._busy[key]:
+                del self._busy[key]
             self._news.set()
 
     async def __aenter__(self) -> Self:
@@ -86,6 +89,7 @@ class WakeupDispatcher:
     async def _put_back(self, conversation: Conversation) -> None:
         for _ in range(10):
             with contextlib.suppress(Exception):
-                return await self._bus.push([wording.wakeup(conversation)])
+                await self._bus.push([wording.wakeup(conversation)])
+                return
             await asyncio.sleep(self._interval)
-        return LOGGER.error("the wakeup of %s is lost; its hints wait", conversation.session_id)
+        LOGGER.error("the wakeup of %s is lost; its hints wait", conversation.session_id)

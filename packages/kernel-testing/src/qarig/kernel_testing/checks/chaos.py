@@ -121,8 +121,9 @@ async def _fault(rig: Rig, round: Round, under_way: asyncio.Event) -> None:
 
 async def _drain(rig: Rig, talks: Sequence[Dialogue]) -> None:
     """A backlog may take its time, as long as some run ends within each recovery time."""
-    waiting, ended = list(talks), -1
-    while waiting and ended < (ended := sum(len(ends(talk.items)) for talk in talks)):
+    waiting, ended_before = list(talks), -1
+    while waiting and (ended := sum(len(ends(talk.items)) for talk in talks)) > ended_before:
+        ended_before = ended
         for start in range(0, len(waiting), 2 * _USERS_AT_ONCE):
             batch = waiting[start : start + 2 * _USERS_AT_ONCE]
             await asyncio.gather(*(talk.settle(timeout=rig.promises.recovery) for talk in batch))

@@ -85,10 +85,8 @@ class PostgresBus(Channels):
                 await stack.enter_async_context(self._listening())
             except (OSError, ValueError, asyncpg.PostgresError) as error:
                 raise CannotRunError(f"cannot use PostgreSQL as the bus: {error!r}") from None
-            if (
-                await self._pool.fetchval("SELECT max(version) FROM qarig_offload_version")
-                > _VERSION
-            ):
+            version = await self._pool.fetchval("SELECT max(version) FROM qarig_offload_version")
+            if version > _VERSION:
                 raise CannotRunError(
                     "the bus's tables are from a newer qarig; upgrade this replica"
                 )
@@ -115,14 +113,15 @@ class PostgresBus(Channels):
                 connection, lost = await asyncpg.connect(self._dsn, timeout=10), asyncio.Event()
                 try:
                     connection.add_termination_listener(lambda _, lost=lost: lost.set())
-                    await connection.add_listener(
-                        _CHANNEL, lambda *n: self._tell(*json.loads(n[3]))
-                    )
+                    await connection.add_listener(_CHANNEL, self._notified)
                     ready.set()
                     await lost.wait()
                 finally:
                     connection.terminate()
             await asyncio.sleep(_RECONNECT_PAUSE)
+
+    def _notified(self, _connection: object, _pid: int, _channel: str, payload: str) -> None:
+        self._tell(*json.loads(payload))
 
     async def push(self, entries: Sequence[Entry]) -> None:
         await self._pool.execute(_PUSH.format(condition="true"), *_columns(entries))

@@ -69,10 +69,8 @@ class OffloadMiddleware(MiddlewareBase):  # type: ignore[misc]
         self, agent: Any, input_kwargs: dict[str, Any], next_handler: Callable[..., Any]
     ) -> AsyncIterator[Any]:
         if hints := await self._offloader.take_hints(self._conversation):
-            blocks, context = (
-                [HintBlock.model_validate(hint) for hint in hints],
-                agent.state.context,
-            )
+            blocks = [HintBlock.model_validate(hint) for hint in hints]
+            context = agent.state.context
             if context and context[-1].id == agent.state.reply_id:
                 context[-1].content.extend(blocks)
             else:

@@ -25,9 +25,8 @@ async def fast_result(scene: Scene) -> None:
         raise Finding(f"a fast call gave {result}")
 
     async def left() -> object:
-        return await scene.target.tasks(scene.conversation) or await scene.target.hints(
-            scene.conversation
-        )
+        target, conversation = scene.target, scene.conversation
+        return await target.tasks(conversation) or await target.hints(conversation)
 
     await scene.never(left, "a fast call left a task or a hint")
 
@@ -99,9 +98,8 @@ async def stop(scene: Scene) -> None:
     """`ToolStop` must really cancel the task, and take it out of the registry."""
     held, tool = scene.held()
     task_id = await scene.offload(tool)
-    if "stopped successfully" not in (
-        answer := await scene.target.stop(scene.conversation, task_id)
-    ):
+    answer = await scene.target.stop(scene.conversation, task_id)
+    if "stopped successfully" not in answer:
         raise Finding(f"ToolStop answered {answer!r}")
     await scene.expect(lambda: held.cancelled, "a stopped tool runs on")
 

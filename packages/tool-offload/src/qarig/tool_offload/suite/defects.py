@@ -24,14 +24,14 @@ K = TypeVar("K", bound=type)
 _TRIALS: list[Trial] = []
 
 
-def _plant(name: str, kind: Any, *catches: str) -> None:
+def _plant(name: str, kind: Any, *catches: str, alone: bool = False) -> None:
     if issubclass(kind, OurTarget):
         settings = Settings(target=partial(in_memory, kind=kind))
     elif any(check.startswith("bus.") for check in catches):
         settings = Settings(bus=lambda: contextlib.nullcontext(kind()))
     else:
         settings = Settings(target=partial(_on_bus, kind))
-    _TRIALS.append(Trial(name, settings, catches))
+    _TRIALS.append(Trial(name, settings, catches, alone=alone))
 
 
 @contextlib.asynccontextmanager
@@ -40,11 +40,11 @@ async def _on_bus(kind: type[MemoryBus], deadline: float) -> AsyncIterator[OurTa
         yield target
 
 
-def _caught_by(*catches: str) -> Callable[[K], K]:
+def _caught_by(*catches: str, alone: bool = False) -> Callable[[K], K]:
     """With no check named, the class is healthy. Its docstring names the trial."""
 
     def declare(kind: K) -> K:
-        _plant(kind.__doc__ or "", kind, *catches)
+        _plant(kind.__doc__ or "", kind, *catches, alone=alone)
         return kind
 
     return declare
@@ -123,16 +123,12 @@ _changes_hints("output is not escaped", ["isolation.tags"], "&lt;", "<")
 _changes_hints("other words for a failure", [], "has failed", "ended with an error")
 
 
-@_caught_by("faults.blocking")
+@_caught_by("faults.blocking", alone=True)  # it would block the trials beside it too
 class _BlocksTheLoop(OurTarget):
     """a blocking tool runs on the loop"""
 
     def call(self, conversation: Conversation, tool: Tool, call_id: str) -> AsyncIterator[Any]:
         return super().call(conversation, replace(tool, blocking=False), call_id)
-
-
-# It would block the trials beside it too.
-_TRIALS[-1] = replace(_TRIALS[-1], alone=True)
 
 
 @_caught_by("faults.stopped-delivers")

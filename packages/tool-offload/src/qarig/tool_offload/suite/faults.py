@@ -64,9 +64,8 @@ async def stopped_delivers(scene: Scene) -> None:
     await scene.expect(lambda: held.cancelled, Inconclusive("not judged: see basics.stop"))
 
     async def delivered() -> object:
-        return await scene.target.hints(scene.conversation) or await scene.target.wakeups(
-            scene.conversation
-        )
+        target, conversation = scene.target, scene.conversation
+        return await target.hints(conversation) or await target.wakeups(conversation)
 
     await scene.never(delivered, "a stopped task still delivers a hint or a wakeup")
 
