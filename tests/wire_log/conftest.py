@@ -44,6 +44,12 @@ class Logs:
         tool = self.step(self.call(call_id, path="a.txt"), self.result("alpha", call_id))
         return [self.header, self.say("Read 文件\u2028"), *tool, *self.step(self.text("Alpha."))]
 
+    def cli(self, kind, **payload):
+        return {"timestamp": 1.5, "message": {"type": kind, "payload": payload}}
+
+    def subagent(self, call_id, record):
+        return self.cli("SubagentEvent", parent_tool_call_id=call_id, event=record["message"])
+
     def lines(self, records):
         return [json.dumps(r, ensure_ascii=False).encode() + b"\n" for r in records]
 

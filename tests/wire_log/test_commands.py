@@ -99,6 +99,22 @@ def test_redact_reaches_fields_split_streams_and_damage(logs, qa, tmp_path, monk
     assert arguments == {"password": "[REDACTED]", "n": 2**70}
 
 
+def test_redact_rejoins_the_streams_of_subagents_that_interleave(logs, qa, tmp_path):
+    def piece(text):
+        return logs.cli("ContentPart", type="text", text=text)
+
+    records = [
+        logs.subagent("a", piece(KEY[:5])),
+        logs.subagent("b", logs.cli("StepBegin")),
+        logs.subagent("b", piece("other words")),
+        logs.subagent("a", piece(KEY[5:])),
+    ]
+    assert qa("redact", logs.write(records), "-o", "out.jsonl").returncode == 0
+    written = (tmp_path / "out.jsonl").read_text()
+    assert KEY[5:] not in written
+    assert "other words" in written
+
+
 def test_context_is_unchanged_while_show_is_safe(logs, qa, tmp_path):
     text = f"<script>x</script> \x1b[2J [bold]{KEY} \x9b"
     path = logs.write([logs.say(text)])
@@ -140,3 +156,9 @@ def test_the_contract_blames_a_users_store(qa, tmp_path):
     result = qa("contract", "--store", "mine:make", "--only", "flush.syncs")
     assert result.returncode == 1
     assert "qa wire contract --store mine:make" in result.stdout
+
+
+def test_refusing_everything_is_not_keeping_values_exactly(qa, tmp_path):
+    (tmp_path / "mine.py").write_text("def make(folder):\n    raise OSError('broken')\n")
+    result = qa("contract", "--store", "mine:make", "--only", "append.exact-values")
+    assert (result.returncode, "broken" in result.stdout) == (1, True)

@@ -130,23 +130,3 @@ def test_migrations_follow_the_header(logs):
     assert read(protocol_version="1.10") == records
     with pytest.raises(LogVersionError, match=r"1\.10"):
         read(protocol_version="2.0", min_protocol_version="1.10")
-
-
-def test_the_older_kimi_cli():
-    failure = {"is_error": True, "output": "", "message": "blocked"}
-    events = [
-        ("TurnBegin", {"user_input": "run"}),
-        ("StepBegin", {}),
-        ("ContentPart", {"type": "text", "text": "O"}),
-        ("ContentPart", {"type": "text", "text": "K"}),
-        ("ToolCall", {"id": "t", "function": {"name": "Shell", "arguments": '{"a"'}}),
-        ("SubagentEvent", {"event": {"type": "TurnBegin", "payload": {"user_input": "inner"}}}),
-        ("ToolCallPart", {"arguments_part": ":1}"}),
-        ("ToolResult", {"tool_call_id": "t", "return_value": failure}),
-    ]
-    records = [{"timestamp": 1.5, "message": {"type": t, "payload": p}} for t, p in events]
-    context = Context(records)
-    context.restore([])
-    assert texts(records) == ["run", "OK", "blocked"]
-    assert context.messages[1]["toolCalls"][0]["arguments"] == '{"a":1}'
-    assert context.messages[2]["isError"]

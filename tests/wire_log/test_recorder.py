@@ -132,6 +132,14 @@ def test_a_golden_transcript_ignores_ids_but_not_meaning(logs, tmp_path):
         assert_transcript([logs.header], golden, update=True)
 
 
+def test_a_record_that_cannot_be_applied_fails_a_golden_comparison(logs):
+    golden = logs.write(logs.chat(), "golden.jsonl")
+    records = [*logs.chat(), {"type": "context.append_message", "message": 3}]
+    for actual in (records, logs.write(records)):
+        with pytest.raises(AssertionError, match="damaged: record 10"):
+            assert_transcript(actual, golden, update=False)
+
+
 USERS_TESTS = """
 import sys
 

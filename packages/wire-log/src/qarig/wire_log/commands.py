@@ -3,10 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import takewhile
-from operator import eq
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -16,19 +13,17 @@ from qarig.core import UsageError
 from qarig.core.redact_options import PolicyFile, SecretEnv, sanitizer_for
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import suite_command
-from qarig.wire_log.blobs import MISSING, map_media
-from qarig.wire_log.codec import Record
 from qarig.wire_log.contract.suite import SUITE
-from qarig.wire_log.folding.context import Context
-from qarig.wire_log.folding.messages import Message
 from qarig.wire_log.forensics.check import Inspection
 from qarig.wire_log.forensics.compare import difference, message_lines, record_lines
+from qarig.wire_log.forensics.reader import MOST_SHOWN, Reader, nesting_errors
 from qarig.wire_log.forensics.redaction import Hide
 from qarig.wire_log.forensics.repair import Outcome, rewrite_log, unused_name
-from qarig.wire_log.forensics.show import Card, card_lines, cards, follow, render_html
+from qarig.wire_log.forensics.show import cards, render_html
+from qarig.wire_log.forensics.terminal import print_cards, print_live
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import write_file
-from qarig.wire_log.transcript import log_path, not_a_log, read_records
+from qarig.wire_log.transcript import log_path
 
 app = typer.Typer(no_args_is_help=True, help="Read, compare and repair agent transcripts.")
 
@@ -36,55 +31,8 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A log, or the folder
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="The new file.")]
 InPlace = Annotated[bool, typer.Option("--in-place", help="Replace the log, and keep a backup.")]
 
-_MOST_SHOWN = 200
-_COLOURS = {"user": "bold blue", "assistant": "bold green", "tool": "magenta", "error": "bold red"}
 # Valid in JSON as they are, but a terminal acts on them, and surrogates have no UTF-8 form.
 _ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise UsageError(f"{path} has a record that is nested over 200 levels deep") from None
-
-
-class _Reader:
-    """Reads all that can be saved, and says on stderr, once each, what could not."""
-
-    def __init__(self, file: Path) -> None:
-        self.path = log_path(file)
-        self.warnings: list[str] = []
-
-    def warn(self, problem: object) -> None:
-        if str(problem) not in self.warnings and len(self.warnings) <= _MOST_SHOWN:
-            full = len(self.warnings) == _MOST_SHOWN
-            self.warnings.append("more damage; `qa wire check` counts it" if full else str(problem))
-            say(f"warning: {self.path}: {self.warnings[-1]}", style="yellow", err=True)
-
-    def records(self) -> Iterator[Record]:
-        found = False
-        for record in read_records(self.path, on_damage=self.warn):
-            found = True
-            yield record
-        if self.warnings and not found:
-            raise not_a_log(self.path)
-        if not found:
-            self.warn("the file is empty")
-
-    def messages(self) -> list[Message]:
-        with _reading(self.path):
-            context = Context(self.records())
-            messages: list[Message] = map_media(context.messages, self._note_missing)
-        for number, reason in context.skipped.items():
-            self.warn(f"record {number} was skipped: {reason}")
-        return messages
-
-    def _note_missing(self, url: str) -> str:
-        if url == MISSING:
-            self.warn("a blob is missing or altered, so its media is left out")
-        return url
 
 
 def _plural(count: int, noun: str) -> str:
@@ -94,48 +42,30 @@ def _plural(count: int, noun: str) -> str:
 @app.command()
 def check(file: File) -> None:
     """Report damage by line and byte. Exits 1 if there is any; an interrupted run only warns."""
-    path, counts = log_path(file), {True: 0, False: 0}
-    inspection = Inspection(path)
-    with _reading(path):
+    path = log_path(file)
+    inspection, damage, warnings = Inspection(path), 0, 0
+    with nesting_errors(path):
         for problem in inspection:
-            counts[problem.damage] += 1
-            if counts[problem.damage] <= _MOST_SHOWN:
+            damage += problem.damage
+            warnings += not problem.damage
+            if (damage if problem.damage else warnings) <= MOST_SHOWN:
                 say(f"{path}: {problem}", style="red" if problem.damage else "yellow")
-    verdict = f"damaged in {_plural(counts[True], 'place')}" if counts[True] else "no damage"
-    notes = f", {_plural(counts[False], 'warning')}" if counts[False] else ""
-    notes += f" (the first {_MOST_SHOWN} are shown)" if max(counts.values()) > _MOST_SHOWN else ""
+    verdict = f"damaged in {_plural(damage, 'place')}" if damage else "no damage"
+    notes = f", {_plural(warnings, 'warning')}" if warnings else ""
+    notes += f" (the first {MOST_SHOWN} are shown)" if max(damage, warnings) > MOST_SHOWN else ""
     summary = f"{path}: {_plural(inspection.records, 'record')}, {verdict}{notes}"
-    say(summary, style="bold red" if counts[True] else "bold green")
-    if counts[True] and inspection.records:
+    say(summary, style="bold red" if damage else "bold green")
+    if damage and inspection.records:
         say("`qa wire repair` saves every whole record.")
-    raise typer.Exit(1 if counts[True] else 0)
+    raise typer.Exit(1 if damage else 0)
 
 
 @app.command()
 def context(file: File) -> None:
     """Print the messages as a JSON array, unchanged: secrets and media included."""
-    text = json.dumps(_Reader(file).messages(), ensure_ascii=False, indent=2)
+    text = json.dumps(Reader(file).messages(), ensure_ascii=False, indent=2)
     safe = _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     sys.stdout.buffer.write(f"{safe}\n".encode())
-
-
-def _print(shown: Iterable[Card]) -> None:
-    for card in shown:
-        say(card.title, style=_COLOURS.get(card.style, "dim"))
-        say("\n".join([*card_lines(card), ""]), style="dim" if card.style == "aside" else "")
-
-
-def _print_live(reader: _Reader) -> None:
-    printed: list[Card] = []
-    for messages in follow(reader.path, reader.warn):
-        now = [card for card in cards(messages) if card.blocks]
-        same = sum(takewhile(bool, map(eq, printed, now)))
-        # A reply that only grew is printed again whole, without the notice.
-        grew = same == len(printed) - 1 < len(now) and now[same].style == "assistant"
-        if same < len(printed) and not grew:
-            say(f"-- the history changed; it goes on after message {same} --\n", style="yellow")
-        _print(now[same:])
-        printed = now
 
 
 @app.command()
@@ -145,14 +75,14 @@ def show(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page instead.")] = None,
 ) -> None:
     """Print the conversation for people, without its secrets."""
-    reader = _Reader(file)
+    reader = Reader(file)
     if live and html:
         raise UsageError("give either --follow or --html")
     if live:
         if not reader.path.exists():
             say(f"waiting for {reader.path}", style="dim", err=True)
-        with suppress(KeyboardInterrupt), _reading(reader.path):
-            _print_live(reader)
+        with suppress(KeyboardInterrupt), nesting_errors(reader.path):
+            print_live(reader)
     elif html:
         if html.resolve() == reader.path.resolve():
             raise UsageError(f"--html would overwrite the log {html}; name another file")
@@ -160,7 +90,7 @@ def show(
         write_file(FileStorage(html.resolve().parent), "", html.resolve().name, [page.encode()])
         say(f"wrote {html}")
     elif messages := reader.messages():
-        _print(cards(messages))
+        print_cards(cards(messages))
     else:
         say(f"{reader.path} holds no messages", style="dim", err=True)
 
@@ -174,12 +104,12 @@ def diff(
     ] = False,
 ) -> None:
     """Compare two logs by meaning, ignoring times and ids. Exits 1 if they differ."""
-    readers = _Reader(old), _Reader(new)
+    readers = Reader(old), Reader(new)
     sides = [] if records else [list(message_lines(reader.messages())) for reader in readers]
     # Two logs without a conversation must not pass as equal for that reason.
     what = "conversation" if any(sides) else "records"
     if not any(sides):
-        with _reading(new):
+        with nesting_errors(new):
             sides = [list(record_lines(reader.records())) for reader in readers]
     lines = difference(sides[0], sides[1], (str(old), str(new)))
     for line in lines:
@@ -194,7 +124,7 @@ def _rewrite(file: Path, out: Path | None, in_place: bool, hide: Hide | None) ->
         raise UsageError("give either --out or --in-place")
     path, tag = log_path(file), "redacted" if hide else "repaired"
     out = path if in_place else out or unused_name(path, tag, keep_suffix=True)
-    with _reading(path):
+    with nesting_errors(path):
         outcome = rewrite_log(path, out, hide=hide)
     say(f"wrote {outcome.out}: {_plural(outcome.records, 'record')}, {outcome.changed} changed")
     if outcome.set_aside:

@@ -105,8 +105,10 @@ class FaultyStorage:
             raise SimulatedCrash(f"crashed before step {len(self.steps) + 1}, a {step}")
         self.steps.append(step)
         for fault in self._faults:
-            fault.after -= fault.step == step
-            if fault.step == step and fault.after < 0 < fault.times:
+            if fault.step != step:
+                continue
+            fault.after -= 1
+            if fault.after < 0 and fault.times > 0:
                 fault.times -= 1
                 raise OSError(fault.code, os.strerror(fault.code))
 

@@ -14,7 +14,7 @@ from qarig.wire_log.forensics.redaction import redact_value
 from qarig.wire_log.migrations import header
 from qarig.wire_log.recorder import Recorder
 from qarig.wire_log.scanning import Damage
-from qarig.wire_log.transcript import AnyPath, log_path, read_messages
+from qarig.wire_log.transcript import AnyPath, log_path, read_records
 
 Transcript = Recorder | Context | AnyPath | Iterable[Record]
 
@@ -22,17 +22,27 @@ UPDATE_VARIABLE = "QA_UPDATE_GOLDEN"
 _HOW_TO_UPDATE = f"run pytest --qa-update-golden, or set {UPDATE_VARIABLE}=1"
 
 
+def _folded(context: Context, name: object) -> list[Message]:
+    """A record that was skipped would be missing from the comparison, and so pass it."""
+    if context.skipped:
+        number, reason = min(context.skipped.items())
+        raise AssertionError(f"{name} is damaged: record {number}: {reason}")
+    return context.messages
+
+
 def _messages(transcript: Transcript) -> list[Message]:
     def refuse(damage: Damage) -> None:
         raise AssertionError(f"{transcript} is damaged: {damage}")
 
-    if isinstance(transcript, Recorder | Context):
+    if isinstance(transcript, Recorder):
         return transcript.messages
+    if isinstance(transcript, Context):
+        return _folded(transcript, "the transcript")
     if isinstance(transcript, str | os.PathLike):
-        return read_messages(transcript, on_damage=refuse)
+        return _folded(Context(read_records(transcript, on_damage=refuse)), transcript)
     items = list(transcript)
     are_messages = all("role" in item and "type" not in item for item in items)
-    return items if are_messages else Context(items).messages
+    return items if are_messages else _folded(Context(items), "the transcript")
 
 
 def _comparable(transcript: Transcript) -> list[Message]:

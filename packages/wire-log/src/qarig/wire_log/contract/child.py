@@ -31,8 +31,8 @@ RIVAL = 1000
 Answer = dict[str, Any]
 
 
-def _after_each_sync(observe: Callable[[int], object]) -> None:
-    """`observe` gets the size of the synced file. In place before the store is imported."""
+def _after_each_sync(observe: Callable[[os.stat_result], object]) -> None:
+    """`observe` gets the status of the synced file. In place before the store is imported."""
 
     def watch(module: Any, name: str, counts: Callable[..., bool] = lambda: True) -> None:
         real = getattr(module, name)
@@ -41,7 +41,7 @@ def _after_each_sync(observe: Callable[[int], object]) -> None:
             status = os.fstat(file if isinstance(file, int) else file.fileno())
             result = real(file, *arguments)
             if counts(*arguments) and stat.S_ISREG(status.st_mode):
-                observe(status.st_size)
+                observe(status)
             return result
 
         setattr(module, name, watched)
@@ -66,9 +66,9 @@ class Scenarios:
         return {}
 
     async def watch_syncs(self) -> Answer:
-        sizes: list[int] = []
+        synced: list[os.stat_result] = []
         flags: list[int] = []
-        _after_each_sync(sizes.append)
+        _after_each_sync(synced.append)
 
         def on_open(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "open" and str(arguments[0]).endswith(KEY):
@@ -76,21 +76,22 @@ class Scenarios:
 
         sys.addaudithook(on_open)
         await (await self._open()).save(numbered(1))
+        log = self._file.stat()
         return {
             "opened": bool(flags),
             "synchronous": any(flag & os.O_DSYNC for flag in flags),
-            "synced": max(sizes, default=0),
-            "size": self._file.stat().st_size,
+            "synced": max((s.st_size for s in synced if os.path.samestat(s, log)), default=0),
+            "size": log.st_size,
         }
 
     async def count_syncs(self) -> Answer:
-        sizes: list[int] = []
-        _after_each_sync(sizes.append)
+        synced: list[os.stat_result] = []
+        _after_each_sync(synced.append)
         # A slow disk, so that the other writers are sure to arrive during an fsync.
         _after_each_sync(lambda _: time.sleep(0.03))
         each = numbered(*range(FLUSHES // WRITERS))
         await (await self._open()).save_side_by_side([each] * WRITERS)
-        return {"syncs": len(sizes)}
+        return {"syncs": len(synced)}
 
     async def fill_disk(self) -> Answer:
         """A limit on file size gives a real short write and then a real error, in any language."""
@@ -138,9 +139,10 @@ class Scenarios:
                 await store.save(numbered(*range(first, first + 128), size=LARGE))
         store = await self._open()
         tracemalloc.start()
+        count = 0
         async for _ in store.stream():
-            pass
-        return {"peak": tracemalloc.get_traced_memory()[1]}
+            count += 1
+        return {"peak": tracemalloc.get_traced_memory()[1], "records": count}
 
 
 async def _main(reference: str, scenario: str, root: str, *search_path: str) -> None:

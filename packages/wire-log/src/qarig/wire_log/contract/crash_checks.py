@@ -158,5 +158,8 @@ async def pending_memory(subject: Subject) -> None:
 async def streaming_read(subject: Subject) -> None:
     """A long session cannot be resumed unless `read` streams."""
     await subject.start_on_disk()
-    if (peak := (await subject.run("read_much"))["peak"]) > child.MUCH * 0.75:
-        raise Finding(f"reading {child.MUCH >> 20} MiB held {peak >> 20} MiB in memory")
+    seen = await subject.run("read_much")
+    if seen["peak"] > child.MUCH * 0.75:
+        raise Finding(f"reading {child.MUCH >> 20} MiB held {seen['peak'] >> 20} MiB in memory")
+    if seen["records"] < (stored := child.MUCH // child.LARGE):
+        raise Finding(f"of a log of over {stored} records, `read` gave {seen['records']}")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,11 @@ class StopsAtDamage(AppendLog):
 class ReadsAllAtOnce(AppendLog):
     def read(self, scope: str, key: str, **_: Any) -> Iterator[Record]:
         return iter(list(super().read(scope, key)))
+
+
+class ReadsOnlyTheStart(AppendLog):
+    def read(self, scope: str, key: str, **_: Any) -> Iterator[Record]:
+        return islice(super().read(scope, key), 500)
 
 
 class StartsAfresh(AppendLog):
@@ -160,6 +166,15 @@ def _with_handles(root: Path, **methods: Any) -> AppendLog:
 
 def never_syncs(root: Path) -> AppendLog:
     return _with_handles(root, sync=lambda _: None)
+
+
+def syncs_another_file(root: Path) -> AppendLog:
+    def sync(_: object) -> None:
+        with (root / "index").open("wb", buffering=0) as index:
+            index.write(bytes(4096))
+            os.fsync(index.fileno())
+
+    return _with_handles(root, sync=sync)
 
 
 def glues_to_torn_line(root: Path) -> AppendLog:

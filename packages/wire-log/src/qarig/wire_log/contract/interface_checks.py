@@ -66,6 +66,8 @@ async def snapshot(subject: Subject) -> None:
 async def exact_values(subject: Subject) -> None:
     """Tool data is silently corrupted unless a value that JSON would change is kept or refused."""
     values = [float("nan"), float("inf"), 2**64 + 1, -(2**70) - 1, 2**53 + 1, "\ud83d", {1: "a"}]
+    # A refusal counts only from a store that takes an ordinary record.
+    await subject.save(numbered(0))
     for number, value in enumerate(values):
         key = f"{number}.jsonl"
         try:

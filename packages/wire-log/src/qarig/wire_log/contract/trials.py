@@ -20,6 +20,7 @@ _DEFECTS = {
     "stops reading at damage": ("StopsAtDamage", "file.damage"),
     "writes only on close": ("FlushesOnlyOnClose", "flush.survives-kill"),
     "never calls fsync": ("never_syncs", "flush.syncs"),
+    "syncs its index and not the log": ("syncs_another_file", "flush.syncs"),
     "takes one fsync for each flush": ("SyncsEachFlush", "flush.shares-sync"),
     "swallows a failed write": ("SwallowsErrors", "flush.disk-full"),
     "leaves a partial line": ("leaves_partial_line", "flush.disk-full"),
@@ -27,6 +28,7 @@ _DEFECTS = {
     "overwrites a second process": ("WritesAtOwnOffset", "process.second-writer"),
     "buffers without a bound": ("unbounded", "memory.pending"),
     "reads the whole log at once": ("ReadsAllAtOnce", "memory.streaming-read"),
+    "reads only the start of a long log": ("ReadsOnlyTheStart", "memory.streaming-read"),
 }
 _HEALTHY = {"a write-through store": "WriteThroughStore", "a store in SQLite": "SqliteStore"}
 

@@ -81,7 +81,8 @@ class Context:
         if not isinstance(kind, str):
             return apply_cli_record if is_cli_record(record) else None
         # The undo after a switch is there for readers that know no branches.
-        paired = kind == "context.undo" and line == self._tree.last_switch + 1 > 1
+        switch = self._tree.last_switch
+        paired = kind == "context.undo" and switch and line == switch + 1
         return None if paired else self._rules.get(kind)
 
     def _add(self, record: Record) -> None:

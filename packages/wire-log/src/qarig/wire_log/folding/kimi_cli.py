@@ -1,11 +1,25 @@
-"""The older kimi-cli logs what its UI was told. Its version numbers overlap, so shape decides."""
+"""The older kimi-cli logs what its UI was told. Its version numbers overlap, so shape decides.
+
+A `SubagentEvent` changes nothing: a subagent has a context of its own, and its parent's model
+gets only the tool call's result.
+"""
+
+from itertools import takewhile
 
 from qarig.wire_log.codec import Record
 from qarig.wire_log.folding.history import History
 from qarig.wire_log.folding.messages import as_parts, expect, field, is_blank, message, text_of
 from qarig.wire_log.migrations import flat_call
 
+SUMMARY_NOT_LOGGED = "[earlier messages were compacted; kimi-cli does not log the summary]"
+
 _STEP = "kimi-cli"
+_COMMAND_STEP = "kimi-cli command"
+"""Open while a local command runs. Its reply stays empty, so settling drops it."""
+_CLEARING = ("/clear", "/reset")
+_LOCAL_COMMANDS = (*_CLEARING, "/compact", "/yolo", "/afk", "/plan", "/add-dir", "/export")
+"""The model sees neither these nor what they print."""
+_KEPT_BY_COMPACTION = 2
 _MEDIA = {"image_url": "imageUrl", "audio_url": "audioUrl", "video_url": "videoUrl"}
 
 
@@ -41,20 +55,40 @@ def _result(payload: Record) -> Record:
     return message("tool", output, toolCallId=call_id, isError=failed, note=note)
 
 
+def _begin_turn(history: History, payload: Record) -> None:
+    prompt = message("user", _parts(payload.get("user_input")), origin={"kind": "user"})
+    first_word = next(iter(text_of(prompt).split(maxsplit=1)), "")
+    history.settle()
+    if first_word in _CLEARING:
+        history.restart([])
+    if first_word in _LOCAL_COMMANDS:
+        history.begin_step(_COMMAND_STEP)
+    else:
+        history.append(prompt)
+
+
+def _compact(history: History) -> None:
+    """A summary replaces all before the last two messages that are not tool results."""
+    by_command = history.reply_in(_COMMAND_STEP)
+    history.settle()
+    spoken = [index for index, each in enumerate(history.messages) if each["role"] != "tool"]
+    if len(spoken) > _KEPT_BY_COMPACTION:
+        summary = message("user", SUMMARY_NOT_LOGGED, origin={"kind": "compaction_summary"})
+        history.restart([summary, *history.messages[spoken[-_KEPT_BY_COMPACTION] :]])
+    if by_command:
+        history.begin_step(_COMMAND_STEP)
+
+
 def apply_cli_record(history: History, record: Record) -> None:
     payload = expect(record["message"].get("payload") or {}, dict, "'payload'")
     kind = record["message"].get("type")
-    if kind in ("ContentPart", "ToolCall") and not history.reply_in(_STEP):
+    in_step = history.reply_in(_STEP) or history.reply_in(_COMMAND_STEP)
+    if kind in ("ContentPart", "ToolCall") and not in_step:
         history.begin_step(_STEP)
     reply = history.reply_in(_STEP)
     match kind:
         case "TurnBegin":
-            prompt = message("user", _parts(payload.get("user_input")), origin={"kind": "user"})
-            history.settle()
-            if text_of(prompt).strip() in ("/clear", "/reset"):
-                history.restart([])
-            else:
-                history.append(prompt)
+            _begin_turn(history, payload)
         case "SteerInput":
             origin = {"kind": "user", "inTurn": True}
             history.append(message("user", _parts(payload.get("user_input")), origin=origin))
@@ -68,10 +102,14 @@ def apply_cli_record(history: History, record: Record) -> None:
             history.call(_STEP, flat_call(call))
         case "ToolCallPart" if reply and reply["toolCalls"]:
             last = reply["toolCalls"][-1]
-            last["arguments"] = (
-                f"{last.get('arguments') or ''}{payload.get('arguments_part') or ''}"
-            )
+            piece = payload.get("arguments_part") or ""
+            last["arguments"] = f"{last.get('arguments') or ''}{piece}"
         case "ToolResult":
             history.answer(_result(payload))
+        case "StepRetry" if reply:
+            # What the failed attempt had streamed never joins the context.
+            history.restart(list(takewhile(lambda each: each is not reply, history.messages)))
+        case "CompactionEnd":
+            _compact(history)
         case "TurnEnd" | "StepInterrupted":
             history.settle()

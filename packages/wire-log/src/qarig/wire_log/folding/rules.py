@@ -44,6 +44,10 @@ def _append(history: History, record: Record) -> None:
         history.append(new)
 
 
+def _append_message(history: History, record: Record) -> None:
+    history.append(field(record, "message", dict))
+
+
 def _append_reminder(history: History, record: Record) -> None:
     text, origin = _arguments(record, 2)
     history.append(reminder(expect(text, str, "a reminder"), origin))
@@ -89,25 +93,28 @@ def _loop_event(history: History, record: Record) -> None:
 
 
 def _undo(history: History, record: Record) -> None:
-    left, messages = field(record, "count", int), history.messages
-    for index in reversed(range(len(messages) if left > 0 else 0)):
-        if origin_of(messages[index]).get("kind") == "compaction_summary":
-            return
-        left -= starts_turn(messages[index])
-        if not left:
-            prompt = messages[index].get("id")
-            while (
-                prompt and index and origin_of(messages[index - 1]).get("ownerPromptId") == prompt
-            ):
-                index -= 1
-            history.restart(messages[:index])
-            return
+    count, messages = field(record, "count", int), history.messages
+    turns: list[int] = []
+    for index, each in enumerate(messages):
+        if origin_of(each).get("kind") == "compaction_summary":
+            # What a summary stands for cannot be taken back, nor anything before it.
+            turns.clear()
+        elif starts_turn(each):
+            turns.append(index)
+    if not 0 < count <= len(turns):
+        return
+    cut = turns[-count]
+    prompt_id = messages[cut].get("id")
+    # The reminders that were injected just ahead of the prompt go with it.
+    while prompt_id and cut and origin_of(messages[cut - 1]).get("ownerPromptId") == prompt_id:
+        cut -= 1
+    history.restart(messages[:cut])
 
 
 def _exit_swarm_mode(history: History, _: Record) -> None:
-    for last in history.messages[-1:]:
-        if is_injection(last) and origin_of(last).get("variant") == "swarm_mode":
-            history.restart(history.messages[:-1])
+    last = history.messages[-1] if history.messages else {}
+    if is_injection(last) and origin_of(last).get("variant") == "swarm_mode":
+        history.restart(history.messages[:-1])
 
 
 RULES: dict[str, Rule] = {
@@ -116,9 +123,7 @@ RULES: dict[str, Rule] = {
     "context.replace": _replace,
     "context.remove": _remove,
     "context.clear": lambda history, _: history.restart([]),
-    "context.append_message": lambda history, record: history.append(
-        field(record, "message", dict)
-    ),
+    "context.append_message": _append_message,
     "context.append_loop_event": _loop_event,
     "context.undo": _undo,
     "context.apply_compaction": apply_compaction,

@@ -1,7 +1,8 @@
 """Removes secrets from records and leaves their structure, so the log folds as before."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from qarig.core.sanitize import REDACTED
 from qarig.core.sanitize.rules import NUMERIC_SECRET_NAME
@@ -11,6 +12,8 @@ from qarig.wire_log.codec import Record
 from qarig.wire_log.folding.kimi_cli import is_cli_record
 
 Hide = Callable[[str], str]
+_Streams = dict[str, dict[int, str]]
+"""The pieces of each stream, by the number of their record."""
 
 
 def _is_media(url: object) -> bool:
@@ -38,26 +41,37 @@ def redact_value(value: Any, hide: Hide, *, under: str = "") -> Any:
     return result
 
 
-def _fragment(record: Record) -> tuple[str, Record, str] | None:
-    """The stream that this record continues, and the object and key that hold its piece."""
-    event = record.get("message" if is_cli_record(record) else "event")
-    if not isinstance(event, dict):
-        return None
+class _Fragment(NamedTuple):
+    """A piece of streamed text, at `holder[key]`."""
+
+    stream: str
+    holder: Record
+    key: str
+
+
+def _event(record: Record) -> tuple[str, Record]:
+    """Which agent streamed this record, and its event. kimi-cli wraps a subagent's events."""
+    agent, event = "", record.get("message" if is_cli_record(record) else "event")
+    while True:
+        match event:
+            case {"type": "SubagentEvent", "payload": dict(payload)}:
+                call = payload.get("parent_tool_call_id") or payload.get("task_tool_call_id")
+                agent, event = f"{agent}/{call}", payload.get("event")
+            case _:
+                return agent, event if isinstance(event, dict) else {}
+
+
+def _fragment(event: Record) -> _Fragment | None:
     match event:
         case {"type": "content.part", "part": {"type": str(kind)} as part}:
-            return kind, part, kind
+            return _Fragment(kind, part, kind)
         case {"type": "ContentPart", "payload": {"type": str(kind)} as part}:
-            return kind, part, kind
+            return _Fragment(kind, part, kind)
         case {"type": "ToolCall", "payload": {"function": dict(function)}}:
-            return "arguments", function, "arguments"
+            return _Fragment("arguments", function, "arguments")
         case {"type": "ToolCallPart", "payload": dict(payload)}:
-            return "arguments", payload, "arguments_part"
+            return _Fragment("arguments", payload, "arguments_part")
     return None
-
-
-def _ends_streams(record: Record) -> bool:
-    event = record.get("message" if is_cli_record(record) else "event")
-    return isinstance(event, dict) and event.get("type") in ("step.begin", "StepBegin", "ToolCall")
 
 
 class Redactor:
@@ -66,24 +80,26 @@ class Redactor:
     def __init__(self, records: Iterable[Record], hide: Hide) -> None:
         self._hide = hide
         self._rejoined: dict[int, str] = {}
-        streams: dict[str, dict[int, str]] = {}
+        by_agent: defaultdict[str, _Streams] = defaultdict(dict)
         for number, record in enumerate(records):
-            if _ends_streams(record):
-                self._rejoin(streams)
-            if (found := _fragment(record)) and isinstance(text := found[1].get(found[2]), str):
-                streams.setdefault(found[0], {})[number] = text
-        self._rejoin(streams)
+            agent, event = _event(record)
+            if event.get("type") in ("step.begin", "StepBegin", "ToolCall"):
+                self._rejoin(by_agent.pop(agent, {}))
+            if (found := _fragment(event)) and isinstance(text := found.holder.get(found.key), str):
+                by_agent[agent].setdefault(found.stream, {})[number] = text
+        for streams in by_agent.values():
+            self._rejoin(streams)
 
     def __call__(self, number: int, record: Record) -> Record:
         clean: Record = redact_value(record, self._hide)
-        if number in self._rejoined and (found := _fragment(clean)):
-            found[1][found[2]] = self._rejoined[number]
+        if number in self._rejoined and (found := _fragment(_event(clean)[1])):
+            found.holder[found.key] = self._rejoined[number]
         return clean
 
-    def _rejoin(self, streams: dict[str, dict[int, str]]) -> None:
+    def _rejoin(self, streams: _Streams) -> None:
+        """Where only the joined text shows a secret, the first piece gets all of it, redacted."""
         for pieces in streams.values():
             if len(pieces) > 1:
                 whole = self._hide("".join(pieces.values()))
                 if whole != "".join(map(self._hide, pieces.values())):
                     self._rejoined |= dict.fromkeys(pieces, "") | {min(pieces): whole}
-        streams.clear()

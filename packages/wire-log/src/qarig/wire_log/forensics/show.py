@@ -1,4 +1,4 @@
-"""A conversation for people: as text, as one HTML file, or as it grows."""
+"""A conversation for people: as cards, which make one HTML file or follow a growing log."""
 
 import re
 import time
@@ -71,14 +71,6 @@ def cards(messages: list[Message]) -> Iterator[Card]:
         if message.get("isError"):
             style, title = "error", f"{title} failed"
         yield Card(style if style.isidentifier() else "aside", _safe(title), tuple(blocks))
-
-
-def card_lines(card: Card) -> Iterator[str]:
-    """Indented, so that no text can pass for the title of another message."""
-    marks = {"think": "(thinking) ", "call": "-> ", "note": "(note) ", "media": "<> "}
-    for block in card.blocks:
-        for line in (marks.get(block.kind, "") + block.text).split("\n"):
-            yield f"  {line}"
 
 
 def render_html(messages: list[Message], name: str, warnings: list[str]) -> str:
