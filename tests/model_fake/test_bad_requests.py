@@ -8,6 +8,8 @@ from qarig.core import wait_for_sync
 CHAT = "/v1/chat/completions"
 CALL = {"id": "c1", "type": "function", "function": {"name": "t", "arguments": "{}"}}
 HI = {"role": "user", "content": "hi"}
+ASKING = {"role": "assistant", "tool_calls": [CALL]}
+RESULT = {"role": "tool", "tool_call_id": "c1", "content": "x"}
 
 
 def places(value, path=()):
@@ -114,8 +116,15 @@ def test_a_client_that_leaves_mid_request_is_journaled(fake_model, raw):
 @pytest.mark.parametrize(
     ("messages", "cause"),
     [
-        ([HI, {"role": "tool", "tool_call_id": "c1", "content": "x"}], "follows no such tool call"),
-        ([HI, {"role": "assistant", "tool_calls": [CALL]}, HI], "must be followed by its result"),
+        ([HI, RESULT], "follows no such tool call"),
+        ([HI, ASKING, HI], "must be followed by its result"),
+        *(
+            (
+                [HI, ASKING, {"role": role, "content": "between"}, RESULT],
+                "must be followed by its result",
+            )
+            for role in ("assistant", "system")
+        ),
         ([], "at least one message"),
     ],
 )
@@ -123,6 +132,12 @@ def test_strict_unless_lenient(raw, fake_model, messages, cause):
     assert cause in raw.post("chat", extra={"messages": messages}).json()["error"]["message"]
     fake_model.configure(lenient=True)
     assert raw.post("chat", extra={"messages": messages}).status_code == 200
+
+
+def test_a_call_in_the_users_own_turn_is_refused(raw):
+    parts = [{"functionCall": {"name": "t"}}, {"functionResponse": {"name": "t", "response": {}}}]
+    contents = [{"parts": [part]} for part in parts]
+    assert raw.post("gemini", think=True, extra={"contents": contents}).status_code == 400
 
 
 def test_another_vendors_media_shape_is_refused(raw, dialect, blue_png):

@@ -184,6 +184,16 @@ def test_a_recording_replays_in_another_dialect(raw, tmp_path, dialect):
     assert (thought["thinking"], use["input"]) == ("Hm.", {"city": "Bern"})
 
 
+def test_a_session_that_records_takes_no_other_to_the_real_endpoint(raw, tmp_path):
+    with FakeModel() as real, FakeModel() as server:
+        with server.session() as raw.fake:
+            raw.fake.record(real.url, tmp_path / "saved.json")
+            raw.say("recorded")
+        with server.session() as raw.fake:
+            raw.say("the next test")
+    assert [exchange.request.text for exchange in real.journal] == ["recorded"]
+
+
 def test_the_command_prints_its_origin_first(tmp_path, http):
     (rules := tmp_path / "rules.toml").write_text('[[rules]]\nreply = "from the file"')
     command = [sys.executable, "-m", "qarig.cli", "fake", "--rules", rules, "--defect", "d23"]

@@ -87,10 +87,8 @@ class FakeModel:
         """A fake on the same server with its own URL, rules and journal, and these options."""
         app, merged = self._server.app, _valid(Options, **vars(self._state.options) | options)
         name, state = app.open_session(merged)
-        url, verify = (
-            self._server.origin + SESSIONS + name,
-            self._verify if verify is None else verify,
-        )
+        url = self._server.origin + SESSIONS + name
+        verify = self._verify if verify is None else verify
         session = FakeModel.__new__(FakeModel)
         return session._attach(self._server, state, url, lambda: app.close_session(name), verify)
 
@@ -136,7 +134,7 @@ class FakeModel:
         """From now on, pass requests to a real endpoint and add rules to a JSON file."""
         from qarig.model_fake.serving.recording import Recorder
 
-        self._server.app.recorder = Recorder(url, Path(path))
+        self._server.app.recorders[self._state] = Recorder(url, Path(path))
 
     async def wait_for_request(
         self, *, count: int = 1, timeout: float = 10.0, **when: Any

@@ -44,7 +44,8 @@ def _odd_lines(chunks: list[bytes]) -> list[bytes]:
 def _l04(wire: Wire, request: Request) -> None:
     """`usage: null` on every chunk, before a last usage chunk with no choices when asked for"""
     for chunk in events(wire):
-        chunk.update({"usage": chunk.get("usage")} if "choices" in chunk else {})
+        if "choices" in chunk:
+            chunk.setdefault("usage", None)
 
 
 @_chat
@@ -70,7 +71,8 @@ def _l06(wire: Wire, request: Request) -> None:
 def _l07(wire: Wire, request: Request) -> None:
     """a named `tool_choice` finishes with `stop`"""
     for choice in choices(wire) if request.tool_choice == "named" else ():
-        choice.update({"finish_reason": "stop"} if choice["finish_reason"] == "tool_calls" else {})
+        if choice["finish_reason"] == "tool_calls":
+            choice["finish_reason"] = "stop"
 
 
 @_chat

@@ -47,8 +47,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
     except Exception as error:
         if fake := item.stash.get(_FAKE, None):
-            for problem in fake._state.problems():
-                error.add_note(f"fake model: {problem}")
+            try:
+                fake.verify()
+            except AssertionError as problems:
+                error.add_note(f"fake model: {problems}")
         raise
     if fake := item.stash.get(_FAKE, None):
         fake.verify()

@@ -48,7 +48,7 @@ def all_variations() -> dict[str, Variation]:
 def find_variations(ids: Iterable[str]) -> list[Variation]:
     wanted = {part.strip().upper() for given in ids for part in given.split(",")} - {""}
     known = all_variations() if wanted else {}
-    for unknown in sorted(wanted - set(known)):
+    if unknown := min(wanted - set(known), default=None):
         hint = suggest(unknown, known)
         hint = f"; {hint}" if hint.startswith("did") else ""
         raise ValueError(f"{unknown!r} is not one of D01 to D40 or L01 to L17{hint}")

@@ -53,7 +53,8 @@ def _d04(wire: Wire, request: Request) -> None:
 def _d05(wire: Wire, request: Request) -> None:
     """every call id is empty"""
     for call in chat_calls(wire):
-        call.update({"id": ""} if call.get("id") else {})
+        if call.get("id"):
+            call["id"] = ""
 
 
 @_defect
@@ -155,7 +156,8 @@ def _d16(wire: Wire, request: Request) -> None:
 def _d17(wire: Wire, request: Request) -> None:
     """each chunk has a new response id"""
     for number, chunk in enumerate(events(wire)):
-        chunk.update({"id": f"{chunk['id']}-{number}"} if chunk.get("id") else {})
+        if chunk.get("id"):
+            chunk["id"] += f"-{number}"
 
 
 @_defect

@@ -16,7 +16,8 @@ def _d27(wire: Wire, request: Request) -> None:
     """a block starts at the index of one that was never stopped"""
     drop(wire, [f for f in wire.frames or () if f.event == "content_block_stop"][:-1])
     for data in events(wire):
-        data.update({"index": 0} if "index" in data else {})
+        if "index" in data:
+            data["index"] = 0
 
 
 @_messages
@@ -24,7 +25,8 @@ def _d28(wire: Wire, request: Request) -> None:
     """block indexes skip a number"""
     last = len(events(wire, "content_block_start")) - 1
     for data in events(wire):
-        data.update({"index": last + 1} if data.get("index") == last else {})
+        if data.get("index") == last:
+            data["index"] += 1
 
 
 @_messages
@@ -99,7 +101,8 @@ def _d36(wire: Wire, request: Request) -> None:
 def _d37(wire: Wire, request: Request) -> None:
     """one item's events each have a new `item_id`"""
     for number, data in enumerate(events(wire)):
-        data.update({"item_id": f"{data['item_id']}x{number}"} if "item_id" in data else {})
+        if "item_id" in data:
+            data["item_id"] += f"x{number}"
 
 
 @_responses
@@ -113,7 +116,8 @@ def _d38(wire: Wire, request: Request) -> None:
         for holder in (response, data.get("item", {}), *response.get("output", ())):
             if holder.get("status") == "incomplete":
                 holder["status"] = "completed"
-        response.update({"incomplete_details": None} if "incomplete_details" in response else {})
+        if "incomplete_details" in response:
+            response["incomplete_details"] = None
 
 
 @_gemini

@@ -1,16 +1,10 @@
-"""What OpenAI's routes share: errors, headers, models, tools and embeddings."""
+"""What OpenAI's routes share: errors, headers, models, tools and formats."""
 
-import base64
-import hashlib
-import math
-import re
-import struct
 from typing import Any
 
 from qarig.model_fake.dialects.dialect import CREATED, STATUS, error_wire
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
 from qarig.model_fake.mind.media import read_url, remote
-from qarig.model_fake.mind.tokens import text_tokens
 from qarig.model_fake.neutral import ApiError, Block, ErrorKind, Request, Tool, Wire
 
 SHARED_TYPES: Types = {
@@ -32,8 +26,6 @@ _TYPES: dict[ErrorKind, tuple[str, str | None]] = {
     "server": ("server_error", None),
     "overloaded": ("server_error", "server_is_overloaded"),
 }
-_MOST_INPUTS = 2048
-_MOST_DIMENSIONS = 4096
 
 
 def error(problem: ApiError) -> Wire:
@@ -102,40 +94,3 @@ def read_format(form: Fields, *, nested: bool) -> dict[str, Any] | None:
     holder = form.child("json_schema", required=True) if nested else form
     holder.need("name", str)
     return holder.get("schema", dict) or {}
-
-
-def _vector(words: list[str], dimensions: int) -> list[float]:
-    """Hashed words, so that texts which share words are near each other."""
-    vector = [0.0] * dimensions
-    for word in [*words, " ".join(words)]:
-        for (number,) in struct.iter_unpack("<i", hashlib.blake2s(word.encode()).digest()):
-            vector[number % dimensions] += 1 if number > 0 else -1
-    if not any(vector):
-        vector[0] = 1
-    length = math.hypot(*vector)
-    return [value / length for value in vector]
-
-
-def embeddings(fields: Fields) -> dict[str, Any]:
-    given = fields.raw("input")
-    one = isinstance(given, str) or (isinstance(given, list) and given and type(given[0]) is int)
-    inputs = [given] if one else fields.need("input", list)
-    dimensions = fields.count("dimensions") or 1536
-    if not 0 < len(inputs) <= _MOST_INPUTS:
-        raise fields.invalid("input", f"expected 1 to {_MOST_INPUTS} inputs")
-    if dimensions > _MOST_DIMENSIONS:
-        raise fields.invalid("dimensions", f"must be at most {_MOST_DIMENSIONS}")
-    packed = fields.choice("encoding_format", "float", "base64", default="float") == "base64"
-    data, tokens = [], 0
-    for index, item in enumerate(inputs):
-        if isinstance(item, str) and item:
-            words, tokens = re.findall(r"\w+", item.lower()), tokens + text_tokens(item)
-        elif isinstance(item, list) and item and all(type(token) is int for token in item):
-            words, tokens = list(map(str, item)), tokens + len(item)
-        else:
-            raise fields.invalid(f"input[{index}]", "expected text or token numbers, not empty")
-        raw = struct.pack(f"<{dimensions}f", *_vector(words, dimensions))
-        vector = base64.b64encode(raw).decode() if packed else struct.unpack(f"<{dimensions}f", raw)
-        data.append({"object": "embedding", "index": index, "embedding": vector})
-    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return {"object": "list", "data": data, "model": fields.need("model", str), "usage": usage}

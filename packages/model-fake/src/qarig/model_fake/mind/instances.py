@@ -105,7 +105,7 @@ class _Maker:
         if key:
             options = schema[key]
         elif isinstance(schema.get("type"), list):
-            options, rest = [{"type": kind} for kind in rest.pop("type")], rest
+            options = [{"type": kind} for kind in rest.pop("type")]
         else:
             return []
         options = sorted(options, key=lambda option: option.get("type") == "null")

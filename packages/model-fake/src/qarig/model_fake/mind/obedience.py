@@ -13,9 +13,11 @@ _READ = 4000
 _SHORT_SYSTEM = 300
 """A longer system prompt is an app's own, and its orders are not meant for every reply."""
 _LONGEST_COUNT = 100_000
+# A quick test, which spares most requests the slower patterns below.
 _CUE = re.compile(
     r"repeat|say|reply|respond|answer|output|print|write|count|\?|？|remind|recall|重复"
 )
+# An order, then what to say: all after a colon, a quotation, or one word that ends the sentence.
 _REPEAT = re.compile(
     r"(?is)(?:\b(?:repeat|say|(?:reply|respond|answer)(?= (?:\w+ )?with| exactly| only)"
     r"|(?:output|print|write)(?= exactly| only| the following| this))\b|重复)"
@@ -35,6 +37,7 @@ _SEVERAL = re.compile(
     r"(?i)\b(?:both|in parallel|parallel|several|multiple|twice|at once|at the same time"
     r"|(?:all|two|three|each|every)(?: of)?(?: the| your)? (?:tools?|functions?|calls))\b"
 )
+# Quotations and names in mid-sentence, which become a call's string arguments.
 _HINT = re.compile(r'"([^"\n]{1,200})"|(?<=[a-z,] )([A-Z][\w-]+(?: [A-Z][\w-]+)*)')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _KEYWORD = re.compile(r"[^\W\d_]{3,}")
@@ -66,6 +69,7 @@ def arguments_for(tool: Tool, request: Request, variant: int = 0) -> str:
 def _calls(request: Request, tools: list[Tool]) -> list[Block]:
     text = request.text[-_READ:]
     named = [t for t in tools if re.search(rf"(?<![\w-]){re.escape(t.name)}(?![\w-])", text)]
+    # A tool that is named like an ordinary word counts only beside a verb that asks for it.
     named = [t for t in named if not t.name.isalpha() or re.search(r"(?i)\b(call|use|run)\b", text)]
     if request.results:
         # Forced to go on, as by a framework's output tool: calling the first again would loop.

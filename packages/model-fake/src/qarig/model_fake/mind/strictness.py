@@ -19,10 +19,16 @@ def _check_tools(request: Request) -> None:
             raise ApiError(f"tool name {name!r} does not match {pattern.pattern}", param="tools")
     if len(set(names)) < len(names):
         raise ApiError("tool names must be unique", param="tools")
-    for name in set(request.tool_names) - set(names):
-        raise ApiError(f"tool_choice names {name!r}, which is not in tools", param="tool_choice")
+    for name in request.tool_names:
+        if name not in names:
+            problem = f"tool_choice names {name!r}, which is not in tools"
+            raise ApiError(problem, param="tool_choice")
     if request.tool_choice == "required" and not request.body.get("tools"):
         raise ApiError("tool_choice is only allowed when there are tools", param="tool_choice")
+
+
+def _unanswered(calls: list[str]) -> ApiError:
+    return ApiError(f"the tool call {calls[0]!r} must be followed by its result")
 
 
 def _check_pairs(request: Request) -> None:
@@ -30,6 +36,9 @@ def _check_pairs(request: Request) -> None:
     by_name = request.dialect == "gemini"
     waiting: list[str] = []
     for message in request.messages:
+        # Chat alone never joins neighbouring messages, so there any role ends the wait.
+        if waiting and request.dialect == "chat" and message.role != "user":
+            raise _unanswered(waiting)
         for block in message.blocks:
             label = block.name if by_name else block.id
             if block.kind == "call":
@@ -39,9 +48,9 @@ def _check_pairs(request: Request) -> None:
                     raise ApiError(f"a tool result for {label!r} follows no such tool call")
                 waiting.remove(label)
             elif waiting and message.role == "user" and block.kind == "text":
-                raise ApiError(f"the tool call {waiting[0]!r} must be followed by its result")
+                raise _unanswered(waiting)
     if waiting:
-        raise ApiError(f"the tool call {waiting[0]!r} must be followed by its result")
+        raise _unanswered(waiting)
 
 
 def _valid(block: Block, request: Request) -> bool:
@@ -58,7 +67,7 @@ def _check_thinking(request: Request) -> None:
             raise ApiError("Invalid `signature` in thinking: it was changed or is another's")
     if request.thinking == "off" or not request.results:
         return
-    last = replies[-1]
+    last = replies[-1] if replies else []
     if request.dialect == "gemini" and not any(b.signature for b in last if b.kind == "call"):
         raise ApiError("Function call is missing a thought_signature in functionCall parts.")
     fixed_budget = request.dialect == "messages" and request.body["thinking"]["type"] == "enabled"

@@ -21,7 +21,8 @@ class App:
     def __init__(self, loop: asyncio.AbstractEventLoop, root: State) -> None:
         self._loop, self._root = loop, root
         self._sessions: dict[str, State] = {}
-        self.recorder: Recorder | None = None
+        self.recorders: dict[State, Recorder] = {}
+        """The root's recorder also serves each session that has none of its own."""
 
     def open_session(self, options: Options) -> tuple[str, State]:
         name = secrets.token_hex(6)
@@ -42,11 +43,12 @@ class App:
                 self.close_session(name)
                 return await connection.respond(200, {"problems": state.problems()})
         route = find_route(method, connection.path, connection.headers)
+        recorder = state and (self.recorders.get(state) or self.recorders.get(self._root))
         with contextlib.suppress(HungUpError):
             if state and connection.path.startswith(f"{PREFIX}/"):
                 await control_api.serve(connection, self, state)
-            elif state and self.recorder:
-                await self.recorder.pass_through(connection, route, state)
+            elif state and recorder:
+                await recorder.pass_through(connection, route, state)
             elif state and route:
                 await model_api.serve(connection, route, state)
             elif state and not connection.path and method == "GET":

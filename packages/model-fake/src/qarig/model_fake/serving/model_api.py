@@ -5,8 +5,8 @@ from typing import Any
 
 from qarig.core import REDACTED
 from qarig.model_fake.dialects.dialect import Dialect
+from qarig.model_fake.dialects.embeddings import embeddings
 from qarig.model_fake.dialects.fields import Fields
-from qarig.model_fake.dialects.openai import embeddings
 from qarig.model_fake.journal import Exchange, fingerprint
 from qarig.model_fake.mind.answers import compose, new_id, overflow, scripted_error
 from qarig.model_fake.mind.strictness import check_conversation
@@ -148,6 +148,7 @@ async def serve(connection: Connection, route: Route, state: State) -> None:
                 try:
                     _, request = await receive_request(connection, route, state, exchange)
                 finally:
+                    # As at the vendors, a wrong key is reported ahead of a wrong body.
                     _check_key(connection, options)
                 _check_model(request.model, options)
                 if not options.lenient:

@@ -84,5 +84,5 @@ class Server:
             connection.transport.abort()
         if state.tasks:
             await asyncio.wait(state.tasks, timeout=1)
-        if self.app.recorder:
-            await self.app.recorder.close()
+        for recorder in self.app.recorders.values():
+            await recorder.close()
