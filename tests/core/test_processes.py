@@ -108,6 +108,15 @@ async def test_an_app_gets_the_fake_and_not_the_users_keys(monkeypatch, tmp_path
     assert not any(child.running for child in children)
 
 
+async def test_a_secret_in_an_apps_env_stays_out_of_its_log_and_its_error(tmp_path):
+    settings = AppSettings(
+        start="echo got $SHOP_TOKEN; exit 1", env={"SHOP_TOKEN": "plain1234word"}
+    )
+    with Sanitizer().activate(), pytest.raises(CannotRunError, match=r"got \[REDACTED\]"):
+        await start_app(settings, {}, logs=tmp_path).__aenter__()
+    assert (tmp_path / "app.log").read_text() == "got [REDACTED]\n"
+
+
 def test_a_missing_program_says_how_to_install_it(monkeypatch, tmp_path):
     assert (find_program("postgres").parent / "initdb").exists()
     monkeypatch.setenv("QA_POSTGRES", str(tmp_path))

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from qarig.core.processes.child import Child
 from qarig.core.processes.ports import answers, free_port
-from qarig.core.sanitize import register_secret
+from qarig.core.sanitize import current_sanitizer, register_secret
 from qarig.core.sections import Section
 
 _VENDORS = (
@@ -137,6 +137,8 @@ def launch(
         **{key: os.environ[key] for key in settings.pass_env if key in os.environ},
         **{key: _fill(value, ours) for key, value in settings.env.items()},
     }
+    # A key in the config's `env` is not in our own environment, so the run has not seen it yet.
+    current_sanitizer().register_environment(env)
     return Child(_fill(settings.start, ours), name=name, env=env, cwd=settings.cwd, log=log)
 
 
