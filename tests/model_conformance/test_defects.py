@@ -2,8 +2,10 @@ import pytest
 
 from qarig.core import run_trial
 from qarig.model_conformance import SUITE
+from qarig.model_conformance.defects.planting import fail
+from qarig.model_conformance.defects.relay import Relay
 from qarig.model_conformance.defects.trials import LISTED, all_trials
-from qarig.model_fake import Reply
+from qarig.model_fake import Reply, ToolCall
 
 DEFECTS = {name: check_id for check_id, names in LISTED.items() for name in names.split()}
 TRIALS = all_trials()
@@ -44,6 +46,33 @@ async def test_a_weak_model_is_never_a_failure(check, fake_model, reply):
     outcomes = {result.id: result.outcome for result in report.results}
     assert report.exit_status == 0, report.failures
     assert outcomes["chat.tools.call"] == outcomes["chat.tools.choice-named"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "call", [ToolCall(name="get_weather", arguments='"{}"'), ToolCall(name="other", arguments={})]
+)
+async def test_a_call_that_no_agent_could_run_is_no_pass(check, fake_model, call):
+    fake_model.rule(Reply(tool_calls=[call, call]), tool=True)
+    report, _ = await check("chat.tools.call", "chat.tools.parallel", url=fake_model.url)
+    assert report.counts == {"inconclusive": 2}
+
+
+async def test_a_server_that_stays_busy_after_a_hang_up_is_no_pass(check, fake_model):
+    fake_model.rule("fine", times=2, text="Repeat")
+    fake_model.rule(Reply(error="rate_limit"), text="Repeat")
+    report, _ = await check("chat.connection.hang-up", url=fake_model.url)
+    assert report.counts == {"inconclusive": 1}
+    assert "after the hang-up" in report.results[0].summary
+
+
+async def test_keep_alive_is_no_pass_if_no_stream_was_served(check, fake_model):
+    def refuse_kept_connections(trip):
+        if trip.headers["connection"] != "close":
+            fail(trip)
+
+    async with Relay(fake_model.url, after=refuse_kept_connections).listen() as url:
+        report, _ = await check("chat.connection.keep-alive", url=url)
+    assert report.counts == {"inconclusive": 1}
 
 
 def test_every_check_has_a_defect():

@@ -23,6 +23,7 @@ from qarig.model_conformance import (
     solid_png_base64,
     thinking_replay_params,
 )
+from qarig.model_conformance.defects.adapters import AdapterDefect
 from qarig.model_conformance.defects.trials import all_trials
 from qarig.model_conformance.providers.http import http_target, messages_target
 
@@ -43,6 +44,16 @@ async def test_the_shipped_adapters_pass(check, api):
 )
 async def test_adapter_defects(trial):
     assert (await run_trial(SUITE, trial)).problem is None
+
+
+async def test_failing_alike_in_every_form_is_no_pass(check):
+    def lose_the_model(request):
+        two = request.messages[0].content[0].text == "two"
+        return replace(request, model="does-not-exist") if two else request
+
+    broken = AdapterDefect("legal-forms", "one request always fails", request=lose_the_model)
+    report, _ = await check("provider.legal-forms", provider=broken.target)
+    assert report.counts == {"inconclusive": 1}
 
 
 async def test_live_mode_skips_what_needs_the_fake(check, fake_model):

@@ -51,6 +51,13 @@ def test_a_stream_cut_anywhere_is_never_clean(fake_model, name):
         assert judge(name, ask, real, [real.content[:size]]).violations, size
 
 
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_body_behind_a_bom_is_not_taken_for_a_stream(fake_model, name):
+    ask, real = fetch(fake_model, name, stream=False)
+    reading = judge(name, ask, real, [b"\xef", b"\xbb\xbf", b"\n", real.content])
+    assert (reading.violations, len(reading.calls)) == ([], 2)
+
+
 def test_items_without_index_or_id_are_not_also_blamed_for_their_content(fake_model):
     ask, real = fetch(fake_model, "responses", stream=True)
     events = [json.loads(event.data) for event in SSEReader().feed(real.content)]

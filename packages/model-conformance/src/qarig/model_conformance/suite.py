@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from qarig.core import Check, Run, Suite, check_model_url
 from qarig.core.policy import is_loopback
 from qarig.model_conformance.endpoint.checks import endpoint_checks, start_early
+from qarig.model_conformance.endpoint.credentials import find_key
 from qarig.model_conformance.endpoint.discovery import connect
-from qarig.model_conformance.endpoint.transport import find_key
 from qarig.model_conformance.settings import Settings
 from qarig.model_conformance.wire.dialects import DIALECTS
 
@@ -60,7 +60,7 @@ class Conformance(Suite[Settings, Any]):
     async def open(self, settings: Settings, run: Run) -> AsyncIterator[Any]:
         async with AsyncExitStack() as stack:
             if settings.provider:
-                from qarig.model_conformance.providers.rig import open_provider
+                from qarig.model_conformance.providers.opening import open_provider
 
                 yield await stack.enter_async_context(open_provider(settings, run))
                 return

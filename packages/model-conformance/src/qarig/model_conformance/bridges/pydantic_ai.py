@@ -11,7 +11,7 @@ from qarig.model_conformance import contract as c
 from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge
 from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
 from qarig.model_conformance.wire.ask import own_data
-from qarig.model_conformance.wire.reading import Draft
+from qarig.model_conformance.wire.reading import json_object
 
 try:
     from pydantic_ai import direct, exceptions, messages, models, tools
@@ -80,9 +80,7 @@ def _blocks(response: Any) -> Iterator[c.Block]:
             data = c.VendorData("pydantic-ai", dataclasses.asdict(part))
             yield c.ThinkingBlock(part.content, vendor=data)
         elif isinstance(part, messages.ToolCallPart):
-            arguments = (
-                Draft("call", part.args).arguments if isinstance(part.args, str) else part.args
-            )
+            arguments = json_object(part.args) if isinstance(part.args, str) else part.args
             kept = {
                 name: getattr(part, name) for name in ("id", "provider_name", "provider_details")
             }

@@ -103,12 +103,14 @@ def _(trip: Trip) -> None:
     trip.request = json.loads(re.sub(r'"Sunny[^"]*"', '""', json.dumps(trip.request)))
 
 
-@_after("thinking.signature-only")
-def _(trip: Trip) -> None:
+def drop_bare_signature(trip: Trip) -> None:
     """a thinking block with only a signature is dropped from the stream"""
     if trip.events and trip.says("omitted"):
         trip.events = [event for event in trip.events if event.data.get("index") != 0]
         change(trip.payloads, ("index",), int, lambda index: index - 1)
+
+
+_after("thinking.signature-only")(drop_bare_signature)
 
 
 @_after("pairs.text")
@@ -174,6 +176,13 @@ def _(trip: Trip) -> None:
 def _(trip: Trip) -> None:
     """the fifth stream on a connection breaks off"""
     trip.cut = trip.number == 5
+
+
+@_after("connection.reuse")
+def _(trip: Trip) -> None:
+    """the fifth request on a connection gets a 500"""
+    if trip.number == 5:
+        fail(trip)
 
 
 @DEFECTS.relay("connection.keep-alive")

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import sys
 from collections.abc import AsyncGenerator
 
 import httpx
 
-from qarig.model_conformance.defects.behaviours import drop_choice, drop_system
+from qarig.model_conformance.defects.behaviours import drop_bare_signature, drop_choice, drop_system
 from qarig.model_conformance.defects.planting import (
     INPUT_KEYS,
     LIMIT_KEYS,
@@ -27,6 +28,20 @@ _MEDIA = ("image_url", "source", "inlineData")
 
 _before("gateway.request-text")(drop_system)
 _before("gateway.request-tools")(drop_choice)
+
+
+@_before("gateway.request-tools")
+def _(trip: Trip) -> None:
+    """a replayed call's arguments lose what is not ASCII"""
+    text = json.dumps(trip.request, ensure_ascii=False)
+    trip.request = json.loads(text.replace("ü", "?").replace(r"\\u00fc", "?"))
+
+
+@_before("gateway.request-tools")
+def _(trip: Trip) -> None:
+    """a tool's schema loses `required`"""
+    text = json.dumps(trip.request)
+    trip.request = json.loads(text.replace(', "required": ["city"]', ""))
 
 
 @_before("gateway.request-options")
@@ -69,9 +84,7 @@ def _(trip: Trip) -> None:
 @_after("gateway.thinking", but=("responses", "gemini"))
 def _(trip: Trip) -> None:
     """D30: a thinking block with only a signature is dropped"""
-    if trip.events and trip.says("omitted"):
-        trip.events = [event for event in trip.events if event.data.get("index") != 0]
-        change(trip.payloads, ("index",), int, lambda index: index - 1)
+    drop_bare_signature(trip)
 
 
 @_after("gateway.errors")
@@ -111,6 +124,18 @@ class _Completes(Relay):
             yield b"\n\n".join(whole[-count - 1 :])
 
 
+@DEFECTS.relay("gateway.cut-stream")
+class _Waits(Relay):
+    """a stream that was cut is kept open"""
+
+    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+        try:
+            async for piece in super().fetch(trip):
+                yield piece
+        except httpx.HTTPError:
+            await asyncio.Event().wait()
+
+
 @DEFECTS.relay("gateway.retry-glue")
 class _Glues(Relay):
     """a retry is appended to a stream that was cut"""
@@ -126,6 +151,19 @@ class _Glues(Relay):
 @_after("gateway.first-delta")
 def _(trip: Trip) -> None:
     """a stream is buffered whole"""
+    # Any `after` hook makes the relay buffer, so this one has nothing to do.
+
+
+@DEFECTS.relay("gateway.first-delta")
+class _EndsEarly(Relay):
+    """a stream is ended right after its headers"""
+
+    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(super().fetch(trip)) as pieces:
+            async for piece in pieces:
+                yield piece
+                if "event-stream" in trip.reply_headers["content-type"]:
+                    return
 
 
 @DEFECTS.relay("gateway.hang-up")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ class Event:
 
     def encode(self) -> bytes:
         data = self.data if isinstance(self.data, str) else json.dumps(self.data)
-        return (f"event: {self.name}\n" * bool(self.name) + f"data: {data}\n\n").encode()
+        name = f"event: {self.name}\n" if self.name else ""
+        return f"{name}data: {data}\n\n".encode()
 
 
 @dataclass
@@ -92,10 +94,10 @@ class Relay:
         self._serving.add(task)
         gone = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError, httpx.HTTPError)
         with contextlib.closing(writer), contextlib.suppress(*gone):
-            number = 0
-            while (trip := await _read(reader, number := number + 1)).headers.get(
-                "connection"
-            ) != "close":
+            for number in itertools.count(1):
+                trip = await _read(reader, number)
+                if trip.headers.get("connection") == "close":
+                    break
                 await self.serve(trip, writer)
             # The client's leaving is passed on by cancelling the upstream request.
             leaving = asyncio.ensure_future(self.client_left(reader))
@@ -159,7 +161,7 @@ def _parse(trip: Trip, raw: bytes) -> None:
         return
     trip.events = [
         Event(
-            e.event.removeprefix("message") and e.event,
+            "" if e.event == "message" else e.event,
             json.loads(e.data) if e.data[0] == "{" else e.data,
         )
         for e in SSEReader().feed(raw)

@@ -53,6 +53,8 @@ LISTED = {
     "gemini.thinking.signature": "D40",
 }
 _WINDOW = 8000
+_GATEWAY_TIMEOUT = 12.0
+"""Above the checks' own waits, and short enough to sit out a stall in each dialect."""
 _GATEWAY = f"{shlex.quote(sys.executable)} -m {gateways.__name__}"
 
 
@@ -82,7 +84,7 @@ def _planted() -> Iterator[Trial]:
             name = f"{check_id.partition('.')[0]}: {defect.what}"
             yield Trial(name, partial(_endpoint, defect.relay), [check_id])
     for index, defect in enumerate(gateways.DEFECTS):
-        settings = Settings(start=f"{_GATEWAY} {index}", ready="port")
+        settings = Settings(start=f"{_GATEWAY} {index}", ready="port", timeout=_GATEWAY_TIMEOUT)
         yield Trial(f"{defect.what} (gateway)", settings, checks(defect))
     for broken in adapters.DEFECTS:
         settings = Settings(provider=broken.target)

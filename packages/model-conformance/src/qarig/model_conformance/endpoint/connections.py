@@ -5,8 +5,9 @@ from itertools import pairwise
 
 from qarig.core import Inconclusive, Observed, WaitTimeoutError, wait_for
 from qarig.model_conformance import prompts
+from qarig.model_conformance.endpoint.probe import BUSY, answered, blame, borrowed
 from qarig.model_conformance.endpoint.scenario import Scenarios
-from qarig.model_conformance.endpoint.session import Session, answered, blame, borrowed
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.endpoint.text import SHORT, plain
 
 SCENARIOS = Scenarios()
@@ -49,8 +50,11 @@ async def reuse(session: Session) -> Observed:
     async with session.transport.new_client(reuse=True) as client:
         for number in range(1, REUSES + 1):
             probe = await session.send(f"request {number} on one connection", ask, client=client)
-            if probe.trouble and not probe.slow:
-                raise blame(probe, f"request {number} on a kept-alive connection: {probe.trouble}")
+            if probe.slow or probe.status in BUSY:
+                raise Inconclusive(f"request {number} was not served in time ({probe.complaint})")
+            if not probe.ok or probe.reading.spoiled("status"):
+                summary = f"request {number} on a kept-alive connection: {probe.complaint}"
+                raise blame(probe, summary)
     return Observed(f"{REUSES} streams in a row")
 
 
@@ -61,6 +65,7 @@ async def keep_alive(session: Session) -> None:
     ask = session.ask("Say hi", max_output_tokens=SHORT)
     async with session.transport.new_client(reuse=True) as client:
         probes = [await session.send("keep-alive", ask, client=client) for _ in range(_KEPT)]
+    borrowed(probes[0])
     promised = [(a, b) for a, b in pairwise(probes) if a.kept_connection and not a.trouble]
     if promised and all(
         b.trouble or b.kept_connection is not a.kept_connection for a, b in promised
@@ -84,7 +89,9 @@ async def hang_up(session: Session) -> None:
         return probes[-1].ok
 
     try:
-        if not probes[0].ok and probes[0].status != 429:
+        if not probes[0].ok:
             await wait_for(recovered, timeout=_RECOVERY, interval=1)
     except WaitTimeoutError:
+        if probes[-1].status == 429:
+            raise Inconclusive("after the hang-up, the server stayed busy (429)") from None
         raise blame(probes[-1], f"after a client hung up: {probes[-1].complaint}") from None

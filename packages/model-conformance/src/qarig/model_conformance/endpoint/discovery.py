@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from qarig.core import CannotRunError, Inconclusive, Run, Skip
 from qarig.model_conformance import prompts
 from qarig.model_conformance.endpoint.errors import LOCAL_OVERFLOW
+from qarig.model_conformance.endpoint.probe import Probe
 from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.endpoint.tools import THINKING_TOKENS
-from qarig.model_conformance.endpoint.transport import Probe, Transport
+from qarig.model_conformance.endpoint.transport import Transport
 from qarig.model_conformance.settings import Settings
 from qarig.model_conformance.wire.dialects import DIALECTS
 

@@ -2,9 +2,9 @@
 
 from qarig.core import Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance import prompts
+from qarig.model_conformance.endpoint.probe import Probe, blame, trusted
 from qarig.model_conformance.endpoint.scenario import Scenarios
-from qarig.model_conformance.endpoint.session import Session, blame, trusted
-from qarig.model_conformance.endpoint.transport import Probe
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.wire.reading import obj, objs, string
 
 SCENARIOS = Scenarios()

@@ -6,8 +6,9 @@ from typing import Any
 from qarig.core import Inconclusive, Observed
 from qarig.model_conformance import prompts
 from qarig.model_conformance.contract import SystemBlock
+from qarig.model_conformance.endpoint.probe import Probe, answered, blame, borrowed
 from qarig.model_conformance.endpoint.scenario import Scenarios
-from qarig.model_conformance.endpoint.session import Session, answered, blame, borrowed
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.wire.reading import Reading
 from qarig.model_conformance.wire.rules import Aspect
 
@@ -28,7 +29,7 @@ def _content(reading: Reading) -> object:
     return reading.text.strip(), _calls(reading)
 
 
-async def _pair(session: Session, name: str, suffix: str = "") -> Any:
+async def _pair(session: Session, name: str, suffix: str = "") -> list[Probe]:
     prompt, options = _PAIRS[name]
     limit = session.settings.max_tokens * (2 if name == "parallel tools" else 1)
     return await session.both(name + suffix, prompt, max_output_tokens=limit, **options)
@@ -50,13 +51,13 @@ async def _compare(
             readings = [borrowed(probe, *aspects) for probe in probes]
             if same_content and _content(readings[0]) != _content(readings[1]):
                 raise Inconclusive("the streamed and the unstreamed reply differ in content")
-            if (views := list(map(view, readings)))[0] == views[1]:
+            views = [view(reading) for reading in readings]
+            if views[0] == views[1]:
                 compared |= bool(views[0])
                 continue
             for suffix in (" again", " once more"):
-                if [
-                    view(borrowed(p, *aspects)) for p in await _pair(session, name, suffix)
-                ] != views:
+                again = await _pair(session, name, suffix)
+                if [view(borrowed(probe, *aspects)) for probe in again] != views:
                     raise Inconclusive("the target is not deterministic")
         except Inconclusive as reason:
             doubt = reason
@@ -74,16 +75,20 @@ async def text(session: Session) -> None:
     await _compare(session, "the text", names, lambda reading: reading.text.strip(), "text")
 
 
+def _lost_arguments(whole: Reading, streamed: Reading) -> bool:
+    if not whole.calls or not streamed.calls or streamed.stop != "tool_use":
+        return False
+    given = all(call.arguments for call in whole.calls)
+    return given and not any(call.arguments for call in streamed.calls)
+
+
 @SCENARIOS.add("pairs.arguments")
 async def arguments(session: Session) -> None:
     """A stream that loses a call or its argument deltas runs tools with the wrong input."""
-    for name in ("one tool", "one tool again"):
-        whole, streamed = await _pair(session, "one tool", name.removeprefix("one tool"))
-        given = [[bool(c.arguments) for c in borrowed(p, "calls").calls] for p in (whole, streamed)]
-        # This needs no determinism: the tool has a required parameter.
-        if not (given[0] and all(given[0]) and given[1] and not any(given[1])):
-            break
-        if streamed.reading.stop != "tool_use":
+    # This needs no determinism, since the tool has a required parameter. It must happen twice.
+    for suffix in ("", " again"):
+        whole, streamed = await _pair(session, "one tool", suffix)
+        if not _lost_arguments(borrowed(whole, "calls"), borrowed(streamed, "calls")):
             break
     else:
         raise blame(streamed, "a streamed call has no arguments: its argument deltas are dropped")

@@ -6,20 +6,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from qarig.core import Finding, Inconclusive, Skip
+from qarig.core import Inconclusive
 from qarig.model_conformance.contract import Message
-from qarig.model_conformance.endpoint.transport import Probe, Transport
+from qarig.model_conformance.endpoint.probe import BUSY, Probe
+from qarig.model_conformance.endpoint.transport import Transport
 from qarig.model_conformance.prompts import user
 from qarig.model_conformance.settings import Settings
 from qarig.model_conformance.wire.ask import Ask
 from qarig.model_conformance.wire.dialects import Dialect
-from qarig.model_conformance.wire.reading import Reading
 from qarig.model_conformance.wire.response import retry_after
-from qarig.model_conformance.wire.rules import Aspect
 
 T = TypeVar("T")
 
-_BUSY = (429, 503, 529)
 _RETRIES = 2
 _LONGEST_WAIT = 60.0
 _BROKEN_AFTER = 2
@@ -35,12 +33,8 @@ class Session:
         key: str | None,
         nonce: str,
     ) -> None:
-        self.dialect, self.transport, self.settings, self.nonce = (
-            dialect,
-            transport,
-            settings,
-            nonce,
-        )
+        self.dialect, self.transport = dialect, transport
+        self.settings, self.nonce = settings, nonce
         self.base, self.headers = dialect.base(url, settings.prefix), dialect.headers(key)
         self.model = settings.model or "default"
         self.context_window = settings.context_window
@@ -121,7 +115,7 @@ class Session:
                 continue
             wait = retry_after(probe.headers)
             wait = (attempt + 1) / 2 if wait is None else wait
-            if probe.status not in _BUSY or wait > min(_LONGEST_WAIT, self.transport.time_left):
+            if probe.status not in BUSY or wait > min(_LONGEST_WAIT, self.transport.time_left):
                 return probe
             self.probes.append(probe)
             await asyncio.sleep(wait)
@@ -138,40 +132,3 @@ class Session:
         if "adaptive" in complaint and ask.params.get("thinking") == "on":
             return replace(ask, params={**ask.params, "thinking": "adaptive"})
         return None
-
-
-def blame(probe: Probe, summary: str, **evidence: object) -> Finding:
-    return Finding(summary, **probe.evidence(), **evidence)
-
-
-def trusted(probe: Probe, *aspects: Aspect) -> None:
-    """Stop if a rule has already reported what is wrong here, or if the server was only busy."""
-    reading = probe.reading
-    if violation := reading.spoiled("status", *aspects):
-        raise Inconclusive(f"not judged: see {reading.dialect}.{violation.rule}")
-    if probe.trouble:
-        raise Inconclusive(f"{probe.trouble}; for a slow model, raise --timeout")
-    if probe.status in _BUSY:
-        raise Inconclusive(f"the server stayed busy ({probe.status})")
-
-
-def answered(probe: Probe, *aspects: Aspect, optional: str | None = None) -> Reading:
-    """The reply to a valid request. The server may refuse it only if the feature is `optional`."""
-    trusted(probe, *aspects)
-    assert probe.status
-    if optional and (400 <= probe.status < 500 or probe.status == 501):
-        raise Skip(f"the target refuses {optional} ({probe.complaint})")
-    if probe.status != 200:
-        hint = f"; to decline {optional}, answer with a 400" if optional else ""
-        raise blame(probe, f"a valid request got {probe.complaint}{hint}")
-    if probe.reading.error:
-        raise Inconclusive("the stream reported an error, so there is no reply to judge")
-    return probe.reading
-
-
-def borrowed(probe: Probe, *aspects: Aspect) -> Reading:
-    """A reply that another check answers for, so nothing about it is a finding here."""
-    trusted(probe, *aspects)
-    if not probe.ok:
-        raise Inconclusive(f"the request that this builds on failed ({probe.complaint})")
-    return probe.reading

@@ -6,9 +6,9 @@ import re
 from qarig.core import Inconclusive, Observed
 from qarig.model_conformance import prompts
 from qarig.model_conformance.contract import SystemBlock
+from qarig.model_conformance.endpoint.probe import Probe, answered, blame, borrowed
 from qarig.model_conformance.endpoint.scenario import Scenarios
-from qarig.model_conformance.endpoint.session import Session, answered, blame, borrowed
-from qarig.model_conformance.endpoint.transport import Probe
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.media import SAMPLES_BY_KIND, MediaSample
 from qarig.model_conformance.prompts import assistant, user
 from qarig.model_conformance.wire.reading import obj, parse_json
@@ -109,22 +109,15 @@ async def _counting(session: Session, limit: int) -> list[Probe]:
 @SCENARIOS.add("finish.length")
 async def length(session: Session) -> None:
     """A reply cut by the token limit that claims to be whole is used as if it were."""
-    seen = False
-    for probe in await session.both(
-        "arguments cut by the limit",
-        prompts.LONG_NOTE,
-        tools=[prompts.NOTE],
-        max_output_tokens=SHORT,
-    ):
+    options = {"tools": [prompts.NOTE], "max_output_tokens": SHORT}
+    for probe in await session.both("arguments cut by the limit", prompts.LONG_NOTE, **options):
         reading = probe.reading
+        if not probe.ok or reading.spoiled("stop", "calls"):
+            continue
         cut = reading.at_limit and reading.calls and reading.calls[-1].arguments is None
-        if (
-            probe.ok
-            and cut
-            and not reading.spoiled("stop", "calls")
-            and reading.stop != "max_tokens"
-        ):
+        if cut and reading.stop != "max_tokens":
             raise blame(probe, f"arguments cut by the limit finish with {reading.raw_stop!r}")
+    seen = False
     for short, longer in zip(
         await _counting(session, SHORT), await _counting(session, LONGER), strict=True
     ):
@@ -141,6 +134,7 @@ async def length(session: Session) -> None:
 async def _stopped(session: Session) -> tuple[str, str, list[Probe]]:
     """The model's own earlier words give a stop sequence that it is going to write again."""
     text = borrowed((await _counting(session, LONGER))[0], "text").text
+    # A word's first use, and far enough in to leave a reply before it.
     words = [m for m in re.finditer(r"\w+", text) if text.find(m[0]) == m.start() > 6]
     if not words:
         raise Inconclusive("the model wrote too little to choose a stop sequence from")

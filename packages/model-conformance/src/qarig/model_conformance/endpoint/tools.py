@@ -5,10 +5,10 @@ from typing import Any
 from qarig.core import Inconclusive, Observed
 from qarig.model_conformance import prompts
 from qarig.model_conformance.contract import NamedTool
+from qarig.model_conformance.endpoint.probe import Probe, answered, blame, borrowed
 from qarig.model_conformance.endpoint.scenario import Scenarios
-from qarig.model_conformance.endpoint.session import Session, answered, blame, borrowed
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.endpoint.text import reached_model
-from qarig.model_conformance.endpoint.transport import Probe
 from qarig.model_conformance.prompts import CLOCK, WEATHER, with_results
 from qarig.model_conformance.wire.reading import Reading
 
@@ -23,6 +23,10 @@ def _thinking(session: Session) -> dict[str, Any]:
     return {"tools": [WEATHER], "params": {"thinking": "on"}, "max_output_tokens": limit}
 
 
+def _usable_calls(reading: Reading) -> int:
+    return sum(c.name == WEATHER.name and c.arguments is not None for c in reading.calls)
+
+
 async def one_tool(session: Session) -> list[Probe]:
     return await session.both("one tool", prompts.ONE_TOOL, tools=[WEATHER])
 
@@ -34,6 +38,8 @@ async def call(session: Session) -> Observed:
         reading = answered(probe, "calls", optional="tools")
         if not reading.calls:
             raise Inconclusive(_NO_CALL)
+        if not _usable_calls(reading):
+            raise Inconclusive("the call names another tool, or its arguments are no JSON object")
     return Observed(f"{reading.calls[0].name}({reading.calls[0].text})")
 
 
@@ -45,8 +51,8 @@ async def parallel(session: Session) -> None:
     probes = await session.both(
         "parallel tools", prompts.TWO_TOOLS, tools=[WEATHER], max_output_tokens=limit
     )
-    if min([len(answered(probe, "calls").calls) for probe in probes]) < 2:
-        raise Inconclusive("the model did not make two calls")
+    if min([_usable_calls(answered(probe, "calls")) for probe in probes]) < 2:
+        raise Inconclusive("the model did not make two usable calls")
 
 
 async def _with_choice(session: Session, name: str, prompt: str, choice: object) -> list[Probe]:
@@ -144,12 +150,12 @@ async def signature_only(session: Session) -> None:
     options = {**_thinking(session), "hide_thinking": True, "heavy": True}
     for name in ("hidden thinking", "hidden thinking again"):
         whole, streamed = await session.both(name, prompts.HARD, **options)
-        there = [
-            bool(answered(p, "thinking", optional="hidden thinking").thoughts)
-            for p in (whole, streamed)
-        ]
-        if there[1]:
+        whole_thoughts, streamed_thoughts = (
+            answered(probe, "thinking", optional="hidden thinking").thoughts
+            for probe in (whole, streamed)
+        )
+        if streamed_thoughts:
             return
-        if not there[0]:
+        if not whole_thoughts:
             raise Inconclusive("no such block came; gateway mode can tell whether one was dropped")
     raise blame(streamed, "a thinking block with only a signature is dropped from the stream")

@@ -2,104 +2,23 @@
 
 import asyncio
 import json
-import os
-import re
-import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import httpx
 
-from qarig.core import Inconclusive, Run, UsageError
+from qarig.core import Inconclusive, Run
 from qarig.core.policy import is_loopback
+from qarig.model_conformance.endpoint.credentials import extra_headers, tls_context
+from qarig.model_conformance.endpoint.probe import Probe
 from qarig.model_conformance.settings import Settings
 from qarig.model_conformance.wire.reading import Reading
 from qarig.model_conformance.wire.response import Response, TooMuchError
 
-_VENDOR_KEYS = {
-    "api.openai.com": "OPENAI_API_KEY",
-    "api.anthropic.com": "ANTHROPIC_API_KEY",
-    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
-}
 _MOST_REDIRECTS = 3
 _LARGEST_LIST = 16 << 20
-
-
-@dataclass
-class Probe:
-    """One request and all that came of it."""
-
-    scenario: str
-    reading: Reading
-    status: int | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    trouble: str | None = None
-    """Why the response is not whole."""
-    unreachable: bool = False
-    overdue: bool = False
-    slow: bool = False
-    """It ran out of time while content was still coming."""
-    kept_connection: object = None
-    """Its connection, if the response let the client keep that for the next request."""
-
-    @property
-    def ok(self) -> bool:
-        return self.status == 200 and not self.trouble and not self.reading.error
-
-    @property
-    def complaint(self) -> str:
-        message = (self.reading.error or {}).get("message") or "".join(self.reading.events[-1:])
-        return self.trouble or f"{self.status}: {' '.join(str(message).split()):.200}"
-
-    def evidence(self, at: int | None = None) -> dict[str, object]:
-        """The event at `at`, or else the last, with its neighbours."""
-        events = self.reading.events
-        marked = len(events) - 1 if at is None else at
-        first = max(0, marked - (2 if at is not None else 5))
-        shown = {"events": events[first : marked + 3], "marked": None if at is None else at - first}
-        return {"scenario": self.scenario, "status": self.status, "stream": shown}
-
-
-def find_key(settings: Settings, url: str, run: Run) -> str | None:
-    if settings.key_env and not os.environ.get(settings.key_env):
-        raise UsageError(f"the variable {settings.key_env}, which should hold the key, is not set")
-    names = (settings.key_env, "QA_API_KEY", _VENDOR_KEYS.get(urlsplit(url).hostname or ""))
-    key = next((os.environ[name].strip() for name in names if name and os.environ.get(name)), None)
-    if key and not re.fullmatch(r"[!-~]+", key):
-        raise UsageError("the key holds a space or a character that a header cannot carry")
-    if key and len(key) >= 4:
-        run.sanitizer.register(key)
-    return key
-
-
-def _headers(settings: Settings, run: Run) -> dict[str, str]:
-    def secret(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(name := match[1] or match[2], "").strip()):
-            raise UsageError(f"a header names the variable {name}, which is not set")
-        run.sanitizer.register(*[value] * (len(value) >= 4))
-        return value
-
-    headers = {}
-    for name, template in settings.headers.items():
-        headers[name.lower()] = value = re.sub(r"\$(\w+)|\$\{(\w+)\}", secret, template.strip())
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[ -~]*", f"{name}:{value}", re.ASCII):
-            raise UsageError(f"the header {name!r} holds a character that HTTP does not allow")
-    return headers
-
-
-def _trust(settings: Settings, url: str) -> ssl.SSLContext:
-    if not url.startswith("https") and not settings.ca_bundle:
-        # Loading the system's certificates takes longer than a whole scenario.
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if settings.ca_bundle:
-            return ssl.create_default_context(cafile=settings.ca_bundle)
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise UsageError(f"cannot use the CA bundle {settings.ca_bundle}: {error}") from None
 
 
 def _kept_connection(response: httpx.Response) -> object:
@@ -120,7 +39,7 @@ class Transport:
         # What is left is for judging and for the report.
         self._deadline = run.deadline - min(6.0, (run.deadline - time.monotonic()) / 5)
         self._notice = run.notice
-        self._extra, self._trust = _headers(settings, run), _trust(settings, url)
+        self._extra, self._trust = extra_headers(settings, run), tls_context(settings, url)
         self.client = self.new_client(reuse=False)
 
     def new_client(self, *, reuse: bool) -> httpx.AsyncClient:
@@ -180,7 +99,8 @@ class Transport:
             ):
                 status = response.status_code
                 async for chunk in response.aiter_bytes():
-                    if len(body := body + chunk) > _LARGEST_LIST:
+                    body += chunk
+                    if len(body) > _LARGEST_LIST:
                         break
             return status, json.loads(body)
         except (httpx.HTTPError, TimeoutError, ValueError, RecursionError):

@@ -3,11 +3,12 @@
 from qarig.core import Finding, Skip
 from qarig.model_conformance import prompts
 from qarig.model_conformance.contract import NamedTool, SystemBlock, ToolCallBlock
-from qarig.model_conformance.endpoint.session import answered, blame
+from qarig.model_conformance.endpoint.probe import answered, blame
 from qarig.model_conformance.endpoint.tools import THINKING_TOKENS
 from qarig.model_conformance.gateway.link import CHECKS, Link
 from qarig.model_conformance.media import MEDIA_SAMPLES
 from qarig.model_conformance.prompts import CLOCK, WEATHER, assistant, user, with_results
+from qarig.model_conformance.wire.reading import json_object
 from qarig.model_fake import Exchange, Reply, ToolCall
 
 
@@ -28,12 +29,10 @@ async def request_text(link: Link) -> None:
     request = (exchange := link.arrived(probe)).request
     # A gateway may add text of its own, but must keep ours in its place.
     kept = [(m.role, t) for m in request.messages for b in m.blocks for t in texts if t in b.text]
+    system = "Be brief." if "Be brief." in request.system else request.system
     _same(
         exchange,
-        system_prompt=(
-            "Be brief.",
-            "Be brief." if "Be brief." in request.system else request.system,
-        ),
+        system_prompt=("Be brief.", system),
         turns=(list(zip(("user", "assistant", "user"), texts, strict=True)), kept),
     )
 
@@ -63,12 +62,15 @@ async def request_tools(link: Link) -> None:
     )
     request = (exchange := link.arrived(probe)).request
     calls = [b for m in request.messages for b in m.blocks if b.kind == "call"]
-    offered = [(t.name, t.description, list(t.schema.get("properties", ()))) for t in request.tools]
+    offered = [
+        (t.name, t.description, list(t.schema.get("properties", ())), t.schema.get("required"))
+        for t in request.tools
+    ]
     _same(
         exchange,
-        tools=([(tool.name, tool.description, ["city"]) for tool in (WEATHER, CLOCK)], offered),
+        tools=([(t.name, t.description, ["city"], ["city"]) for t in (WEATHER, CLOCK)], offered),
         tool_choice=([CLOCK.name], request.tool_names),
-        call=([(WEATHER.name, True)], [(b.name, "rich" in b.text) for b in calls]),
+        call=([(call.name, call.arguments)], [(b.name, json_object(b.text)) for b in calls]),
         result=([True], [prompts.RESULT_MARK in block.text for block in request.results]),
     )
 
@@ -93,15 +95,14 @@ async def reply_text(link: Link) -> None:
     """The upstream's text and the reason that it ended must come back unchanged."""
     link.will(Reply(text=f"One  two\n{prompts.FOREIGN} " + "word " * 20 + "end"))
     link.upstream.configure(forms=["L01", "L03"])
-    for stream, limit, stop in (
-        (False, 64, "end_turn"),
-        (True, 64, "end_turn"),
-        (True, 16, "max_tokens"),
-    ):
+    for stream, limit in ((False, 64), (True, 64), (True, 16)):
         probe = await link.send("text", stream=stream, max_output_tokens=limit)
         answer, reading = link.arrived(probe).answer, answered(probe, "text", "stop")
         assert answer
-        wanted = (answer.joined("text"), stop if answer.stop == "max_tokens" else "end_turn")
+        wanted = (
+            answer.joined("text"),
+            "max_tokens" if answer.stop == "max_tokens" else "end_turn",
+        )
         if (reading.text, reading.stop) != wanted:
             raise blame(
                 probe, f"{wanted!r:.200} came back as {(reading.text, reading.stop)!r:.200}"

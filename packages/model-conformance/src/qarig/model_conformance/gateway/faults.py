@@ -3,8 +3,7 @@
 import asyncio
 
 from qarig.core import Finding, Inconclusive, WaitTimeoutError, wait_for
-from qarig.model_conformance.endpoint.session import blame
-from qarig.model_conformance.endpoint.transport import Probe
+from qarig.model_conformance.endpoint.probe import Probe, blame
 from qarig.model_conformance.gateway.link import CHECKS, PATIENCE, Link
 from qarig.model_conformance.wire.response import names_overflow, retry_after
 from qarig.model_fake import Reply
@@ -76,6 +75,8 @@ async def cut_stream(link: Link) -> None:
     ):
         reply = Reply.model_validate({"text": _TEXT, "fault": fault, "after": 2})
         probe = await _fail_with(link, reply, stream=True)
+        if probe.overdue:
+            raise blame(probe, f"an upstream stream that {how} leaves the client waiting")
         if _looks_whole(probe) and _TEXT not in probe.reading.text:
             raise blame(probe, f"an upstream stream that {how} ends as a success")
 
@@ -104,6 +105,8 @@ async def first_delta(link: Link) -> None:
     link.arrived(probe)
     if not in_time:
         raise blame(probe, f"no delta came in {PATIENCE:g} s, while the upstream had sent three")
+    if not probe.reading.deltas:
+        raise blame(probe, f"the reply ended before its first delta ({probe.complaint})")
 
 
 @CHECKS.must("gateway.hang-up")

@@ -9,8 +9,8 @@ from qarig.core import Check, Checks, Inconclusive, Observed, Skip, WaitTimeoutE
 from qarig.model_conformance import prompts
 from qarig.model_conformance.endpoint.checks import UNLIMITED
 from qarig.model_conformance.endpoint.discovery import Endpoint
-from qarig.model_conformance.endpoint.session import Session, blame
-from qarig.model_conformance.endpoint.transport import Probe
+from qarig.model_conformance.endpoint.probe import Probe, blame
+from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.wire.dialects import DIALECTS
 from qarig.model_fake import Exchange, FakeModel, Reply
 

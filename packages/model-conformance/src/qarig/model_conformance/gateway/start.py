@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from qarig.core import CannotRunError, Run, start_app
+from qarig.model_conformance.endpoint.credentials import find_key
 from qarig.model_conformance.endpoint.discovery import Endpoint, connect
-from qarig.model_conformance.endpoint.transport import find_key
 from qarig.model_conformance.settings import Settings
 from qarig.model_fake import FakeModel
 

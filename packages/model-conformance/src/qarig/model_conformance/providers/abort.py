@@ -24,15 +24,17 @@ async def until_aborted(
         except Exception as error:
             await queue.put(error)
 
-    tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(abort.wait())]
+    aborted = asyncio.ensure_future(abort.wait())
+    tasks: set[asyncio.Future[Any]] = {aborted}
     try:
         if not abort.is_set():
-            tasks.append(asyncio.ensure_future(produce()))
+            tasks.add(asyncio.ensure_future(produce()))
         while not abort.is_set():
-            tasks[2:] = [taking := asyncio.ensure_future(queue.get())]
-            await asyncio.wait([tasks[0], taking], return_when=asyncio.FIRST_COMPLETED)
+            tasks.add(taking := asyncio.ensure_future(queue.get()))
+            await asyncio.wait([aborted, taking], return_when=asyncio.FIRST_COMPLETED)
             if abort.is_set():
                 break
+            tasks.remove(taking)
             if isinstance(item := taking.result(), Exception):
                 raise item
             if item is None:

@@ -178,7 +178,11 @@ async def tool_choice(rig: Rig) -> None:
     for choice, prompt in cases:
         reply = await rig.reply(prompt, tools=[WEATHER, CLOCK], tool_choice=choice)
         names = {call.name for call in _calls(reply)}
-        if not {"none": not names, "required": names}.get(choice, names == {CLOCK.name}):
+        if isinstance(choice, c.NamedTool):
+            obeyed = names == {choice.name}
+        else:
+            obeyed = bool(names) == (choice == "required")
+        if not obeyed:
             raise Finding(f"under tool_choice {choice}, the calls are {sorted(names)}")
 
 

@@ -129,7 +129,10 @@ async def legal_forms(rig: Rig) -> Observed:
             rig.request("two", tools=[prompts.WEATHER]),
             rig.request("one", tools=[prompts.WEATHER], tool_choice=forced),
         ]
-    plain = [_seen(await rig.call(request)) for request in requests]
+    usual = [await rig.call(request) for request in requests]
+    if failed := next((call for call in usual if call.error or not call.complete), None):
+        raise Inconclusive(f"even in the usual form, a request ends with {failed.ending:.200}")
+    plain = [_seen(call) for call in usual]
     forms = [f"L{number:02}" for number in range(1, 18)]
     for form in (form for form in forms if form not in _LOSSY_FORMS):
         fake.configure(forms=[form])

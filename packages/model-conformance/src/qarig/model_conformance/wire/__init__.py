@@ -1,1 +1,1 @@
-"""Writes requests and judges raw responses, one module per dialect. No I/O happens here."""
+"""Writes requests and judges raw responses, in each dialect. No I/O happens here."""

@@ -93,11 +93,13 @@ def read_openai_usage(reading: Reading, usage: Json, sent: str, written: str) ->
     read, write = number(cached.get("cached_tokens")), number(cached.get("cache_write_tokens"))
     reasoning = number(obj(usage.get(f"{written}_details")).get("reasoning_tokens"))
     reading.reasoning_tokens = reasoning
+    # Only what was not read from the cache can have been written to it.
+    write = min(write, max(prompt - read, 0))
     reading.usage = Usage(
-        input_tokens=prompt - read - min(write, max(prompt - read, 0)),
+        input_tokens=prompt - read - write,
         output_tokens=output,
         cache_read_tokens=read,
-        cache_write_tokens=min(write, max(prompt - read, 0)),
+        cache_write_tokens=write,
     )
     if reasoning:
         inside = reasoning <= output and total != prompt + output + reasoning

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
-from qarig.model_conformance.wire import chat, gemini, messages, responses
+from qarig.model_conformance.wire import (
+    chat,
+    chat_request,
+    gemini,
+    gemini_request,
+    messages,
+    messages_request,
+    responses,
+    responses_request,
+)
 from qarig.model_conformance.wire.ask import Ask, Json
 from qarig.model_conformance.wire.reading import Reading, obj, objs, string
 
@@ -56,11 +65,19 @@ class Dialect:
 DIALECTS: dict[Api, Dialect] = {
     dialect.name: dialect
     for dialect in (
-        Dialect("chat", "/chat/completions", chat.encode, chat.ChatReading, "messages"),
-        Dialect("responses", "/responses", responses.encode, responses.ResponsesReading, "input"),
-        Dialect("messages", "/messages", messages.encode, messages.MessagesReading, "messages"),
+        Dialect("chat", "/chat/completions", chat_request.encode, chat.ChatReading, "messages"),
         Dialect(
-            "gemini", "/models/{model}:{method}", gemini.encode, gemini.GeminiReading, "contents"
+            "responses", "/responses", responses_request.encode, responses.ResponsesReading, "input"
+        ),
+        Dialect(
+            "messages", "/messages", messages_request.encode, messages.MessagesReading, "messages"
+        ),
+        Dialect(
+            "gemini",
+            "/models/{model}:{method}",
+            gemini_request.encode,
+            gemini.GeminiReading,
+            "contents",
         ),
     )
 }

@@ -50,6 +50,15 @@ def parse_json(text: str | bytes) -> Any:
         raise ValueError("nested too deep") from None
 
 
+def json_object(arguments: str) -> Json | None:
+    """A call's arguments, unless they are cut or no object. Empty text stands for `{}`."""
+    try:
+        value = parse_json(arguments or "{}")
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
 @dataclass(frozen=True)
 class Violation:
     rule: str
@@ -70,11 +79,7 @@ class Draft:
 
     @property
     def arguments(self) -> Json | None:
-        try:
-            value = parse_json(self.text or "{}")
-        except ValueError:
-            return None
-        return value if isinstance(value, dict) else None
+        return json_object(self.text)
 
 
 class Reading(ABC):
@@ -180,7 +185,8 @@ class Reading(ABC):
         problems = []
         for name, want in wanted.items():
             value, kinds = data.get(name), want if isinstance(want, tuple) else (want,)
-            if value != want if isinstance(want, str) else type(value) not in kinds:
+            fits = value == want if isinstance(want, str) else type(value) in kinds
+            if not fits:
                 expected = " or ".join(_TYPE_NAMES.get(kind, repr(kind)) for kind in kinds)
                 found = f"{value!r:.60}, not {expected}" if name in data else "missing"
                 problems.append(f"`{name}` is {found}")

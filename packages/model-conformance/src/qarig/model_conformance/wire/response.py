@@ -12,6 +12,7 @@ from qarig.model_conformance.wire.reading import Reading, obj, parse_json
 
 _LARGEST_EVENT = 8 << 20
 _LARGEST_BODY = 32 << 20
+_STARTS_JSON_OR_HTML = b'{["n<'
 _OVERFLOW = re.compile(
     r"(?i)context[_ ](?:length|window|size)|too long|too many tokens|maximum number of tokens"
 )
@@ -50,12 +51,13 @@ class Response:
         self._size += len(chunk)
         if self._size > _LARGEST_BODY + 1000 * self.reading.ask.limit:
             raise TooMuchError("the response goes on past 32 MiB")
-        if self._streamed is None and chunk.strip():
-            # By what it is, not by what it says: a wrong header is one finding.
-            self._streamed = self.status == 200 and chunk.lstrip()[:1] not in b'{[<n"'
         if not self._streamed:
             self._body += chunk
-            return
+            if self._streamed is None:
+                self._streamed = self._is_stream()
+            if not self._streamed:
+                return
+            chunk = bytes(self._body)
         try:
             self._utf8.decode(chunk)
         except UnicodeDecodeError:
@@ -80,6 +82,15 @@ class Response:
             self._finish_body()
         if self.status == 200 and not reading.error and not reading.spoiled("status"):
             conclude(reading)
+
+    def _is_stream(self) -> bool | None:
+        """By its first character, and `None` until that has come. A wrong header is one finding."""
+        if codecs.BOM_UTF8.startswith(self._body):
+            return None
+        first = self._body.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+        if not first:
+            return None
+        return self.status == 200 and first not in _STARTS_JSON_OR_HTML
 
     def _expect_type(self, wanted: str, *, fatal: bool = False) -> None:
         message = f"the content type is {self._type or 'missing'}, not {wanted}"

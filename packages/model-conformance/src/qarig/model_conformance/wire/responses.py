@@ -1,17 +1,15 @@
-"""OpenAI Responses.
+"""Judges a reply of OpenAI Responses.
 
 Invariants of a stream: `response.created` is first and a terminal event last; an item, then its
 part, is added before its deltas and done after them; deltas, `done` events and the final response
 all hold the same content.
 """
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from qarig.core import SSEEvent
 from qarig.model_conformance import contract as c
-from qarig.model_conformance.wire.ask import Ask, Json, data_url, own_data, present
+from qarig.model_conformance.wire.ask import Ask, Json
 from qarig.model_conformance.wire.conclusions import openai_error_problem, read_openai_usage
 from qarig.model_conformance.wire.reading import Draft, Reading, obj, objs, string
 
@@ -25,66 +23,6 @@ _CONTENT = {
     "function_call_arguments": ("call", None, "arguments"),
 }
 _PARTS = {"content_part": "content_index", "reasoning_summary_part": "summary_index"}
-
-
-def _items(message: c.Message) -> Iterator[Json]:
-    parts: list[Json] = []
-    for block in message.content:
-        match block:
-            case c.TextBlock() if message.role == "assistant":
-                yield {"type": "message", "role": "assistant", "content": block.text}
-            case c.TextBlock():
-                parts.append({"type": "input_text", "text": block.text})
-            case c.ThinkingBlock() if data := own_data(block, "openai"):
-                yield dict(data)
-            case c.ToolCallBlock():
-                call = {"name": block.name, "arguments": json.dumps(block.arguments)}
-                yield {"type": "function_call", "call_id": block.id, **call}
-            case c.ToolResultBlock():
-                yield {
-                    "type": "function_call_output",
-                    "call_id": block.call_id,
-                    "output": block.text,
-                }
-            case c.ImageBlock():
-                parts.append(
-                    {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
-                )
-            case c.DocumentBlock():
-                file = {"filename": block.name, "file_data": data_url(block)}
-                parts.append({"type": "input_file", **file})
-    if parts:
-        yield {"type": "message", "role": message.role, "content": parts}
-
-
-def encode(ask: Ask) -> Json:
-    choice: object = ask.tool_choice
-    if isinstance(choice, c.NamedTool):
-        choice = {"type": "function", "name": choice.name}
-    form = {"type": "json_schema", "name": "answer", "strict": True, "schema": ask.output_schema}
-    effort = ask.thinking_effort
-    return present(
-        model=ask.model,
-        instructions="\n\n".join(block.text for block in ask.system) or None,
-        input=[item for message in ask.messages for item in _items(message)],
-        max_output_tokens=ask.limit,
-        stream=ask.stream,
-        store=False,
-        temperature=None if effort else ask.params.get("temperature"),
-        tools=[
-            {
-                "type": "function",
-                "name": t.name,
-                "description": t.description,
-                "parameters": t.schema,
-            }
-            for t in ask.tools
-        ],
-        tool_choice=choice if choice != "auto" else None,
-        reasoning=effort and {"effort": effort, "summary": "auto"},
-        include=effort and ["reasoning.encrypted_content"],
-        text=ask.output_schema and {"format": form},
-    )
 
 
 @dataclass
