@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from qarig.core import Policy, RunOptions
 from qarig.core.running.runner import new_run
@@ -79,8 +80,6 @@ def serve():
 @pytest.fixture(scope="module")
 def browser_stage(tmp_path_factory):
     """One Chromium for a module, in an event loop of its own."""
-    from anyio.from_thread import start_blocking_portal
-
     settings = LoopSettings(url="http://127.0.0.1:1")
     run = new_run(SUITE, settings, RunOptions(), tmp_path_factory.mktemp("stage"))
     with (

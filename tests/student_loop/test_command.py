@@ -72,6 +72,26 @@ def test_a_data_path_outside_the_run_is_refused(qa, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_the_process_that_serves_the_page_is_waited_for(qa, tmp_path, chat_page):
+    (tmp_path / "ui").mkdir()
+    (tmp_path / "ui" / "index.html").write_text(chat_page())
+    (tmp_path / "j.toml").write_text("steps = [{ ask = 'Hello.', expect_reply = 'number 1' }]")
+    server = f"{sys.executable} -m http.server --bind 127.0.0.1 {{port}}"
+    (tmp_path / "qa.toml").write_text(
+        f"[loop]\nstart = '{server}'\npage_from = 'ui'\njourney = 'j.toml'\n"
+        f"processes = [{{ name = 'ui', cwd = 'ui', start = 'sleep 4; {server}' }}]"
+    )
+    status, said = qa("loop")
+    assert status == 0, said
+
+
+def test_a_page_without_a_chat_is_named_and_not_judged(qa, serve, tmp_path):
+    url = serve({"/": "<p>Only words."}).url
+    status, said = qa("loop", url, "--out", "out", QA_LOOP_STEP_TIMEOUT="2")
+    assert status == 3, said
+    assert read_report(tmp_path / "out").results[0].summary == f"found no chat at {url}/"
+
+
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)]
 )

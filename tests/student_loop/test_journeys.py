@@ -17,6 +17,7 @@ BAD = {
     "[[steps]]\n\napi = '/s/${id}'": (3, "no earlier step has save_as = 'id'"),
     "[[steps]]\napi = 'FETCH it'": (1, "is not a call"),
     "steps = [\n {click = 'a'},\n {click = 'b'},\n {fill = 'c'},\n]": (4, "fill needs text"),
+    "[[steps]]\ncompare = 'a'\nwith_api = 'POST /a'\nfield = 'a'": (1, "must be a GET"),
     "version = 2\nsteps = [{open = '/'}]": (1, "version"),
     "[[steps]]\nask = 'open": (None, "not valid TOML"),
     "": (1, "steps"),
@@ -31,12 +32,6 @@ def test_a_bad_file_names_its_line_and_cause(text, tmp_path):
         load_journey(str(path))
     assert cause in str(error.value)
     assert f"j.toml:{line or ''}" in str(error.value)
-
-
-def test_a_bad_python_journey_names_its_line(tmp_path):
-    (path := tmp_path / "walk.py").write_text("async def journey(student):\n    await (")
-    with pytest.raises(UsageError, match=r"walk\.py:2"):
-        load_journey(str(path))
 
 
 def test_a_file_reads_as_people_save_it(tmp_path):
@@ -87,10 +82,10 @@ def members_area(serve, chat_page):
 def test_a_file_logs_in_and_its_state_lets_the_next_in(members_area, play, tmp_path, monkeypatch):
     monkeypatch.setenv("QA_TEST_WORD", "open-sesame-1")
     (path := tmp_path / "j.toml").write_text(JOURNEY)
+    (state := tmp_path / "state.json").touch(0o644)
     record = play(members_area, load_journey(str(path)))
     assert record.problems == []
     assert len(record.steps) == 11
-    state = tmp_path / "state.json"
     assert stat.S_IMODE(state.stat().st_mode) == 0o600
 
     path.write_text(

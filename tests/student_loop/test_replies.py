@@ -89,6 +89,20 @@ def test_a_reply_is_not_over_while_its_request_is_open(serve, chat_page, play):
     assert reply.first_text_ms <= reply.full_reply_ms
 
 
+def test_a_bad_turn_is_scrolled_into_its_screenshot(serve, chat_page, play):
+    answer = "add('').style.height = '3000px'; add('Fine.'); add('Fine.')"
+    scrolled = []
+
+    async def journey(student):
+        await student.ask("[q100001] Go on.")
+        scrolled.append(await student.page.evaluate("scrollY"))
+
+    # Left on, the browser would keep the box in view by itself.
+    page = chat_page(answer, "<style>* { overflow-anchor: none }</style>")
+    assert play(serve({"/": page}).url, journey).blamed == {"reply.once"}
+    assert scrolled[0] > 2000
+
+
 def test_a_page_without_a_chat_says_what_it_saw_and_what_to_set(serve, play):
     page = "<title>Sign in</title><form><input placeholder=Login><input type=password></form>"
     record = play(serve({"/": page}).url, two_turns, step_timeout=1)

@@ -50,7 +50,10 @@ def _dig(value: Any, path: list[str]) -> Any:
 
 
 def holds(text: str, value: Any) -> bool:
-    """Whether the text shows the value. 4 is not in 40, and 4.0 is in 4."""
+    """Whether the text shows the value. 4 is not in 40, and 4.0 is in 4.
+
+    An object in a list has no one way to be shown, so it is only counted.
+    """
     if isinstance(value, dict | list):
         return True
     if isinstance(value, int | float) and not isinstance(value, bool):

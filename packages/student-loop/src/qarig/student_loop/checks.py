@@ -87,7 +87,7 @@ async def _steps(outcome: Outcome) -> Observed:
         raise Inconclusive("the journey has no steps")
     for record in outcome.records:
         if record.obstacle:
-            raise Inconclusive(record.obstacle.partition(".")[0], steps=film(steps))
+            raise Inconclusive(record.obstacle.partition(". ")[0], steps=film(steps))
         if record.ended_early and any(step is record.steps[-1] for step in steps):
             summary = f"another check's finding ended the journey at {record.steps[-1].name!r}"
             raise Inconclusive(summary, steps=film(steps))

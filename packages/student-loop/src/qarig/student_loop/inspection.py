@@ -31,6 +31,7 @@ class Inspector:
     def __init__(self, tab: Tab, chat: Conversation, run: Run, folder: Path) -> None:
         self._tab, self._record, self._run, self._folder = tab, tab.record, run, folder
         self._chat = chat
+        self._turns = 0
         self.typed: list[str] = []
         """What the student typed. The app is not blamed for showing it."""
 
@@ -60,6 +61,7 @@ class Inspector:
             if not aborted and tab.page.url != "about:blank":
                 record.blame(Oracle.BLOCKED_REQUEST, "the page left the app", tab.page.url)
             return
+        await self._scroll_to_a_bad_turn(step)
         picture = await self._photograph()
         sight = await tab.look()
         if sight.empty and not aborted:
@@ -84,6 +86,16 @@ class Inspector:
             path = self._folder / f"{len(record.steps):02}-{name[:40].strip('-').lower()}.jpg"
             path.write_bytes(picture)
             step.screenshot, step.note = path.relative_to(self._run.folder).as_posix(), None
+
+    async def _scroll_to_a_bad_turn(self, step: Step) -> None:
+        """Some pages grow downwards without following, and the picture would show older turns."""
+        tab, turns = self._tab, len(self._record.replies)
+        is_turn, self._turns = turns > self._turns, turns
+        bad = step.status == "fail" or tab.last.ran or tab.last.handlers
+        if is_turn and bad and (box := await tab.part("box")):
+            with contextlib.suppress(Error):
+                # On its way, this scrolls as far as a person could.
+                await tab.answered(box.evaluate("box => __qarig.obstacle(box)"))
 
     async def _photograph(self) -> bytes | None:
         if len(self._record.steps) <= _MOST_SCREENSHOTS:

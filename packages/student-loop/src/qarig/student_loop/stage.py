@@ -76,6 +76,17 @@ def _with_data(settings: LoopSettings, run: Run) -> tuple[LoopSettings, dict[str
     return settings.model_copy(update={"env": env}), variables
 
 
+def _awaiting_the_page(settings: LoopSettings) -> LoopSettings:
+    """A process is waited for only if it says how, but the page's must be there to be opened."""
+    processes = tuple(
+        process.model_copy(update={"ready": process.ready or "/"})
+        if process.name == settings.page_from
+        else process
+        for process in settings.processes
+    )
+    return settings.model_copy(update={"processes": processes})
+
+
 async def _require_listener(url: str) -> None:
     address = address_of(url)
     assert address
@@ -139,7 +150,7 @@ class Stage:
         model = self._fake.session()
         settings, data = _with_data(self.settings, self.run)
         logs = new_run_folder(self.run.folder / "logs", "app")
-        async with start_app(settings, model.env() | data, logs=logs) as app:
+        async with start_app(_awaiting_the_page(settings), model.env() | data, logs=logs) as app:
             page = app.beside[settings.page_from] if settings.page_from else app
             origins = (app.url, *(process.url for process in app.beside.values()))
             url = check_app_url(urljoin(page.url, settings.path), self.run.policy)

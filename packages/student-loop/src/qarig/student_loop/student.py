@@ -2,8 +2,6 @@
 
 import contextlib
 import json as jsonlib
-import os
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
@@ -12,7 +10,7 @@ from urllib.parse import urljoin
 
 from playwright.async_api import Error, Page
 
-from qarig.core import GuardError, Run
+from qarig.core import GuardError, Run, UsageError
 from qarig.core.guards import new_run_folder
 from qarig.model_fake import FakeModel
 from qarig.model_fake import Reply as ModelReply
@@ -20,11 +18,12 @@ from qarig.student_loop.answers import FETCH, ApiAnswer, holds
 from qarig.student_loop.browser import locating
 from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab, keep_trying
 from qarig.student_loop.chat.conversation import Conversation
-from qarig.student_loop.chat.finding import NoChat, reach_box
 from qarig.student_loop.chat.phone import judge_phone
+from qarig.student_loop.chat.reaching import NoChat, reach_box
+from qarig.student_loop.failures import describe
 from qarig.student_loop.inspection import Inspector
-from qarig.student_loop.model import scripted
 from qarig.student_loop.record import Blamed, Frozen, Oracle, Reply, Step
+from qarig.student_loop.scripting import scripted
 from qarig.student_loop.settings import ChatSettings, LoopPolicy, LoopSettings
 
 _CATCH_UP = 5.0
@@ -65,7 +64,7 @@ class Student:
         self._inspector = Inspector(
             tab, chat, run, new_run_folder(run.folder / "steps", tab.record.name)
         )
-        self._in_step = False
+        self._in_step = self._has_opened = False
 
     @property
     def page(self) -> Page:
@@ -98,8 +97,7 @@ class Student:
         except Blamed as error:
             failure, step.status = error, "fail"
         except (AssertionError, Error) as error:
-            reason = re.sub(r"(?s)\nCall log:.*", "", str(error)) or "an assertion failed"
-            failure = record.abort(Oracle.STEPS, "the step could not be done", reason)
+            failure = record.abort(Oracle.STEPS, *describe(error))
         finally:
             self._in_step = False
         await self._inspector.close(step, aborted=failure is not None)
@@ -133,38 +131,38 @@ class Student:
             await self._navigate(lambda: self.page.goto(url, wait_until="commit"))
 
     async def reload(self) -> None:
-        async with self.step("reload"):
+        async with self._on_the_page("reload"):
             await self._navigate(lambda: self.page.reload(wait_until="commit"))
 
     async def back(self) -> None:
-        async with self.step("go back"):
+        async with self._on_the_page("go back"):
             await self._navigate(lambda: self.page.go_back(wait_until="commit"))
 
     async def find_chat(self) -> None:
         """Wait until the chat takes text."""
-        async with self.step("find the chat"):
+        async with self._on_the_page("find the chat"):
             await reach_box(self._tab)
 
     async def phone(self) -> None:
         """Shrink to 390 by 844, where the input must be in reach and nothing should overflow."""
-        async with self.step("phone"):
+        async with self._on_the_page("phone"):
             await self.page.set_viewport_size(PHONE)
             await judge_phone(self._tab, needs_button=self._chat.sender.way == "button")
 
     async def desktop(self) -> None:
         """Return to 1366 by 920."""
-        async with self.step("desktop"):
+        async with self._on_the_page("desktop"):
             await self.page.set_viewport_size(DESKTOP)
 
     async def click(self, target: str) -> None:
-        async with self.step(f"click {_short(target)}"):
+        async with self._on_the_page(f"click {_short(target)}"):
             await (await locating.locate(self._tab, target, "click")).click()
 
     async def fill(self, target: str, text: str, *, secret: bool = False) -> None:
         """A `secret` is kept out of all evidence. So is a password that is not a plain word."""
         if secret:
             self._run.sanitizer.register(text)
-        async with self.step(f"fill {_short(target)}"):
+        async with self._on_the_page(f"fill {_short(target)}"):
             field = await locating.locate(self._tab, target, "fill")
             hidden = await field.get_attribute("type") == "password"
             # A plain word may stand on the page by chance.
@@ -176,7 +174,7 @@ class Student:
 
     async def choose(self, target: str, option: str | int) -> None:
         """Pick from a list or a group of radio buttons, by label or by position from 1."""
-        async with self.step(f"choose {option!r} in {_short(target)}"):
+        async with self._on_the_page(f"choose {option!r} in {_short(target)}"):
             await locating.choose(self._tab, target, option)
 
     async def ask(
@@ -187,7 +185,7 @@ class Student:
         The fake model gives `answer`, which the page must then show. An `oversized` message may be
         refused with a notice.
         """
-        async with self.step(f"ask {_short(self._run.sanitizer.gate(message))}"):
+        async with self._on_the_page(f"ask {_short(self._run.sanitizer.gate(message))}"):
             self._inspector.typed.append(message)
             reply = ModelReply(text=answer) if isinstance(answer, str) else answer
             with scripted(self.model, message, reply) as script:
@@ -198,7 +196,7 @@ class Student:
 
     async def stop(self, message: str, *, answer: str | ModelReply | None = None) -> Reply:
         """Send a message, and press stop once its reply has begun."""
-        async with self.step("stop a reply"):
+        async with self._on_the_page("stop a reply"):
             self._inspector.typed.append(message)
             reply = ModelReply(text=answer, drip=0.1) if isinstance(answer, str) else answer
             with scripted(self.model, message, reply) as script:
@@ -207,10 +205,12 @@ class Student:
 
     async def texts(self, target: str) -> list[str]:
         """The text of each visible match, as it is now."""
+        await self._arrive()
         return await locating.texts(self._tab, target)
 
     async def shows(self, text: str, *, within: str | None = None) -> bool:
         """Whether the page shows this text now. Runs of white space count as one space."""
+        await self._arrive()
         whole = await self.texts(within) if within else [(await self._tab.look()).text]
         return " ".join(text.split()) in " ".join(" ".join(whole).split())
 
@@ -224,7 +224,7 @@ class Student:
 
     async def wait_until_calm(self) -> None:
         """Wait until the page writes nothing to the app and shows no busy sign."""
-        async with self.step("wait for the page"):
+        async with self._on_the_page("wait for the page"):
             if not await keep_trying(self._tab.calm, limit := self.settings.reply_timeout):
                 raise self.record.abort(Oracle.STUCK, f"the page is still busy after {limit:g} s")
 
@@ -236,7 +236,7 @@ class Student:
         async def so() -> bool:
             return await self.shows(text, within=within) != absent
 
-        async with self.step(f"expect {'no ' * absent}{_short(text)}"):
+        async with self._on_the_page(f"expect {'no ' * absent}{_short(text)}"):
             verb = "still shows" if absent else "does not show"
             await self.wait_until(so, f"{within or 'the page'} {verb} {text!r}")
 
@@ -255,8 +255,9 @@ class Student:
         if json is not None:
             init["body"] = jsonlib.dumps(json)
             init["headers"].setdefault("content-type", "application/json")
-        async with self.step(f"{method.upper()} {path}"):
-            call = [self._inside(path), init, self.settings.step_timeout * 900]
+        async with self._on_the_page(f"{method.upper()} {path}"):
+            # The fetch gives up a little before the page would count as frozen.
+            call = [self._inside(path), init, 0.9 * self.settings.step_timeout * 1000]
             with self._tab.traffic.excusing(statuses):
                 answer = ApiAnswer(*await self._tab.answered(self.page.evaluate(FETCH, call)))
             if statuses and answer.status not in statuses:
@@ -276,12 +277,14 @@ class Student:
             value = (await self.api("GET", path, status=200)).get(field)
             if value is None:
                 self.fail(f"GET {path} has no field {field!r}")
+            if isinstance(value, dict):
+                raise UsageError(f"{field!r} of {path} is an object; compare one of its fields")
             shown = await self.texts(target)
             if isinstance(value, list):
                 return len(shown) == len(value) and all(map(holds, shown, value))
             return holds("\n".join(shown), value)
 
-        async with self.step(f"compare {_short(target)} with {path}"):
+        async with self._on_the_page(f"compare {_short(target)} with {path}"):
             agreed = await self._comes_true(same, min(_CATCH_UP, self._tab.patience))
             what = f"{target} does not show {field} of {path}"
             self.agree(agreed, what, quote=f"the page has {shown}, the API has {value!r}")
@@ -306,13 +309,24 @@ class Student:
 
     async def save_state(self, path: Path | str) -> None:
         """Save cookies and storage for `browser_state`. The file lets its reader log in."""
-        async with self.step("save the browser's state"):
+        async with self._on_the_page("save the browser's state"):
             state = await self.page.context.storage_state()
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            with os.fdopen(
-                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w"
-            ) as file:
-                jsonlib.dump(state, file)
+            file = Path(path)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+            file.chmod(0o600)  # it may have been there before
+            file.write_text(jsonlib.dumps(state), "utf-8")
+
+    async def _arrive(self) -> None:
+        """A journey that opens nothing starts at the app's URL."""
+        if not self._has_opened and self.page.url == "about:blank":
+            await self.open()
+
+    @contextlib.asynccontextmanager
+    async def _on_the_page(self, name: str) -> AsyncIterator[None]:
+        await self._arrive()
+        async with self.step(name):
+            yield
 
     async def _comes_true(self, test: Callable[[], Awaitable[object]], timeout: float) -> bool:
         async def attempt() -> bool | None:
@@ -327,10 +341,13 @@ class Student:
         return url
 
     async def _navigate(self, go: Callable[[], Awaitable[object]]) -> None:
-        tab = self._tab
+        tab, self._has_opened = self._tab, True
         tab.traffic.leaving = self.page.url != "about:blank"
         try:
             await go()
         finally:
             tab.traffic.leaving = False
         await tab.until(lambda sight: sight.parsed or not tab.is_inside, self.settings.step_timeout)
+
+
+Journey = Callable[[Student], Awaitable[object]]

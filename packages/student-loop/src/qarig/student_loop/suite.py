@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from qarig.core import CannotRunError, Check, Run, Suite
 from qarig.student_loop.checks import checks
-from qarig.student_loop.journeys.playing import FileJourney, Journey, load_journey, play
+from qarig.student_loop.journeys.file_playing import FileJourney
+from qarig.student_loop.journeys.playing import load_journey, play
 from qarig.student_loop.ledger.store import Ledger
 from qarig.student_loop.matrix.plan import parse_scenario
 from qarig.student_loop.matrix.running import run_matrix
@@ -14,6 +15,7 @@ from qarig.student_loop.outcome import UNTRUSTED, Outcome
 from qarig.student_loop.record import Record
 from qarig.student_loop.settings import LoopPolicy, LoopSettings
 from qarig.student_loop.stage import Stage, is_built_in
+from qarig.student_loop.student import Journey
 
 
 def _journey(settings: LoopSettings) -> Journey:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+STOP_SHOWS = "the stop button shows"
+"""The one of `sensor.js`'s busy signs that some pages show all the time."""
+
 
 class Line(NamedTuple):
     text: str
@@ -74,6 +77,10 @@ class Sight:
     @property
     def text(self) -> str:
         return "\n".join(line.text for line in self.lines)
+
+    @property
+    def working(self) -> bool:
+        return bool(self.busy - {STOP_SHOWS})
 
     @property
     def empty(self) -> bool:

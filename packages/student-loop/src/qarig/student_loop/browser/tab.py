@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from playwright.async_api import Browser, Dialog, ElementHandle, Error, Frame, Page, ViewportSize
 
-from qarig.core import CannotRunError, Policy, UsageError, WaitTimeoutError, wait_for
+from qarig.core import CannotRunError, Policy, UsageError, wait_for
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.student_loop.browser.gateway import Gateway
 from qarig.student_loop.browser.presets import PRESETS
@@ -28,6 +28,8 @@ PHONE: ViewportSize = {"width": 390, "height": 844}
 _MOST_FRAMES = 12
 _FROZEN = 10.0
 """A page that is silent for less may only be on a busy machine."""
+_LIMITED_ELSEWHERE = 86400.0
+"""For a `wait_for` that is ended by another limit, which knows whom to blame."""
 _SIGNS = {name: preset.sign for name, preset in PRESETS.items()}
 
 
@@ -82,7 +84,7 @@ class Tab:
                 return await self._look()
             return None
 
-        self.last = await self.answered(wait_for(settled, timeout=86400))
+        self.last = await self.answered(wait_for(settled, timeout=_LIMITED_ELSEWHERE))
         self.had_box |= self.last.box is not None
         if self.last.framework and not self._framework:
             self._framework = self.last.framework
@@ -102,7 +104,7 @@ class Tab:
         """True when no write is under way and the page shows no busy sign."""
         sight = await self.look()
         writing = any(request.method != "GET" for request in self.traffic.open)
-        return not (writing or sight.busy - {"the stop button shows"}) or None
+        return not (writing or sight.working) or None
 
     async def part(self, name: Literal["box", "send", "stop", "door"]) -> ElementHandle | None:
         """A part of the chat. The box's frame is searched first."""
@@ -161,14 +163,12 @@ async def keep_trying(attempt: Callable[[], Awaitable[T | None]], timeout: float
     deadline = time.monotonic() + timeout
 
     async def once() -> tuple[T | None] | None:
+        # In a tuple, so that the last attempt's None ends the wait too.
         late = time.monotonic() >= deadline
         value = await attempt()
         return (value,) if value is not None or late else None
 
-    try:
-        return (await wait_for(once, timeout=timeout + 3600, interval=0.03))[0]
-    except WaitTimeoutError:
-        return None
+    return (await wait_for(once, timeout=timeout + _LIMITED_ELSEWHERE, interval=0.03))[0]
 
 
 @contextlib.asynccontextmanager

@@ -11,11 +11,11 @@ from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
 from qarig.student_loop.chat import wording
 from qarig.student_loop.chat.listening import Listener, Moment
-from qarig.student_loop.chat.reading import is_doubled, missing_from
+from qarig.student_loop.chat.reading import Shown, is_doubled, missing_from
 from qarig.student_loop.chat.sending import NotSent, Sender
 from qarig.student_loop.chat.wording import bare, letters
-from qarig.student_loop.model import Script
 from qarig.student_loop.record import Oracle, Reply
+from qarig.student_loop.scripting import Script
 
 _BROKEN = (Oracle.SERVER_ERROR, Oracle.CLIENT_ERROR, Oracle.FAILED_REQUEST, Oracle.EXCEPTION)
 _DISTINCT = 12
@@ -23,6 +23,7 @@ _DISTINCT = 12
 _MOST_WATCHED = 50
 _STOP_GRACE = 3.0
 _OVERSIZED_LIMIT = 12.0
+_NOT_SENT = "neither Enter nor a button sent the message; send under [loop.chat] names one"
 
 
 def _prose(sight: Sight) -> str:
@@ -42,8 +43,13 @@ class Conversation:
         self._copies: dict[str, int] = {}
         """For a line of each reply, how often it may stand on the page."""
 
-    async def send(self, message: str, *, patience: float | None = None) -> Listener:
-        """Raises `NotSent`."""
+    async def send(self, message: str) -> Listener:
+        try:
+            return await self._send(message)
+        except NotSent:
+            raise self._record.abort(Oracle.MISSING_REPLY, _NOT_SENT) from None
+
+    async def _send(self, message: str, *, patience: float | None = None) -> Listener:
         patience = patience or self._tab.settings.step_timeout / 2
         sent = await self.sender.send(message, patience=patience)
         self.look_for_copies(sent.before)
@@ -78,13 +84,12 @@ class Conversation:
 
     async def ask(self, message: str, script: Script | None, *, oversized: bool = False) -> Reply:
         try:
-            listener = await self.send(message, patience=4.0 if oversized else None)
+            listener = await self._send(message, patience=4.0 if oversized else None)
         except NotSent:
             if oversized and self._record.replies:
                 self._record.notice(f"the app does not take a message of {len(message)} characters")
                 return Reply(message, "")
-            what = "neither Enter nor a button sent the message; send under [loop.chat] names one"
-            raise self._record.abort(Oracle.MISSING_REPLY, what) from None
+            raise self._record.abort(Oracle.MISSING_REPLY, _NOT_SENT) from None
 
         def echoing(listener: Listener) -> bool:
             late = time.monotonic() - listener.sent.at > _OVERSIZED_LIMIT
@@ -143,6 +148,11 @@ class Conversation:
             raise record.abort(
                 Oracle.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
             )
+        self._judge_doubling(shown, answer)
+        return reply
+
+    def _judge_doubling(self, shown: Shown, answer: str | None) -> None:
+        record = self._record
         record.judged[Oracle.DOUBLED_REPLY] += 1
         opening = letters(answer.partition("\n")[0]) if answer else ""
         repeats = len(opening) >= _DISTINCT and letters(shown.text).count(opening) > 1
@@ -153,7 +163,6 @@ class Conversation:
         quoted = any(line in letters(turn.question) for turn in record.replies)
         if len(line) >= _DISTINCT and not quoted and len(self._copies) < _MOST_WATCHED:
             self._copies.setdefault(longest, _prose(self._tab.last).count(line))
-        return reply
 
     def _compare(self, text: str, answer: str, errors: tuple[str, ...]) -> None:
         self._record.judged[Oracle.GARBLED_REPLY] += 1
@@ -172,10 +181,7 @@ class Conversation:
     async def interrupt(self, message: str, script: Script | None) -> Reply:
         """Press stop once the reply has begun."""
         tab, record = self._tab, self._record
-        try:
-            listener = await self.send(message)
-        except NotSent:
-            raise record.abort(Oracle.MISSING_REPLY, "the message could not be sent") from None
+        listener = await self.send(message)
         ended = await self.listen(listener, script, enough=lambda heard: heard.shown.lines)
         stopped = False
         if listener.shown.lines and (button := await tab.part("stop")):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.sight import STOP_SHOWS, Sight
 from qarig.student_loop.chat.reading import Shown, missing_from, read_reply
 from qarig.student_loop.chat.sending import Sent
 
@@ -56,7 +56,7 @@ class Listener:
         if shown.lines and self.first_text_at is None:
             self.first_text_at = now
         signs = sight.busy - before.busy
-        self.saw_stop |= "the stop button shows" in sight.busy
+        self.saw_stop |= STOP_SHOWS in sight.busy
         finished = sight.finishes > max(self._finishes, before.finishes)
         self._finishes = sight.finishes
         self._signalled |= bool((signs or finished) and shown.lines) or len(signs) > 1

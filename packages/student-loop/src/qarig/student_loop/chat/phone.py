@@ -5,7 +5,7 @@ import contextlib
 from playwright.async_api import ElementHandle, Error
 
 from qarig.student_loop.browser.tab import PHONE, Tab, keep_trying
-from qarig.student_loop.chat.finding import open_door
+from qarig.student_loop.chat.reaching import open_door
 from qarig.student_loop.record import Oracle
 
 _REFLOW = 3.0
@@ -21,22 +21,23 @@ async def _obstacle(element: ElementHandle) -> str:
     return why
 
 
+async def _out_of_reach(tab: Tab, *, needs_button: bool) -> str:
+    box = await tab.part("box")
+    if why := await _obstacle(box) if box else "is gone":
+        return f"the input {why}"
+    button = await tab.part("send") if needs_button else None
+    if button and (why := await _obstacle(button)):
+        return f"the send button {why}"
+    return ""
+
+
 async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
     why = ""
 
     async def reachable() -> bool | None:
         nonlocal why
         with contextlib.suppress(Error):
-            box = await tab.part("box")
-            why = (
-                f"the input {found}"
-                if (found := await _obstacle(box) if box else "is gone")
-                else ""
-            )
-            button = await tab.part("send") if needs_button and not why else None
-            if button and (found := await _obstacle(button)):
-                why = f"the send button {found}"
-            if why:
+            if why := await _out_of_reach(tab, needs_button=needs_button):
                 await open_door(tab)
             return not why or None
         return None

@@ -187,11 +187,9 @@ def _dropped_a_turn(before: Sight, now: Sight, echo: Sequence[Line]) -> bool:
 
 def is_doubled(lines: Sequence[str]) -> bool:
     """The whole reply twice or more, in one bubble or in several, or each of its words twice."""
-    sizes = Counter[str]()
-    for line in lines:
-        sizes[letters(line)] += 1
+    counts = Counter(map(letters, lines))
     whole, spoken = letters("".join(lines)), words(" ".join(lines))
-    repeated = sum(len(text) * count for text, count in sizes.items() if count > 1)
+    repeated = sum(len(text) * count for text, count in counts.items() if count > 1)
     period = (whole + whole).find(whole, 1)
     stutters = len(spoken) >= 8 and spoken[::2] == spoken[1::2]
     return bool(whole) and (

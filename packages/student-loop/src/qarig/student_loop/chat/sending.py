@@ -9,7 +9,7 @@ from qarig.student_loop.browser.sight import Sight
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
 from qarig.student_loop.chat import wording
-from qarig.student_loop.chat.finding import reach_box
+from qarig.student_loop.chat.reaching import reach_box
 from qarig.student_loop.chat.reading import read_reply
 
 _TAKES_EFFECT = 2.0
@@ -35,6 +35,11 @@ def marker_of(message: str) -> str:
     return next((word for word in plain if word.isascii() and len(word) > 3), "")
 
 
+def _was_replaced(error: Error) -> bool:
+    """The app drew a new box, or a new page, under our hands."""
+    return "not attached" in error.message or "navigat" in error.message
+
+
 class Sender:
     """Learns how this app sends, and never sends twice: a way is left only if it did nothing."""
 
@@ -50,27 +55,24 @@ class Sender:
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             for way in ways:
-                if (sent := await self._fill(message)) and await self._try(way, sent):
+                if not (box := await tab.part("box")):
+                    await reach_box(tab)
+                elif (sent := await self._fill(box, message)) and await self._try(way, box, sent):
                     self.way = way
                     return sent
         raise NotSent
 
-    async def _fill(self, message: str) -> Sent | None:
+    async def _fill(self, box: ElementHandle, message: str) -> Sent | None:
         tab = self._tab
-        if not (box := await tab.part("box")):
-            await reach_box(tab)
-            return None
         try:
             if not self.way:
                 await box.evaluate("() => { __qarig.asleep ??= __qarig.disabledButtons() }")
             await box.evaluate("box => { __qarig.used = box }")
             await box.fill(message)
         except Error as error:
-            # The app drew a new box while we typed.
-            if "not attached" in error.message or "navigat" in error.message:
+            if _was_replaced(error):
                 return None
             raise
-        self._box = box
         before = await tab.look()
         if not (before.box and before.box.value.strip()):
             return None
@@ -87,7 +89,7 @@ class Sender:
             return False
         return True
 
-    async def _try(self, way: str, sent: Sent) -> bool:
+    async def _try(self, way: str, box: ElementHandle, sent: Sent) -> bool:
         tab, marker = self._tab, marker_of(sent.text)
         assert sent.before.box
         typed = sent.before.box.value
@@ -100,9 +102,9 @@ class Sender:
             return bool(emptied or carried or signs or shown.echoed or shown.errors)
 
         try:
-            pressed = await self._press(way, self._box)
+            pressed = await self._press(way, box)
         except Error as error:
-            if "not attached" not in error.message and "navigat" not in error.message:
+            if not _was_replaced(error):
                 raise
             pressed = True
         sight = await tab.look()

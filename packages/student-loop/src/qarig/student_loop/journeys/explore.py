@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from qarig.model_fake import Reply as ModelReply
-from qarig.student_loop.chat.finding import NoChat
+from qarig.student_loop.chat.reaching import NoChat
 from qarig.student_loop.journeys.questions import ENDLESS, SHORT, Question, questions, tagged
 from qarig.student_loop.record import Frozen, StepFailed
 from qarig.student_loop.student import Student

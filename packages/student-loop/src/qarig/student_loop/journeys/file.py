@@ -115,8 +115,10 @@ class FileStep(Section):
             raise ValueError("equals and save_as need a field")
         if isinstance(self.option, int) and self.option < 1:
             raise ValueError("options are counted from 1")
-        for call in filter(None, (self.api, self.with_api)):
-            split_call(call)
+        if self.api:
+            split_call(self.api)
+        if self.with_api is not None and split_call(self.with_api)[0] != "GET":
+            raise ValueError("with_api is read again and again, so it must be a GET")
         return self
 
 

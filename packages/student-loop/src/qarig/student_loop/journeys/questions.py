@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
 
 def _long() -> str:
-    """About 4,300 characters in which no sentence comes twice."""
+    """About 4,200 characters in which no sentence comes twice."""
     parts = [f"Also, {doubt.format(thing)}." for doubt in _DOUBTS for thing in _THINGS.split()]
     paragraphs = [" ".join(parts[start : start + 6]) for start in range(0, len(parts), 6)]
     return "\n\n".join(

@@ -141,7 +141,7 @@ class Ledger:
             damaged = f" Damaged lines count too: {lines}." if lines else ""
             raise GuardError(
                 f"{name} has had {attempts} repair attempts, and the limit is {most} "
-                f"(maxRepairIterations). Stop, and hand it on: "
+                f"(max_repair_iterations). Stop, and hand it on: "
                 f"`qa ledger show` has the history.{damaged}"
             )
 

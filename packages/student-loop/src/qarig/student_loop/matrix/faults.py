@@ -9,11 +9,11 @@ from qarig.student_loop.browser.gateway import NetworkFault
 from qarig.student_loop.chat import wording
 from qarig.student_loop.chat.listening import Listener
 from qarig.student_loop.chat.reading import missing_from
-from qarig.student_loop.chat.sending import NotSent, marker_of
+from qarig.student_loop.chat.sending import marker_of
 from qarig.student_loop.journeys.questions import SHORT, Question, tagged
 from qarig.student_loop.matrix.coverage import Mark
-from qarig.student_loop.model import Script, scripted
 from qarig.student_loop.record import Oracle
+from qarig.student_loop.scripting import Script, scripted
 from qarig.student_loop.stage import Seat
 
 LATENCY = 2.0
@@ -44,13 +44,6 @@ def network(seat: Seat, kind: str, question: Question) -> Iterator[NetworkFault]
         seat.tab.gateway.fault = None
 
 
-async def _send(seat: Seat, question: Question) -> Listener:
-    try:
-        return await seat.chat.send(question.message)
-    except NotSent:
-        raise seat.tab.record.abort(Oracle.MISSING_REPLY, "the message could not be sent") from None
-
-
 async def ask_in_trouble(
     seat: Seat, question: Question, script: Script | None, fault: NetworkFault
 ) -> None:
@@ -64,7 +57,7 @@ async def ask_in_trouble(
         return [x.text for x in tab.last.lines if waited and x.kind == "error" and x.text in last]
 
     with tab.traffic.excusing(_CONTROLLED, fault=True):
-        listener = await _send(seat, question)
+        listener = await seat.chat.send(question.message)
         ended = await seat.chat.listen(listener, enough=same_banner)
     if (fault.status and fault.carried) or (script and script.used and script.faulty):
         _judge_failure(seat, listener, question, ended=ended, banner=same_banner(listener))
@@ -113,7 +106,7 @@ async def cut_stream(seat: Seat) -> Mark:
             tab.traffic.excusing(_CONTROLLED, fault=True),
         ):
             try:
-                listener = await _send(seat, question)
+                listener = await seat.chat.send(question.message)
                 await seat.chat.listen(listener, script, enough=midway)
                 before, cut = listener.shown.text, tab.gateway.cut()
             finally:

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from qarig.core import UsageError
 from qarig.student_loop.journeys.explore import explore
-from qarig.student_loop.journeys.playing import Journey, play
+from qarig.student_loop.journeys.playing import play
 from qarig.student_loop.journeys.tutor import CHAT, tutor
 from qarig.student_loop.matrix import progress
 from qarig.student_loop.matrix.coverage import Coverage, Mark
 from qarig.student_loop.matrix.plan import AXES, Scenario, describe, pairwise, parse_scenario
 from qarig.student_loop.matrix.probes import run_probes
-from qarig.student_loop.matrix.scenario import Play
+from qarig.student_loop.matrix.scenario import ScenarioJourney
 from qarig.student_loop.record import Record
 from qarig.student_loop.settings import ChatSettings, LoopPolicy
 from qarig.student_loop.stage import Site, Stage
-from qarig.student_loop.student import Student
+from qarig.student_loop.student import Journey, Student
 
 Lane = Callable[[Site], Awaitable[None]]
 
@@ -128,18 +128,18 @@ class _Matrix:
             await self._advance(site, state)
         for cycle, number, scenario in group:
             records = self.stage.records
-            if (
-                any(r.obstacle for r in records)
-                or sum(bool(r.failures) for r in records) >= _MOST_UNCLEAN
-            ):
+            if any(record.obstacle for record in records):
+                return
+            if sum(bool(record.failures) for record in records) >= _MOST_UNCLEAN:
                 self.stage.run.notice("the matrix ended early: the app fails too often")
                 return
             record = Record(f"cycle{cycle + 1}-{number:02}", describe(scenario))
             async with self.stage.seat(site, record, relay=True) as seat:
                 seat.student.use_chat(self.chat)
-                game = Play(seat, scenario, tutor=self.is_tutor, chinese=bool((cycle + number) % 2))
-                await play(game, seat.student)
-            for axis, mark in game.marks.items():
+                chinese = bool((cycle + number) % 2)
+                played = ScenarioJourney(seat, scenario, tutor=self.is_tutor, chinese=chinese)
+                await play(played, seat.student)
+            for axis, mark in played.marks.items():
                 key = f"{axis}={scenario[axis]}"
                 if (
                     axis == "progress"

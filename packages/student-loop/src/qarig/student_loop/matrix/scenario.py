@@ -10,8 +10,8 @@ from qarig.student_loop.journeys.questions import SHORT, Question, questions, ta
 from qarig.student_loop.matrix import faults, local_data, progress
 from qarig.student_loop.matrix.coverage import Mark
 from qarig.student_loop.matrix.plan import Scenario
-from qarig.student_loop.model import scripted
 from qarig.student_loop.record import Blamed, Oracle
+from qarig.student_loop.scripting import scripted
 from qarig.student_loop.stage import Seat
 
 _HOW_LOADED = "() => performance.getEntriesByType('navigation')[0].type"
@@ -22,7 +22,9 @@ def _seen(happened: object, reason: str) -> Mark:
     return Mark("observed", reason) if happened else Mark("missing", f"not seen: {reason}")
 
 
-class Play:
+class ScenarioJourney:
+    """Once it has been played, `marks` has what was seen of each axis."""
+
     def __init__(self, seat: Seat, scenario: Scenario, *, tutor: bool, chinese: bool) -> None:
         self.seat, self.student, self.scenario = seat, seat.student, scenario
         self.tutor, self.chinese = tutor, chinese

@@ -26,7 +26,7 @@ def is_loading(sight: Sight) -> bool:
     if sight.box:
         return not sight.box.enabled
     waiting = any(wording.is_waiting(line.text) for line in sight.lines)
-    return bool(sight.busy - {"the stop button shows"} or sight.spinners or waiting)
+    return bool(sight.working or sight.spinners or waiting)
 
 
 def _is_ready(sight: Sight) -> bool:
