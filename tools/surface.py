@@ -44,12 +44,13 @@ def signature(function: Any) -> Iterator[str]:
 def name_lines(name: str, value: Any) -> Iterator[str]:
     """A public name and, if it is a function or class of ours, its members and parameters."""
     yield name
-    if not callable(value) or "qarig" not in str(getattr(value, "__module__", "")):
+    ours = "qarig" in str(getattr(value, "__module__", ""))
+    if not ours or not (inspect.isclass(value) or inspect.isfunction(value)):
         return
     members = {name: value}
     if inspect.isclass(value):
-        ours = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
-        own = {n for kind in ours for n in vars(kind) if not n.startswith(("_", "model_"))}
+        bases = [kind for kind in value.__mro__ if kind.__module__.startswith("qarig")]
+        own = {n for kind in bases for n in vars(kind) if not n.startswith(("_", "model_"))}
         members |= {f"{name}.{n}": getattr(value, n, None) for n in own}
     for dotted, member in members.items():
         yield dotted
