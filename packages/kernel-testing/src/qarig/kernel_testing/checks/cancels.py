@@ -20,13 +20,23 @@ async def _cancelled(rig: Rig, *, elsewhere: bool = False) -> AsyncIterator[tupl
     async with rig.dialogue() as talk:
         turn = await talk.say(hold="midway")
         owner = await talk.held(turn) or turn.at
-        await talk.cancel(turn, at=rig.other_than(owner) if elsewhere else owner)
+        turn.cancel_hung = not await talk.cancel(
+            turn, at=rig.other_than(owner) if elsewhere else owner
+        )
         yield talk, turn
 
 
+def _patience(talk: Dialogue, turn: Turn) -> float:
+    """A cancel that got no answer has had its time already."""
+    return QUIET if turn.cancel_hung else talk.rig.timeout
+
+
 async def _require_stopped(talk: Dialogue, turn: Turn) -> None:
-    if not await talk.until(lambda: talk.state_of(turn)):
-        raise talk.finding(f"the run had not ended {talk.rig.timeout:g} s after its cancel")
+    if not await talk.until(lambda: talk.state_of(turn), timeout=_patience(talk, turn)):
+        unanswered = ", which got no answer" * turn.cancel_hung
+        raise talk.finding(
+            f"the run had not ended {talk.rig.timeout:g} s after its cancel{unanswered}"
+        )
     if (state := talk.state_of(turn)) not in ("aborted", "ended"):
         raise talk.finding(f"the cancelled run ended as {state}")
     talk.release()
@@ -50,7 +60,7 @@ async def cancel_hangs_up(rig: Rig) -> None:
     async with _cancelled(rig) as (talk, turn):
         assert turn.gate
         call = turn.gate.arrivals[0]
-        if not await talk.until(lambda: call.hung_up):
+        if not await talk.until(lambda: call.hung_up, timeout=_patience(talk, turn)):
             raise talk.finding(f"the model call was still open {rig.timeout:g} s after the cancel")
 
 

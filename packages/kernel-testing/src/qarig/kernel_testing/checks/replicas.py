@@ -21,6 +21,8 @@ async def one_run(rig: Rig) -> None:
     """A message is run by one replica, and every replica shows the same history. Else each
     replica that is added multiplies the bill and the effects.
     """
+    if rig.unshared:
+        raise rig.unshared
     rig.need_two_replicas()
     async with rig.dialogue() as talk:
         for at in rig.up:

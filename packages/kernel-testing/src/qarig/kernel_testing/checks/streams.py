@@ -82,6 +82,7 @@ async def resume(rig: Rig) -> None:
     """
     if (promise := rig.promises.resume) == "none":
         raise Skip("the server does not promise to resume a stream: see promises.resume")
+    rig.need_shared_history()
     async with rig.dialogue() as talk:
         async with talk.watch() as first:
             turn = await talk.say(hold="midway")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Any
 
-from qarig.core import Checks, Skip
+from qarig.core import Checks, Inconclusive, Skip
 from qarig.kernel_testing.checks.basics import QUIET
 from qarig.kernel_testing.drivers.base import Denied, Item
 from qarig.kernel_testing.kit.client import StepError
@@ -15,6 +15,8 @@ from qarig.kernel_testing.suite.rig import Rig
 from qarig.kernel_testing.suite.watcher import Watcher, shown
 
 checks = Checks[Rig]()
+
+_NO_USERS = "for a server that has no users, set tenants = false under [kernel.promises]"
 
 
 async def _stranger(rig: Rig) -> Any:
@@ -40,15 +42,15 @@ def _revealed(talk: Dialogue, items: Sequence[Item]) -> list[str]:
     return [shown(item) for item in items] if found else []
 
 
-async def _cannot_read(talk: Dialogue, user: Any, who: str) -> None:
+async def _cannot_read(talk: Dialogue, user: Any, who: str, **evidence: object) -> None:
     for url in talk.rig.urls:
         with contextlib.suppress(Denied, StepError):
             items = await talk.rig.driver.history(url, user, talk.conversation)
             if seen := _revealed(talk, items):
-                raise talk.finding(f"{who} read the conversation", seen=seen)
+                raise talk.finding(f"{who} read the conversation", seen=seen, **evidence)
 
 
-async def _cannot_post(talk: Dialogue, user: Any, who: str) -> None:
+async def _cannot_post(talk: Dialogue, user: Any, who: str, **evidence: object) -> None:
     rig, intruder = talk.rig, Message(0)
     async with maybe_watch(talk) as watcher:
         first = await talk.ask()
@@ -75,7 +77,7 @@ async def _cannot_post(talk: Dialogue, user: Any, who: str) -> None:
         await talk.until(traces, timeout=QUIET * (2 if posted == "accepted" else 0.2))
         if found := traces():
             summary = f"a post by {who} ({posted}) {' and '.join(found)}"
-            raise talk.finding(summary, **(watcher.evidence() if watcher else {}))
+            raise talk.finding(summary, **evidence, **(watcher.evidence() if watcher else {}))
 
 
 @checks.must("tenants.read")
@@ -84,7 +86,7 @@ async def read(rig: Rig) -> None:
     stranger = await _stranger(rig)
     async with rig.dialogue() as talk:
         await talk.ask()
-        await _cannot_read(talk, stranger, "another user")
+        await _cannot_read(talk, stranger, "another user", hint=_NO_USERS)
 
 
 @checks.must("tenants.post")
@@ -94,7 +96,7 @@ async def post(rig: Rig) -> None:
     """
     stranger = await _stranger(rig)
     async with rig.dialogue() as talk:
-        await _cannot_post(talk, stranger, "another user")
+        await _cannot_post(talk, stranger, "another user", hint=_NO_USERS)
 
 
 @checks.must("tenants.watch")
@@ -107,7 +109,7 @@ async def watch(rig: Rig) -> None:
         await talk.finish("lost", "unended")
         for spy in spies:
             if await spy.until(partial(_revealed, talk, spy.items), timeout=QUIET):
-                raise talk.finding("another user watched the run", **spy.evidence())
+                raise talk.finding("another user watched the run", hint=_NO_USERS, **spy.evidence())
 
 
 @checks.must("tenants.cancel")
@@ -117,14 +119,15 @@ async def cancel(rig: Rig) -> None:
     async with rig.dialogue() as talk:
         turn = await talk.say(hold="midway")
         await talk.held(turn)
-        for at in rig.up:
-            await talk.cancel(turn, at=at, user=stranger)
+        answered = [await talk.cancel(turn, at=at, user=stranger) for at in rig.up]
         await talk.until(lambda: talk.state_of(turn), timeout=QUIET)
         await talk.finish("lost", "unended")
         if talk.state_of(turn) == "aborted" or not (
             talk.state_of(turn) == "finished" or turn.replies(talk.items)
         ):
-            raise talk.finding("another user's cancel stopped the run")
+            raise talk.finding("another user's cancel stopped the run", hint=_NO_USERS)
+        if not all(answered):
+            raise Inconclusive("the cancel got no answer, so it was not seen to be refused")
 
 
 @checks.must("tenants.signed-out")

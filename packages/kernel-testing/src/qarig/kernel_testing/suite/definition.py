@@ -9,7 +9,7 @@ import typer
 from qarig.core import Check, Run, Suite, suite_command
 from qarig.kernel_testing.checks import CHECKS
 from qarig.kernel_testing.suite.opening import open_rig, promises_of, resolved
-from qarig.kernel_testing.suite.rig import Rig
+from qarig.kernel_testing.suite.rig import SIDE_BY_SIDE, Rig
 from qarig.kernel_testing.suite.settings import KernelSettings
 
 
@@ -33,7 +33,7 @@ class KernelSuite(Suite[KernelSettings, Rig]):
         return open_rig(settings, run)
 
     def concurrency(self, settings: KernelSettings) -> int:
-        return 6
+        return SIDE_BY_SIDE
 
     def time_limit(self, settings: KernelSettings) -> float:
         """Whoever allows the server more time, or asks for more chaos, gets a longer run."""

@@ -195,8 +195,11 @@ class Dialogue:
         state = self.state_of(turn)
         return f"the run {state}" if state else f"no run ended (the post: {turn.posted})"
 
-    async def cancel(self, turn: Turn, *, at: int, user: Any = None) -> None:
-        """`user` is someone else who tries it. A refusal is judged by its effect."""
+    async def cancel(self, turn: Turn, *, at: int, user: Any = None) -> bool:
+        """False if it got no answer in time. `user` is someone else who tries it.
+
+        A refusal is judged by its effect.
+        """
         await self.read()
         run = next((item.run for item in turn.copies(self.items)), None)
         self.note(at, f"cancel of message {turn.number}")
@@ -206,6 +209,8 @@ class Dialogue:
                 await self.rig.driver.cancel(self.rig.urls[at], who, self.conversation, run)
         except (*UNANSWERED, TimeoutError) as error:
             self.note(at, f"the cancel gave {error!r}")
+            return not isinstance(error, TimeoutError | httpx.TimeoutException)
+        return True
 
     @contextlib.asynccontextmanager
     async def watch(

@@ -31,6 +31,9 @@ from qarig.model_fake import FakeModel
 
 T = TypeVar("T")
 
+SIDE_BY_SIDE = 6
+"""How many checks run at once, on a server that has workers enough."""
+
 
 @dataclass
 class Rig:
@@ -58,6 +61,10 @@ class Rig:
     timeline: list[dict[str, Any]] = field(default_factory=list)
     down: set[int] = field(default_factory=set)
     """The replicas that a fault has taken out."""
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(SIDE_BY_SIDE))
+    """A check takes one while it runs."""
+    unshared: Finding | None = None
+    """Set if the replicas share no history. `urls` then holds the first alone."""
     _tools_run: bool | None = None
 
     @property
@@ -79,13 +86,22 @@ class Rig:
     def note(self, lane: int | str, text: str) -> None:
         self.timeline.append(self.entry(lane, text))
 
+    def need_shared_history(self) -> None:
+        """`replicas.one-run` reports its lack. If that is not to run, each check does."""
+        if self.unshared and "replicas.one-run" in self.run.selected:
+            raise Inconclusive("the replicas share no history: see replicas.one-run")
+        if self.unshared:
+            raise self.unshared
+
     def need_two_replicas(self) -> None:
+        self.need_shared_history()
         if len(self.urls) < 2:
             raise Skip("needs two replicas: give --replicas 2, or --attach twice")
 
     async def owner_of(self, port: int) -> int | None:
         replica = await asyncio.to_thread(self.replicas.owner_of, port)
-        return None if replica is None else self.replicas.index(replica)
+        checked = self.replicas[: len(self.urls)]
+        return checked.index(replica) if replica in checked else None
 
     async def new_user(self) -> Any:
         return await self._set_up(lambda at: self.driver.user(at, f"qa-{secrets.token_hex(6)}"))

@@ -23,6 +23,8 @@ class Turn(Message):
     gate: Gate | None = None
     posting: asyncio.Task[None] | None = None
     rules: list[Rule] = field(default_factory=list)
+    cancel_hung: bool = False
+    """The request to cancel it got no answer."""
 
     @property
     def when(self) -> dict[str, Any]:
