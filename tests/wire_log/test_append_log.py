@@ -221,3 +221,14 @@ async def test_flushes_share_one_fsync_and_survive_a_cancelled_caller(faulty_sto
     await asyncio.gather(*flushes)
     assert faulty_storage.steps.count("sync") == 1
     assert numbers(faulty_storage.restart()) == list(range(64))
+
+
+def test_released_logs_leave_room_to_hold_new_ones(tmp_path):
+    with AppendLog(tmp_path) as log, AppendLog(tmp_path) as other:
+        for number in range(130):
+            log.append("", str(number), {})
+            log.release("", str(number))
+        log.append("", "held", {})
+        log.flush()
+        with pytest.raises(LogLockedError):
+            other.claim("", "held")

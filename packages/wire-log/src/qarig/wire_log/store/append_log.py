@@ -41,6 +41,7 @@ class AppendLog:
         )
         self._max_pending = max_pending
         self._journals: dict[tuple[str, str], Journal] = {}
+        self._kept_open: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -98,6 +99,7 @@ class AppendLog:
                 journal.flush()
             finally:
                 journal.hold(held=False)
+                self._kept_open.discard((scope, key))
 
     def close(self) -> None:
         """Flush, and let go of every file. If the flush fails, `close` can be called again."""
@@ -125,7 +127,8 @@ class AppendLog:
             if self._closed:
                 raise LogClosedError(f"cannot write {scope}/{key}: the log is closed")
             if (scope, key) not in self._journals:
-                keep_open = len(self._journals) < _MOST_OPEN_FILES
+                if keep_open := len(self._kept_open) < _MOST_OPEN_FILES:
+                    self._kept_open.add((scope, key))
                 journal = Journal(self.storage, scope, key, keep_open=keep_open)
                 journal.write_at = self._max_pending // 4
                 self._journals[scope, key] = journal
