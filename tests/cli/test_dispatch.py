@@ -107,6 +107,12 @@ def test_a_suite_without_trials_fails_the_self_test(qa):
     assert done.returncode != 0
 
 
+def test_the_self_test_takes_every_glob_and_refuses_one_that_names_nothing(qa):
+    globs = ("selftest", "offload", "--only", "*never merges", "--only")
+    assert "caught 2/2 defects" in qa(*globs, "*to every taker").text
+    assert qa(*globs, "no such trial").returncode == 2
+
+
 def test_init_guesses_and_never_overwrites(qa, tmp_path):
     (tmp_path / "my app.py").write_text("import streamlit as st\nst.chat_input()")
     assert qa("init").returncode == 0

@@ -33,6 +33,10 @@ class Score:
         )
 
 
+def _named(trial: Trial, glob: str) -> bool:
+    return fnmatchcase(trial.name.lower(), glob.lower())
+
+
 def _show(suite: str, result: TrialResult) -> None:
     trial = result.trial
     if result.problem:
@@ -95,7 +99,7 @@ def _report(scores: dict[str, Score], seconds: float) -> Report:
 def command(
     suite: Annotated[str | None, typer.Argument(help="One suite; all if left out.")] = None,
     only: Annotated[
-        str | None, typer.Option(metavar="GLOB", help="Just the trials with such a name.")
+        list[str] | None, typer.Option(metavar="GLOB", help="Just the trials with such a name.")
     ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Trials side by side.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a report.")] = None,
@@ -104,15 +108,15 @@ def command(
     started, scores = time.monotonic(), {}
     for name in [suite] if suite else registry.suites():
         registry.load_suite(name)
-        pattern = (only or "*").lower()
-        trials = [t for t in registry.trials(name) if fnmatchcase(t.name.lower(), pattern)]
+        trials = [t for t in registry.trials(name) if any(_named(t, g) for g in only or ["*"])]
         if trials or not only:
             width = jobs or min(os.cpu_count() or 1, 4)
             scores[name] = run_until_signal(_score(name, trials, width, whole=not only))
     total = Score([result for score in scores.values() for result in score.results], [])
+    for glob in only or ():
+        if not any(_named(result.trial, glob) for result in total.results):
+            raise UsageError(f"no trial is named {glob!r}")
     if not total.results:
-        if only:
-            raise UsageError(f"no trial is named {only!r}")
         raise CannotRunError(f"no trial is installed; {registry.install_line()}")
     report = _report(scores, time.monotonic() - started)
     if out:
