@@ -1,10 +1,8 @@
 """What the installed plugins offer. A broken one is named and left out."""
 
-import importlib
-import os
 import sys
 from collections.abc import Iterator
-from functools import cache, reduce
+from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +10,7 @@ import pluggy
 
 from qarig.core import hooks
 from qarig.core.errors import CannotRunError, UsageError, suggest
+from qarig.core.references import load
 
 if TYPE_CHECKING:
     from qarig.core.running.checks import Check
@@ -74,31 +73,6 @@ def _offers(hook: str, **arguments: str) -> Iterator[Any]:
             yield from list(answer.items() if hasattr(answer, "items") else answer)
         except Exception as error:
             _blame(offer.plugin_name, error)
-
-
-def load(reference: str) -> Any:
-    """The object behind `module:attribute`. The module may be a `.py` file or in this folder."""
-    name, _, attribute = reference.rpartition(":")
-    if not name or not attribute:
-        raise UsageError(f"{reference!r} is not of the form module:attribute")
-    folder = os.getcwd()  # noqa: PTH109
-    if name.endswith(".py"):
-        folder, name = os.path.split(os.path.abspath(name[:-3]))  # noqa: PTH100
-    if folder not in sys.path and not name.startswith("qarig."):
-        sys.path.append(folder)
-    try:
-        module = importlib.import_module(name)
-    except (UsageError, CannotRunError):
-        raise
-    except (Exception, SystemExit) as error:
-        missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
-        kind = UsageError if missing else CannotRunError
-        raise kind(f"cannot import {name}: {type(error).__name__}: {error}") from error
-    try:
-        return reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        hint = suggest(attribute, (n for n in vars(module) if not n.startswith("_")))
-        raise UsageError(f"{name} has no attribute {attribute!r}; {hint}") from None
 
 
 def commands() -> dict[str, hooks.Command]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from qarig.core import registry
+from qarig.core import references, registry
 from qarig.core.errors import CannotRunError, QarigError
 
 
@@ -16,7 +16,7 @@ def load_command(name: str) -> Any:
     if name not in (commands := registry.commands()):
         hint = registry.install_line(*registry.COMMAND_PACKAGES[name])
         raise CannotRunError(f"`qa {name}` is not installed; {hint}")
-    app = registry.load(commands[name].reference)
+    app = references.load(commands[name].reference)
     if not isinstance(app, typer.Typer):
         app, function = typer.Typer(), app
         app.command(name)(function)

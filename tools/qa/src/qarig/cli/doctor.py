@@ -7,7 +7,7 @@ from typing import Literal
 
 import typer
 
-from qarig.core import QarigError, find_program, registry
+from qarig.core import QarigError, find_program, references, registry
 from qarig.core.config import Config
 from qarig.core.policy import Policy
 from qarig.core.processes.programs import PROGRAMS
@@ -36,7 +36,7 @@ def _plugins() -> Iterator[Line]:
             yield "absent", f"`qa {name}`; {registry.install_line(*folders)}"
     for name, command in sorted(commands.items()):
         try:
-            registry.load(command.reference)
+            references.load(command.reference)
         except QarigError as error:
             yield "PROBLEM", f"`qa {name}`: {error}"
     yield from (("PROBLEM", f"the plugin {n!r}: {why}") for n, why in registry.BROKEN.items())

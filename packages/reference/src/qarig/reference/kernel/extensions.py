@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from qarig.core import UsageError, path_inside
-from qarig.core.registry import load
+from qarig.core.references import load
 from qarig.kernel_testing.kit.client import exchange
 from qarig.reference.kernel.config import KernelConfig, Marketplace
 

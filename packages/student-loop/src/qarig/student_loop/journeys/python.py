@@ -10,7 +10,7 @@ from typing import Any
 from playwright.async_api import Error
 
 from qarig.core import CannotRunError, QarigError, UsageError
-from qarig.core.registry import load
+from qarig.core.references import load
 from qarig.student_loop.failures import users_line
 from qarig.student_loop.student import Journey, Student
 

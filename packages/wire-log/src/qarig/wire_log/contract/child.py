@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qarig.core.registry import load
+from qarig.core.references import load
 from qarig.wire_log.contract.driver import KEY, SCOPE, Driver, StoreFailedError, numbered
 
 ANSWER = "qarig-answer "
