@@ -1,5 +1,6 @@
 import os
 import sys
+import tarfile
 from pathlib import Path
 
 import asyncpg
@@ -57,7 +58,8 @@ async def test_a_cached_cluster_is_new_each_time_and_a_broken_one_is_replaced(
     ids = []
     for attempt in ("initdb", "cached", "broken", "cached"):
         if attempt == "broken":
-            next(tmp_path.glob("qarig/postgres/*/data/global/pg_control")).write_text("junk")
+            with tarfile.open(next(tmp_path.glob("qarig/postgres/*.tar")), "a") as entry:
+                entry.addfile(tarfile.TarInfo("data/global/pg_control"))
         with throwaway_postgres() as server:
             await query(server.url, "create table once ()")
             ids.append(await query(server.url, "select system_identifier from pg_control_system()"))

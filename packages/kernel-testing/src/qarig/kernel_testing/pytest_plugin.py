@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
     from qarig.kernel_testing import Database, Databases, Migrations
 
+_THROWAWAY_URL = pytest.StashKey[str]()
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("qa_migrations", "SQL files or folders that build qa_database", type="paths")
@@ -32,6 +34,7 @@ def qa_postgres(request: pytest.FixtureRequest) -> Iterator[str]:
             yield url
     else:
         with throwaway_postgres(settings=SERVER_SETTINGS) as server:
+            request.config.stash[_THROWAWAY_URL] = server.url
             yield server.url
 
 
@@ -70,8 +73,11 @@ def _qa_databases(
     key = qa_postgres, qa_migrations and qa_migrations.fingerprint
     if key not in opened:
         run_id = getattr(pytestconfig, "workerinput", {}).get("testrunuid")
+        disposable = pytestconfig.stash.get(_THROWAWAY_URL, None) == qa_postgres
         try:
-            opening = open_databases(qa_postgres, migrations=qa_migrations, run_id=run_id)
+            opening = open_databases(
+                qa_postgres, migrations=qa_migrations, run_id=run_id, disposable=disposable
+            )
             opened[key] = stack.enter_context(entered(opening))
         except QarigError as error:
             opened[key] = str(error)  # said for every test, but tried once

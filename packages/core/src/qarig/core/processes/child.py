@@ -112,7 +112,7 @@ class Child:
             return probe()
 
         try:
-            wait_for_sync(ready, timeout=timeout, interval=0.01)
+            wait_for_sync(ready, timeout=timeout, interval=0.003)
         except WaitTimeoutError:
             raise self._failed(f"was not ready after {timeout:g} s") from None
 

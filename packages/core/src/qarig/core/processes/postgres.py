@@ -1,20 +1,19 @@
 """A throwaway PostgreSQL from the system's binaries, as root or not."""
 
 import contextlib
-import hashlib
 import os
 import pwd
 import secrets
 import shutil
 import signal
 import stat
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from qarig.core.errors import CannotRunError
+from qarig.core.processes import cluster_cache
 from qarig.core.processes.child import Child
 from qarig.core.processes.ports import free_port
 from qarig.core.processes.programs import find_program
@@ -24,8 +23,14 @@ _MEMORY = Path("/dev/shm")
 _MEMORY_NEEDED = 2 << 30
 _PORT_ATTEMPTS = 3
 
-# SCRAM would cost each of a suite's many connections several milliseconds.
-_INITDB = ("--auth=md5", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
+_INITDB = (
+    "--auth=md5",  # SCRAM would cost each of a suite's many connections several milliseconds
+    "--username=postgres",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--no-sync",
+    "--wal-segsize=2",
+)
 
 # Commits stay synchronous: without fsync they still outlive a crash of the server, so a fault
 # test cannot blame its target for rows that Postgres dropped.
@@ -37,6 +42,7 @@ _SETTINGS = {
     "max_connections": "300",
     "shared_buffers": "64MB",
     "max_wal_size": "128MB",
+    "wal_init_zero": "off",
     "jit": "off",
     "timezone": "UTC",
     # Its files then lie in the data folder, and go with it after a kill.
@@ -70,34 +76,6 @@ def _unprivileged(program: Path, folder: Path) -> tuple[list[str], dict[str, Any
         user = group = 65534
     os.chown(folder, user, group)
     return [], {"user": user, "group": group, "extra_groups": []}
-
-
-def _cache_entry(program: Path, *how_run: object) -> Path | None:
-    """Where a new cluster of these binaries is kept, with its password, for this user alone."""
-    try:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qarig", "postgres")
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if root.stat().st_uid != os.geteuid():
-            return None
-    except (OSError, RuntimeError):
-        return None
-    key = repr((str(program), program.stat().st_mtime_ns, _INITDB, how_run))
-    return root / hashlib.sha256(key.encode()).hexdigest()[:16]
-
-
-def _copy(source: Path, target: Path) -> bool:
-    """`cp` keeps the owners, and is quicker than Python on a thousand small files."""
-    command = ["cp", "-Rp", f"{source}/data", f"{source}/password", str(target)]
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run(command, capture_output=True, timeout=120).returncode == 0
-    return False
-
-
-def _store(cluster: Path, entry: Path) -> None:
-    """An entry appears whole or not at all, and the first of several wins."""
-    with contextlib.suppress(OSError), temp_folder("new", parent=entry.parent) as draft:
-        if _copy(cluster, draft):
-            draft.rename(entry)
 
 
 class Postgres:
@@ -145,20 +123,19 @@ class Postgres:
         self.start()
 
     def _create(self) -> None:
-        """From the cache if that works, and else with `initdb`, which takes ten times as long."""
-        cached = _cache_entry(self._program, self._prefix, self._popen)
-        if cached and _copy(cached, self._folder):
+        """From the cache if that works, and else with `initdb`."""
+        cached = cluster_cache.entry_for(self._program, _INITDB, self._prefix, self._popen)
+        if cached and cluster_cache.unpack(cached, self._folder):
             try:
                 self._password = (self._folder / "password").read_text()
                 self._start_on_any_port()
                 return
             except (CannotRunError, OSError):
                 self.stop(crash=True)
-                shutil.rmtree(cached, ignore_errors=True)
         shutil.rmtree(self._data, ignore_errors=True)
         self._initdb()
         if cached:
-            _store(self._folder, cached)
+            cluster_cache.store(cached, self._folder, "data", "password")
         self._start_on_any_port()
 
     def _initdb(self) -> None:

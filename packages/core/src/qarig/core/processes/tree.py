@@ -99,3 +99,4 @@ def _watch() -> None:
 
 if __name__ == "__main__":
     _watch()
+    os._exit(0)  # our owner waits for this, and there is nothing to flush

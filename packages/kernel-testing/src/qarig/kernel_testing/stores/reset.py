@@ -164,7 +164,7 @@ class Baseline:
         for relation in changed:
             if relation.rows:
                 await connection.copy_to_table(
-                    relation.table, schema_name=relation.schema, source=io.BytesIO(relation.rows)
+                    relation.table, schema_name=relation.schema, source=memoryview(relation.rows)
                 )
         sequences = [r for r in changed if r.is_sequence]
         self._mark = await connection.fetchval(

@@ -83,14 +83,15 @@ class Server:
         async with self._admin() as admin:
             await _sweep(admin)
 
-    async def close(self) -> None:
+    async def close(self, *, sweep: bool) -> None:
         """The last process of a run to leave drops all that the run still has."""
         # If the server is gone, the next run sweeps.
         with contextlib.suppress(*LOST, CannotRunError):
             async with self._admin() as admin:
                 try:
-                    await admin.execute("set application_name = 'qarig'")
-                    await _sweep(admin)
+                    if sweep:
+                        await admin.execute("set application_name = 'qarig'")
+                        await _sweep(admin)
                 finally:
                     await admin.close(timeout=10)
 
