@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import datetime
 import enum
 import errno
@@ -6,6 +7,7 @@ import stat
 import threading
 import uuid
 
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -56,6 +58,9 @@ def test_the_file_holds_just_the_records_and_is_private(tmp_path):
         (uuid.UUID(int=1), "UUID"),
         (datetime.date(2030, 1, 1), "date"),
         (enum.Enum("Colour", "RED").RED, "Colour"),
+        (dataclasses.make_dataclass("Point", [])(), "Point"),
+        (datetime.datetime(2030, 1, 1), "datetime"),
+        (orjson.Fragment("1"), "Fragment"),
         (b"x", "bytes"),
         ({1: 2}, "key 1"),
         pytest.param(10**5000, "too long", id="long"),

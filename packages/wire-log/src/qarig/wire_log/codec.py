@@ -5,11 +5,11 @@ surrogates, so the rare line that may hold one of those goes through the standar
 """
 
 import json
-import marshal
 import math
 from typing import Any, NoReturn
 
 import orjson
+import ormsgpack
 
 from qarig.wire_log.errors import RecordError
 
@@ -21,21 +21,29 @@ DEEPEST = 200
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_NUMBER = b"0" * 19
 _dumps, _NEWLINE = orjson.dumps, orjson.OPT_APPEND_NEWLINE
-_marshal = marshal.dumps
+_pack = ormsgpack.packb
+_BUILT_IN_ONLY = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
+_PACKED_FLOAT = 0xCB
 
 
 def encode(record: Record) -> bytes:
     """A compact JSON object and LF. Raises `RecordError`, naming the value that cannot be kept."""
     try:
         line = _dumps(record, None, _NEWLINE)
-        # The quickest test for built-in types: orjson would turn a UUID or a date into text.
-        packed = _marshal(record)
-    except (TypeError, ValueError):
+        # orjson cannot be told to refuse a UUID or an enum. This is the quickest walk that can.
+        packed = _pack(record, option=_BUILT_IN_ONLY)
+    except TypeError:
         return _encode_carefully(record)
     if type(record) is not dict or len(line) > LARGEST_RECORD:
         return _encode_carefully(record)
-    # NaN and the infinities start with one of these bytes, which are quicker to find than "null".
-    if (0x7F in packed or 0xFF in packed) and b"null" in line and orjson.loads(line) != record:
+    # Only a float can turn into null, and its one byte is quicker to find than that word.
+    if _PACKED_FLOAT in packed and b"null" in line and orjson.loads(line) != record:
         return _encode_carefully(record)
     return line
 
