@@ -54,10 +54,10 @@ async def fast_calls() -> None:
             lambda: drain(offloader.stream(CHAT, tool, call_id="c")),
             lambda: offloader.call(CHAT, tool, call_id="c"),
         )
-        rounds = [[await per_call(work) for work in works] for _ in range(7)]
+        rounds = [[await per_call(work) for work in works] for _ in range(21)]
     bare, theirs, *ours = (statistics.median(column) for column in zip(*rounds, strict=True))
     for name, own in zip(("stream", "call"), ours, strict=True):
-        detail = f"{(own - bare) * 1e6:.0f} and {(theirs - bare) * 1e6:.0f} µs"
+        detail = f"{(own - bare) * 1e6:.1f} and {(theirs - bare) * 1e6:.1f} µs"
         score(
             f"time that {name} adds, over AgentScope's",
             (own - bare) / (theirs - bare),

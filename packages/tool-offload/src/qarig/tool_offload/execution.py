@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 import types
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,13 +20,14 @@ STREAMED = object()
 
 Emit = Callable[[Any], object]
 _BLOCKING_SECONDS = 0.25
+_ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def _is_async(function: Any) -> bool:
+def is_async(function: Any) -> bool:
     while isinstance(function, partial):
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return bool(code and code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+    return bool(code and code.co_flags & _ASYNC_FLAGS)
 
 
 async def _finish(result: Any, emit: Emit) -> Any:
@@ -106,21 +107,18 @@ class _Threaded:
             self._on_loop(self.ended.set_result, (None, error))
 
 
-async def execute(
-    tool: Tool,
-    arguments: Mapping[str, Any],
-    emit: Emit,
-    *,
-    blocking: bool,
-    when_over: Callable[[], None] | None,
+def run_on_loop(tool: Tool, arguments: Mapping[str, Any], emit: Emit) -> Awaitable[Any]:
+    return _watched(_finish(tool.function(**arguments), emit), tool.name)
+
+
+async def run_in_thread(
+    tool: Tool, arguments: Mapping[str, Any], emit: Emit, when_over: Callable[[], None]
 ) -> Any:
     """`when_over` is called once the tool has really ended, which a cancelled thread has not."""
     thread = None
     try:
-        if not blocking and _is_async(tool.function):
-            return await _watched(_finish(tool.function(**arguments), emit), tool.name)
         call = partial(tool.function, **arguments)
-        thread = _Threaded(call, emit, own_loop=_is_async(tool.function))
+        thread = _Threaded(call, emit, own_loop=is_async(tool.function))
         result, error = await asyncio.shield(thread.ended)
         if error:
             raise error
@@ -128,6 +126,6 @@ async def execute(
     finally:
         if thread and not thread.ended.done():
             thread.cancel()
-            thread.ended.add_done_callback(lambda _: when_over and when_over())
-        elif when_over:
+            thread.ended.add_done_callback(lambda _: when_over())
+        else:
             when_over()

@@ -8,7 +8,7 @@ from typing import Any
 
 from qarig.tool_offload import wording
 from qarig.tool_offload.clock import Clock
-from qarig.tool_offload.execution import STREAMED, execute
+from qarig.tool_offload.execution import STREAMED, is_async, run_in_thread, run_on_loop
 from qarig.tool_offload.model import Tool
 
 _KEPT_OBJECTS = 1000
@@ -102,7 +102,8 @@ class Job:
         self._objects = self._objects or not isinstance(chunk, str)
         if self._room is None:
             self.chunks.append(chunk)
-            self.notify()
+            if self.news:
+                self.notify()
         elif not isinstance(chunk, str):
             if isinstance(self.chunks, list):
                 self.chunks = deque(self.chunks, _KEPT_OBJECTS)
@@ -116,12 +117,16 @@ class Job:
     async def _run(
         self, arguments: Mapping[str, Any], locks: Sequence[asyncio.Lock], blocking: bool
     ) -> Any:
-        release = await _acquire(locks) if locks else None
+        release = await _acquire(locks) if locks else _hold_nothing
         self.waiting = False
         try:
-            result = await execute(
-                self.tool, arguments, self._emit, blocking=blocking, when_over=release
-            )
+            if blocking or not is_async(self.tool.function):
+                result = await run_in_thread(self.tool, arguments, self._emit, release)
+            else:
+                try:
+                    result = await run_on_loop(self.tool, arguments, self._emit)
+                finally:
+                    release()
         except SystemExit as error:
             # In a task it would end the whole event loop.
             raise RuntimeError(f"the tool called exit({error.code})") from error
@@ -134,6 +139,10 @@ def _ignore_outcome(task: "asyncio.Task[Any]") -> None:
     """Or asyncio would log its error as never retrieved."""
     if not task.cancelled():
         task.exception()
+
+
+def _hold_nothing() -> None:
+    """What a tool without locks has to give back."""
 
 
 async def _acquire(locks: Sequence[asyncio.Lock]) -> Callable[[], None]:
