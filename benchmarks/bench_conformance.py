@@ -45,7 +45,7 @@ def main(folder: Path, url: str) -> None:
 
         return seconds(work)
 
-    ours, theirs = alternating(lambda: run("qa"), lambda: run("llmprobe"), rounds=7)
+    ours, theirs = alternating(lambda: run("qa"), lambda: run("llmprobe"), rounds=15)
     own = len(json.loads((folder / "out/report.json").read_text())["results"])
     tests = json.loads(output["llmprobe"])["conformance"]["results"]
     chat = sum(test["surface"] == "chat" for test in tests)

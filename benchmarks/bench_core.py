@@ -94,7 +94,7 @@ def start_up() -> None:
     ours, bare = alternating(
         lambda: run(qa, "--help"),
         lambda: run(sys.executable, "-c", BARE_TYPER, "--help"),
-        rounds=15,
+        rounds=41,
     )
     score(
         "qa --help over bare Typer",
@@ -112,7 +112,7 @@ def start_up() -> None:
         loaded, blocked = alternating(
             lambda: run(*pytest, cwd=folder),
             lambda: run(*pytest, *(f"-pno:{name}" for name in names), cwd=folder),
-            rounds=15,
+            rounds=41,
         )
     detail = f"{len(names)} plugins; {loaded * 1000:.0f} and {blocked * 1000:.0f} ms"
     score("pytest's start with our plugins over without", loaded / blocked, detail, at_most=1.05)

@@ -1,9 +1,12 @@
 """Writes the reference pages from the code. A test fails while one is out of date."""
 
+import ast
 import inspect
 import json
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -59,18 +62,25 @@ def flag_rows(parameters: list[Any]) -> list[list[str]]:
     return [[f"`{shown(p)}`", getattr(p, "help", "") or ""] for p in parameters]
 
 
+def key_docs(model: type[Section]) -> dict[str, str]:
+    """The docstring under each key. Pydantic could read them, but on every start of `qa`."""
+    docs = {}
+    for kind in reversed([kind for kind in model.__mro__ if issubclass(kind, Section)]):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(doc))):
+                    docs[name] = doc
+    return docs
+
+
 def key_rows(model: type[Section], prefix: str = "") -> list[list[str]]:
-    rows = []
+    rows, docs = [], key_docs(model)
     for name, field in model.model_fields.items():
         default = field.default
         plain = isinstance(default, str | int | float)
-        rows.append(
-            [
-                f"`{prefix}{name}`",
-                f"`{json.dumps(default)}`" if plain else "",
-                field.description or "",
-            ]
-        )
+        shown = f"`{json.dumps(default)}`" if plain else ""
+        rows.append([f"`{prefix}{name}`", shown, docs.get(name, "")])
         for leaf in leaf_types(field.annotation):
             if isinstance(leaf, type) and issubclass(leaf, Section):
                 rows += key_rows(leaf, f"{prefix}{name}.")

@@ -26,6 +26,16 @@ def test_help_and_the_pytest_plugins_import_nothing_heavy():
     assert HEAVY & set(done.stderr.split()) == set()
 
 
+def test_a_command_runs_with_the_collector_on(qa, install):
+    install(
+        "gc_plugin",
+        "import gc\nfrom qarig.core.hooks import Command, hookimpl\n"
+        "def show(): print(gc.isenabled())\n"
+        "@hookimpl\ndef qa_commands(): return [Command('gc', 'Show.', 'gc_plugin:show')]",
+    )
+    assert qa("gc").text == "True\n"
+
+
 def test_a_missing_package_gets_an_install_line_by_path(monkeypatch):
     monkeypatch.setattr(registry, "commands", dict)
     with pytest.raises(

@@ -1,6 +1,5 @@
 """Lets a package list its public names without importing them at start-up."""
 
-import ast
 import importlib
 import sys
 from collections.abc import Callable
@@ -17,6 +16,8 @@ def lazy_exports(package: str) -> Callable[[str], Any]:
 
     @cache
     def homes() -> dict[str, str]:
+        import ast
+
         tree = ast.parse(Path(sys.modules[package].__file__ or "").read_bytes())
         blocks = [node for node in tree.body if isinstance(node, ast.If)]
         imports = [n for block in blocks for n in block.body if isinstance(n, ast.ImportFrom)]

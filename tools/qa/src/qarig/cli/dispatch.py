@@ -1,5 +1,6 @@
 """Finds commands through the plugins, and imports only the one that is run."""
 
+import gc
 import io
 import os
 import sys
@@ -36,6 +37,8 @@ class _Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in self.commands:
             self.commands[args[0]] = load_command(args[0])
+        gc.freeze()
+        gc.enable()
         return super().resolve_command(ctx, args)
 
 
