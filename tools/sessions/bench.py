@@ -14,12 +14,14 @@ def bench(session: nox.Session) -> None:
     }
     if unknown := set(session.posargs) - set(scripts):
         session.error(f"no benchmark {', '.join(unknown)}; there are: {', '.join(sorted(scripts))}")
+    # Ours and the peers both run from cached bytecode, as installed programs do.
+    env = {**NO_TELEMETRY, "PYTHONDONTWRITEBYTECODE": None}
     missed = []
     for name in session.posargs or sorted(scripts):
         peers = nox.project.load_toml(scripts[name], missing_ok=True).get("dependencies", [])
         layered = ["uv", "run", "-q", "--no-sync", *(f"--with={peer}" for peer in peers)]
         try:
-            session.run(*(layered if peers else []), "python", str(scripts[name]), env=NO_TELEMETRY)
+            session.run(*(layered if peers else []), "python", str(scripts[name]), env=env)
         except nox.command.CommandFailed:
             missed.append(name)
     if missed:
