@@ -39,7 +39,7 @@ async def test_the_plain_store_fails_across_replicas():
     assert results["basics.concurrent-posts"].summary == ", ".join(["accepted"] * 4)
 
 
-@pytest.mark.parametrize("binding", ["rest", "jsonrpc", "old", "cardless"])
+@pytest.mark.parametrize("binding", ["rest", "jsonrpc", "old-rest", "old-jsonrpc", "cardless"])
 async def test_the_versioned_store_does_not(binding):
     results = await check("versioned", binding, *WITHOUT_FAULTS)
     assert {

@@ -27,6 +27,16 @@ def test_a_card_of_version_0_3():
     assert old.request(AT, "send", {})["json"]["method"] == "message/send"
 
 
+def test_version_0_3_over_rest_has_its_own_routes_and_words():
+    old = Interface.of({"url": "https://agent.invalid/", "preferredTransport": "HTTP+JSON"}, None)
+    watch = old.request(AT, "subscribe", {"id": "a"})
+    assert (watch["method"], watch["url"]) == ("GET", f"{AT}/v1/tasks/a:subscribe")
+    sent = old.message("context", "q")["message"]
+    assert sent["content"] == [{"text": "q"}]
+    task = {"id": "a", "history": [sent], "status": {"state": "TASK_STATE_CANCELLED"}}
+    assert [item.text or item.state for item in task_items(task)] == ["q", "aborted"]
+
+
 def test_a_card_with_nothing_that_we_speak():
     with pytest.raises(CannotRunError, match="offers GRPC"):
         Interface.of({"supportedInterfaces": [offer("GRPC")]}, None)

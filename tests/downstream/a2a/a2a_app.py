@@ -1,4 +1,4 @@
-"""An agent on the A2A SDK: `python a2a_app.py plain|versioned rest|jsonrpc|old|cardless`."""
+"""An A2A SDK agent: `python a2a_app.py plain|versioned [old-]rest|[old-]jsonrpc|cardless`."""
 
 import os
 import sys
@@ -68,9 +68,8 @@ class Tenants(AuthenticationBackend):
 
 
 # The card names a public host, as behind a load balancer. Only its path may be followed.
-protocol, version = {"jsonrpc": ("JSONRPC", "1.0"), "old": ("JSONRPC", "0.3")}.get(
-    BINDING, ("HTTP+JSON", "1.0")
-)
+protocol = "JSONRPC" if BINDING.endswith("jsonrpc") else "HTTP+JSON"
+version = "0.3" if BINDING.startswith("old") else "1.0"
 path = "" if BINDING == "cardless" else "/agent"
 card = types.AgentCard(
     name="Notes",
@@ -94,9 +93,9 @@ else:
 handler = DefaultRequestHandler(agent_executor=Agent(), agent_card=card, **parts)
 routes = [] if BINDING == "cardless" else create_agent_card_routes(card)
 if protocol == "JSONRPC":
-    routes += create_jsonrpc_routes(handler, path, enable_v0_3_compat=BINDING == "old")
+    routes += create_jsonrpc_routes(handler, path, enable_v0_3_compat=version == "0.3")
 else:
-    routes += create_rest_routes(handler, path_prefix=path)
+    routes += create_rest_routes(handler, path_prefix=path, enable_v0_3_compat=version == "0.3")
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ from qarig.kernel_testing.kit.client import StepError, exchange, read_events
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _NOT_OFFERED = {"UNSUPPORTED_OPERATION", "METHOD_NOT_FOUND", "-32004", "-32601", "405", "501"}
 _NOT_YOURS = {"TASK_NOT_FOUND", "-32001", "401", "403", "404"}
-_NOT_CANCELABLE = {"TASK_NOT_CANCELABLE", "-32002"}
+_NOT_CANCELABLE = {"TASK_NOT_CANCELABLE", "-32002", "409"}
 _IDLE_LIMIT = 3600.0
 
 Headers = dict[str, str]
@@ -130,8 +130,8 @@ class A2ADriver(Driver):
         async with exchange(**request, timeout=None) as response:
             if "event-stream" in response.headers.get("content-type", ""):
                 reasons: set[str] = set()
-                async for event in read_events(response, self.context.observe):
-                    if reasons := _reasons(200, body := json.loads(event.data)):
+                async for body in self._events(response):
+                    if reasons := _reasons(200, body):
                         break
                     for item in wire.event_items(wire.unwrapped(body.get("result", body)), task_id):
                         yield item
@@ -148,10 +148,24 @@ class A2ADriver(Driver):
         elif reasons & _NOT_OFFERED or reasons == {"404"}:
             raise Skip("the server refuses to stream a running task")
 
+    async def _events(self, response: httpx.Response) -> AsyncIterator[Any]:
+        assert self._interface
+        # Over REST, the SDK of version 0.3 refuses a subscriber by cutting the empty stream.
+        may_refuse = self._interface.old and self._interface.binding == wire.REST
+        try:
+            async for event in read_events(response, self.context.observe):
+                may_refuse = False
+                yield json.loads(event.data)
+        except httpx.RemoteProtocolError:
+            if not may_refuse:
+                raise
+            yield {"error": {}}
+
     async def _listed(self, at: str, user: Headers, conversation: _Context) -> list[Any]:
+        assert self._interface
         tasks: list[Any] = []
         query = {"contextId": conversation.id, "includeArtifacts": True, "pageSize": 100}
-        while self._lists:
+        while self._lists and not self._interface.old:
             try:
                 page = await self._call(at, user, "list", **query)
             except Skip:

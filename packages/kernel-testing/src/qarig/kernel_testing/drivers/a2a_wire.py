@@ -11,19 +11,26 @@ from qarig.kernel_testing.drivers.base import Item
 
 REST, JSONRPC = "HTTP+JSON", "JSONRPC"
 
-# Each operation over REST, over JSON-RPC, and over the JSON-RPC of version 0.3.
+# Each operation over REST and over JSON-RPC, in version 1.0 and in 0.3.
 _OPERATIONS = {
-    "send": ("POST /message:send", "SendMessage", "message/send"),
-    "get": ("GET /tasks/{id}", "GetTask", "tasks/get"),
-    "list": ("GET /tasks", "ListTasks", "tasks/list"),
-    "cancel": ("POST /tasks/{id}:cancel", "CancelTask", "tasks/cancel"),
-    "subscribe": ("POST /tasks/{id}:subscribe", "SubscribeToTask", "tasks/resubscribe"),
+    "send": ("POST /message:send", "SendMessage"),
+    "get": ("GET /tasks/{id}", "GetTask"),
+    "list": ("GET /tasks", "ListTasks"),
+    "cancel": ("POST /tasks/{id}:cancel", "CancelTask"),
+    "subscribe": ("POST /tasks/{id}:subscribe", "SubscribeToTask"),
+}
+_OLD_OPERATIONS = {
+    "send": ("POST /v1/message:send", "message/send"),
+    "get": ("GET /v1/tasks/{id}", "tasks/get"),
+    "cancel": ("POST /v1/tasks/{id}:cancel", "tasks/cancel"),
+    "subscribe": ("GET /v1/tasks/{id}:subscribe", "tasks/resubscribe"),
 }
 _ENDS: dict[str, Any] = {
     "completed": "finished",
     "failed": "failed",
     "rejected": "failed",
     "canceled": "aborted",
+    "cancelled": "aborted",  # 0.3 over REST
 }
 _WAITS = ("input_required", "auth_required")
 _OLD_EVENTS = {"status-update": "statusUpdate", "artifact-update": "artifactUpdate"}
@@ -64,10 +71,7 @@ class Interface:
             for offer in offers
         ]
         for interface in found:
-            spoken = interface.binding == JSONRPC or (
-                interface.binding == REST and not interface.old
-            )
-            if spoken and binding in (None, interface.binding):
+            if interface.binding in ([binding] if binding else [REST, JSONRPC]):
                 return interface
         listed = ", ".join(f"{one.binding} {one.version}" for one in found)
         raise CannotRunError(
@@ -75,10 +79,10 @@ class Interface:
         )
 
     def request(self, at: str, operation: str, params: dict[str, Any]) -> dict[str, Any]:
-        route, method, old_method = _OPERATIONS[operation]
+        route, method = (_OLD_OPERATIONS if self.old else _OPERATIONS)[operation]
         if self.binding == JSONRPC:
             params = {**params, "tenant": self.tenant} if self.tenant else params
-            call = {"jsonrpc": "2.0", "id": 1, "method": old_method if self.old else method}
+            call = {"jsonrpc": "2.0", "id": 1, "method": method}
             return {"method": "POST", "url": at + self.path, "json": {**call, "params": params}}
         verb, path = route.format(id=quote(params.get("id", ""), safe="")).split()
         base = at + self.path.rstrip("/") + (f"/{quote(self.tenant)}" if self.tenant else "")
@@ -87,12 +91,12 @@ class Interface:
 
     def message(self, context: str, text: str) -> dict[str, Any]:
         message = {"messageId": str(uuid.uuid4()), "contextId": context}
-        if self.old:
-            parts = [{"kind": "text", "text": text}]
-            old = {**message, "kind": "message", "role": "user", "parts": parts}
-            return {"message": old, "configuration": {"blocking": False}}
-        new = {**message, "role": "ROLE_USER", "parts": [{"text": text}]}
-        return {"message": new, "configuration": {"returnImmediately": True}}
+        if self.old and self.binding == JSONRPC:
+            said = {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
+        else:
+            said = {"role": "ROLE_USER", "content" if self.old else "parts": [{"text": text}]}
+        at_once = {"blocking": False} if self.old else {"returnImmediately": True}
+        return {"message": message | said, "configuration": at_once}
 
 
 def unwrapped(result: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +106,8 @@ def unwrapped(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def text_of(holder: Mapping[str, Any] | None) -> str:
-    return "".join(part.get("text", "") for part in (holder or {}).get("parts", ()))
+    parts = holder and (holder.get("parts") or holder.get("content"))  # the second: 0.3 over REST
+    return "".join(part.get("text", "") for part in parts or ())
 
 
 def _is_users(message: Mapping[str, Any]) -> bool:
