@@ -79,6 +79,8 @@ BEYOND_WRITES = [
     "drop trigger audited on users",
     "create or replace function record() returns trigger language plpgsql as 'begin end'",
     "comment on table plans is 'x'",
+    "set synchronous_commit = off; comment on function now is null",
+    "delete from information_schema.sql_parts",
     "grant select on plans to public",
     "truncate audit",
     "insert into scratch select generate_series(1, 100001)",

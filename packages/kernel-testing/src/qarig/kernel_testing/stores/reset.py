@@ -2,7 +2,8 @@
 
 Nothing is installed in the database. Every write leaves a row with a newer transaction id or
 lowers a count, and DDL is a write to the catalogs. So one query over all tables, catalogs and
-sequences shows exactly what a test changed, by whatever route it did so.
+sequences shows exactly what a test changed, by whatever route it did so. The catalogs are left out
+when the server's log shows no write to them.
 """
 
 import io
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 from qarig.core import WaitTimeoutError, wait_for
 from qarig.kernel_testing.stores.connections import LOST, connect
+from qarig.kernel_testing.stores.wal import FLUSH, CatalogWatch
 
 SERVER_SETTINGS = {"autovacuum": "off"}
 """An `ANALYZE` in the background would count as a change, and cost a clone."""
@@ -35,7 +37,8 @@ _SESSION = {
     "statement_timeout": "60s",
 }
 _RELATIONS = """
-select c.oid::regclass::text as name, c.relkind = 'S' as is_sequence, n.nspname, c.relname,
+select c.oid::regclass::text as name, c.relkind = 'S' as is_sequence,
+       n.nspname as schema, c.relname as table, c.oid < 16384 as is_catalog,
        c.relkind = 'r' and n.nspname not in ('pg_catalog', 'information_schema')
        and pg_table_size(c.oid) < $1
        and not exists (select from pg_trigger where tgrelid = c.oid and tgenabled in ('A', 'R'))
@@ -50,10 +53,12 @@ _SHARED = {
     "pg_db_role_setting": "setdatabase",
     "pg_shdescription": "objoid",
 }
-_OTHERS = """
-select exists (select from pg_stat_activity where datname = current_database()
-               and pid not in (pg_backend_pid(), $1) and backend_type <> 'autovacuum worker')
+_LOG_END_IF_ALONE = f"""
+select case when not (
+    exists (select from pg_stat_activity where datname = current_database()
+            and pid not in (pg_backend_pid(), $1) and backend_type <> 'autovacuum worker')
     or exists (select from pg_prepared_xacts where database = current_database())
+) then {FLUSH} end
 """
 _NOW = "select pg_current_xact_id()::xid"
 
@@ -65,6 +70,7 @@ class _Relation:
     restorable: bool = False
     schema: str = ""
     table: str = ""
+    is_catalog: bool = False
     where: str = ""
     state: tuple[int, bool] = (0, False)
     """A table's count and whether any row is new; a sequence's value and `is_called`."""
@@ -80,9 +86,17 @@ class _Relation:
 class Baseline:
     """A connection to one fresh clone, and what that clone held."""
 
-    def __init__(self, connection: Any, relations: list[_Relation], probe: Any, mark: int) -> None:
+    def __init__(
+        self,
+        connection: Any,
+        relations: list[_Relation],
+        probes: tuple[Any, Any],
+        catalogs: CatalogWatch,
+        mark: int,
+    ) -> None:
         self._connection, self._relations = connection, relations
-        self._probe, self._mark = probe, mark
+        self._probe_tables, self._probe_catalogs = probes
+        self._catalogs, self._mark = catalogs, mark
         self._dead_rows = 0
 
     @classmethod
@@ -106,17 +120,18 @@ class Baseline:
         own = await connection.fetchval(
             "select oid from pg_database where datname = current_database()"
         )
-        relations = [
-            _Relation(r["name"], r["is_sequence"], r["restorable"], r["nspname"], r["relname"])
-            for r in await connection.fetch(_RELATIONS, _LARGEST_SEED)
-        ]
+        catalogs = await CatalogWatch.start(connection)
+        relations = [_Relation(**r) for r in await connection.fetch(_RELATIONS, _LARGEST_SEED)]
         relations += [_Relation(name, where=f"where {k} = {own}") for name, k in _SHARED.items()]
-        # Prepared by hand: asyncpg would plan so long a query anew each time.
-        probe = await connection.prepare(
-            " union all ".join(r.probe(i) for i, r in enumerate(relations))
-        )
+
+        async def prepared(is_catalog: bool) -> Any:
+            """By hand, since asyncpg would plan so long a query anew each time."""
+            parts = (r.probe(i) for i, r in enumerate(relations) if r.is_catalog == is_catalog)
+            return await connection.prepare(" union all ".join(parts))
+
+        probes = await prepared(False), await prepared(True)
         mark = await connection.fetchval(_NOW)
-        for index, number, flag in await probe.fetch(mark):
+        for index, number, flag in await probes[0].fetch(mark) + await probes[1].fetch(mark):
             relation = relations[index]
             relation.state = (number, flag and relation.is_sequence)
             if relation.restorable and number:
@@ -125,22 +140,26 @@ class Baseline:
                     relation.table, schema_name=relation.schema, output=rows
                 )
                 relation.rows = rows.getvalue()
-        return cls(connection, relations, probe, mark)
+        return cls(connection, relations, probes, catalogs, mark)
 
     async def restore(self, spare: int) -> bool:
         """Undo what was written. False means that the database must not be used again.
 
         `spare` is the process id of a session that may stay, since no test can reach it any more.
         """
-
-        async def alone() -> bool:
-            return not await self._connection.fetchval(_OTHERS, spare)
-
+        connection = self._connection
         try:
             # A leaked connection could write later, and a leaked pool could come back.
-            await wait_for(alone, timeout=_CLOSING_TIME, interval=0.002)
+            log_end = await wait_for(
+                lambda: connection.fetchval(_LOG_END_IF_ALONE, spare),
+                timeout=_CLOSING_TIME,
+                interval=0.002,
+            )
+            found = await self._probe_tables.fetch(self._mark)
+            if not await self._catalogs.untouched(connection, log_end):
+                found += await self._probe_catalogs.fetch(self._mark)
             changed = []
-            for index, number, flag in await self._probe.fetch(self._mark):
+            for index, number, flag in found:
                 if (number, flag) != (relation := self._relations[index]).state:
                     changed.append(relation)
                     self._dead_rows += 0 if relation.is_sequence else number
