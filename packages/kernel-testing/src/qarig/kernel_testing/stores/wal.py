@@ -5,7 +5,6 @@ record that names its file as three numbers: tablespace, database and relation. 
 bytes for those and parse no record, so a chance match costs a scan and hides nothing.
 """
 
-import re
 import struct
 from typing import Any, Self
 
@@ -43,8 +42,7 @@ class CatalogWatch:
     def __init__(
         self, tablespace: int, database: int, since: int, file_size: int, users_files: list[int]
     ) -> None:
-        prefix = re.escape(struct.pack("<II", tablespace, database))
-        self._names = re.compile(b"(?=" + prefix + b"(....))", re.DOTALL)
+        self._database = struct.pack("<II", tablespace, database)
         self._users_files = {struct.pack("<I", number) for number in users_files}
         self._since, self._file_size = since, file_size
 
@@ -61,4 +59,8 @@ class CatalogWatch:
         pages = await connection.fetchval(_READ, end, first % self._file_size, end - first)
         if len(pages or b"") != end - first or (logged := records(pages, since)) is None:
             return False
-        return self._users_files.issuperset(self._names.findall(logged))
+        at = -1
+        while (at := logged.find(self._database, at + 1)) >= 0:
+            if logged[at + 8 : at + 12] not in self._users_files:
+                return False
+        return True
