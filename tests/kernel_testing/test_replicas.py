@@ -48,6 +48,15 @@ async def status(replica, path="/", timeout=60):
     return (await KernelClient(replica.url).get(path, timeout=timeout)).status_code
 
 
+async def test_a_killed_replicas_temporary_files_are_removed(command, tmp_path):
+    untidy = AppSettings(start=f"mktemp > made; {command.start}", cwd=tmp_path)
+    async with start_replicas(untidy, count=1) as (replica,):
+        await replica.kill()
+        made = tmp_path / (tmp_path / "made").read_text().strip()
+        assert made.exists()
+    assert not made.exists()
+
+
 async def test_each_fault_hits_one_replica(command, tmp_path):
     async with start_replicas(command, count=3) as (first, second, third):
         assert (tmp_path / "order").read_text().startswith("starts 1\nmigrated 1\n")

@@ -6,7 +6,15 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 
-from qarig.core import AppSettings, CannotRunError, Child, UsageError, free_port, start_app
+from qarig.core import (
+    AppSettings,
+    CannotRunError,
+    Child,
+    UsageError,
+    free_port,
+    start_app,
+    temp_folder,
+)
 from qarig.kernel_testing.replicas.link import Link, open_link, store_address
 from qarig.kernel_testing.replicas.owners import pid_owning_local_port
 
@@ -106,15 +114,17 @@ async def start_replicas(
 ) -> AsyncIterator[Replicas]:
     """Start a shell command `count` times. The first starts alone, so that it can migrate.
 
-    The command gets `PORT` (also as `{port}`), `REPLICA` (1, 2, ...) and `env`. `stores` are
-    variables too, such as `DATABASE_URL`, but each replica reaches them by a link of its own.
-    `probe` is given a replica's URL, and says whether it is ready.
+    The command gets `PORT` (also as `{port}`), `REPLICA` (1, 2, ...), a `TMPDIR` that is removed
+    at the end, and `env`. `stores` are variables too, such as `DATABASE_URL`, but each replica
+    reaches them by a link of its own. `probe` is given a replica's URL, and says if it is ready.
     """
     settings = AppSettings(start=command) if isinstance(command, str) else command
     if count < 1 or not settings.start:
         raise UsageError("start_replicas needs a start command, and a count of at least 1")
     stores = stores or {}
     async with contextlib.AsyncExitStack() as stack:
+        # A replica that we kill cannot remove its temporary files.
+        env = {"TMPDIR": str(stack.enter_context(temp_folder("replicas"))), **(env or {})}
         replicas: list[Replica] = []
         for number in range(1, count + 1):
             links = {
@@ -122,7 +132,7 @@ async def start_replicas(
                 for key, url in stores.items()
                 if (address := store_address(url))
             }
-            variables = {**(env or {}), **stores, "REPLICA": str(number)}
+            variables = {**env, **stores, "REPLICA": str(number)}
             folder = logs and logs / f"replica-{number}"
             replicas.append(Replica(f"replica {number}", settings, variables, links, probe, folder))
         try:
