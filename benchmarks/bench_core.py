@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -79,8 +80,8 @@ def sanitizer_speed() -> None:
         at_least=20,
     )
     for name, piece in {"a log": log_text(MB), **NEAR_MATCHES}.items():
-        small, large = repeated(piece, 10 * MB), repeated(piece, 100 * MB)
-        first, second = (seconds(lambda data=data: redact(data)) for data in (small, large))
+        works = (partial(redact, repeated(piece, size * MB)) for size in (10, 100))
+        first, second = alternating(*(partial(seconds, work) for work in works), rounds=3)
         detail = f"{10 / first:.0f} and {100 / second:.0f} MB/s"
         score(f"time per byte, 100 MB over 10 MB, {name}", second / first / 10, detail, at_most=1.5)
 
