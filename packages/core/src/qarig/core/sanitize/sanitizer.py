@@ -1,5 +1,6 @@
 """The sanitizer: redact first, then cut."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -91,8 +92,12 @@ class Sanitizer:
         """As `redact`, for bytes in any ASCII-compatible encoding, valid or not."""
         if len(data) <= BLOCK:
             return self._redact_block(data)
-        stream = self.stream()
-        return stream.feed(data) + stream.close()
+        # One buffer, since each further copy of a large input is paid for in page faults.
+        stream, output = self.stream(), io.BytesIO()
+        for offset in range(0, len(data), BLOCK):
+            output.write(stream.feed(data[offset : offset + BLOCK]))
+        output.write(stream.close())
+        return output.getvalue()
 
     def stream(self) -> RedactingStream:
         """A redactor for bytes that arrive in pieces."""
