@@ -17,7 +17,7 @@ from qarig.kernel_testing.kit.client import StepError, exchange, read_events
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _NOT_OFFERED = {"UNSUPPORTED_OPERATION", "METHOD_NOT_FOUND", "-32004", "-32601", "405", "501"}
 _NOT_YOURS = {"TASK_NOT_FOUND", "-32001", "401", "403", "404"}
-_NOT_CANCELABLE = {"TASK_NOT_CANCELABLE", "-32002", "409"}
+_NOT_CANCELABLE = {"TASK_NOT_CANCELABLE", "-32002"}
 _IDLE_LIMIT = 3600.0
 
 Headers = dict[str, str]
@@ -122,7 +122,10 @@ class A2ADriver(Driver):
         if not (task_id := run or next(reversed(conversation.tasks), None)):
             raise Skip("the server starts no task that could be cancelled")
         response = await self.request(**self._request(at, user, "cancel", {"id": task_id}))
-        if not _reasons(response.status_code, _body(response)) & _NOT_CANCELABLE:
+        assert self._interface
+        # Version 0.3 gives no reason with the status.
+        too_late = _NOT_CANCELABLE | {"409"} if self._interface.old else _NOT_CANCELABLE
+        if not _reasons(response.status_code, _body(response)) & too_late:
             self._result(response, "cancel")
 
     async def _subscribe(self, at: str, user: Headers, task_id: str) -> AsyncIterator[Item]:
