@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from qarig.core import Child, UsageError, stays_true_sync, wait_for_sync
+from qarig.core import CannotRunError, Child, UsageError, stays_true_sync, wait_for_sync
 from qarig.model_fake import FakeModel, Reply, ToolCall
 
 pytest_plugins = ["pytester"]
@@ -223,3 +223,11 @@ def test_the_fixture_under_anyio_and_an_unused_script(pytester):
     result = pytester.runpytest_subprocess("-p", "no:asyncio")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*left unused*"])
+
+
+def test_require_request_says_where_the_target_must_call():
+    with FakeModel() as fake:
+        with pytest.raises(CannotRunError, match=f"saw no request.*{fake.url}/v1.*Try --live"):
+            fake.require_request("Try --live")
+        httpx.post(f"{fake.url}/v1/chat/completions", json={})
+        fake.require_request()

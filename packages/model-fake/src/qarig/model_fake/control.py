@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from pydantic import ValidationError
 
 from qarig.core import (
+    CannotRunError,
     Section,
     UsageError,
     current_sanitizer,
@@ -153,6 +154,19 @@ class FakeModel:
     def _finder(self, count: int, when: Any) -> tuple[Callable[[], Exchange | None], str]:
         match = _valid(Match, **when)
         return lambda: self._state.nth(match, count), f"request {count} with {match}"
+
+    def require_request(self, hint: str = "") -> None:
+        """Raise `CannotRunError` if no request has come. `hint` ends the message."""
+        if not self.journal:
+            raise CannotRunError(self.no_request_message(hint))
+
+    def no_request_message(self, hint: str = "") -> str:
+        """The text of `require_request`, for a caller that tells by itself that none came."""
+        return (
+            "the fake model saw no request, so the target may be calling another model. It must "
+            f"use {self.url}/v1. A started target gets that as OPENAI_BASE_URL, and without /v1 as "
+            f"ANTHROPIC_BASE_URL; `env` maps them to other names. {hint}"
+        ).rstrip()
 
     def verify(self) -> None:
         """Raise `AssertionError` if a script was used up or left unused."""

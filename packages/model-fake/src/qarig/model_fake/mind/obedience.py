@@ -2,11 +2,12 @@
 
 import re
 import zlib
+from typing import Any
 
 import orjson
 
-from qarig.model_fake.mind.instances import instance_of
-from qarig.model_fake.neutral import Block, Request, Tool
+from qarig.core.schema_samples import instance_of
+from qarig.model_fake.neutral import ApiError, Block, Request, Tool
 
 _READ = 4000
 """Characters at the end of a message in which a request is looked for."""
@@ -60,9 +61,16 @@ _FILLER = frozenset(
 )
 
 
+def _instance(schema: dict[str, Any], **options: Any) -> Any:
+    try:
+        return instance_of(schema, **options)
+    except ValueError as error:
+        raise ApiError(f"Invalid schema: {error}") from None
+
+
 def arguments_for(tool: Tool, request: Request, variant: int = 0) -> str:
     hints = [quoted or name for quoted, name in _HINT.findall(request.text[-_READ:])]
-    value = instance_of(tool.schema, variant=variant, hints=hints)
+    value = _instance(tool.schema, variant=variant, hints=hints)
     return orjson.dumps(value if isinstance(value, dict) else {}).decode()
 
 
@@ -158,6 +166,6 @@ def improvise(request: Request, allowed_tools: tuple[str, ...] | None) -> list[B
     if echo is not None:
         return [Block("text", echo)]
     if schema := request.output_schema:
-        return [Block("text", orjson.dumps(instance_of(schema)).decode())]
+        return [Block("text", orjson.dumps(_instance(schema)).decode())]
     words = _words(request, fresh, "\n".join(texts))
     return [Block("text", words if schema is None else orjson.dumps({"answer": words}).decode())]

@@ -1,13 +1,13 @@
-"""Makes a value that fits a JSON Schema."""
+"""Makes values that fit a JSON Schema."""
 
+import contextlib
 import math
 import re
-from collections.abc import Sequence
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
-
-from qarig.model_fake.mind.patterns import matching_text
-from qarig.model_fake.neutral import ApiError
 
 _DEEPEST = 24
 _MOST_VALUES = 20_000
@@ -25,8 +25,17 @@ _FORMATS = {
     "uuid": "123e4567-e89b-42d3-a456-426614174000",
     "uuid4": "123e4567-e89b-42d3-a456-426614174000",
 }
+# Code that is given a sample may well connect to it.
+_UNREACHABLE_FORMATS = _FORMATS | {
+    name: _FORMATS[name].replace(".com", ".invalid") for name in ("email", "hostname", "uri")
+}
 _TYPE_BY_KEYWORD = {"properties": "object", "items": "array", "prefixItems": "array"}
 _TYPE_BY_KEYWORD |= {"required": "object", "minimum": "number", "maximum": "number"}
+_ALPHABET = (
+    string.ascii_lowercase + "1234567890" + string.ascii_uppercase + string.punctuation + " "
+)
+_LONGEST_MATCH = 10_000
+_CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 
 
 class _TooDeepError(Exception):
@@ -43,9 +52,34 @@ def _merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-class _Maker:
-    def __init__(self, root: dict[str, Any], hints: Sequence[str]) -> None:
-        self.root, self.hints, self.made = root, hints, 0
+@dataclass
+class _Sampler:
+    root: dict[str, Any]
+    hints: Sequence[str] = ()
+    formats: Mapping[str, str] = field(default_factory=lambda: _FORMATS)
+    optional: bool = True
+    """Whether objects get the properties that they do not require."""
+    choice: int | None = None
+    """The index to take from `examples`, `enum` and the booleans. Also turns `default` on."""
+    made: int = 0
+
+    def sample(self, variant: int = 0) -> Any:
+        try:
+            untyped = not self.root.keys() & {"type", "$ref", "allOf", "anyOf", "oneOf"}
+            as_object = not self.root or (untyped and self.choice is not None)
+            root = self.root | {"type": "object"} if as_object else self.root
+            return self.make(root, variant, 0, ())
+        except _TooDeepError:
+            raise ValueError("no finite value fits it") from None
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            re.error,
+        ) as error:
+            raise ValueError(f"{type(error).__name__}: {error}") from None
 
     def make(self, schema: Any, variant: int, depth: int, refs: tuple[str, ...]) -> Any:
         self.made += 1
@@ -56,6 +90,11 @@ class _Maker:
         schema, refs = self.flatten({} if schema is True else schema, refs)
         if "const" in schema:
             return schema["const"]
+        if self.choice is not None:
+            if "default" in schema:
+                return schema["default"]
+            if choices := schema.get("examples") or schema.get("enum"):
+                return choices[self.choice]
         if "enum" in schema:
             return schema["enum"][variant % len(schema["enum"])]
         if branches := self.branches(schema):
@@ -76,7 +115,7 @@ class _Maker:
             case "integer" | "number" as kind:
                 return _number(schema, variant, whole=kind == "integer")
             case "boolean":
-                return variant % 2 == 0
+                return variant % 2 == 0 if self.choice is None else (False, True)[self.choice]
             case "null":
                 return None
         raise ValueError(f"unknown type {schema['type']!r}")
@@ -116,7 +155,7 @@ class _Maker:
         if not all(isinstance(name, str) for name in required):
             raise ValueError("`required` must list names")
         other = schema.get("additionalProperties") or {}
-        names = list(dict.fromkeys([*required, *properties]))
+        names = list(dict.fromkeys([*required, *(properties if self.optional else ())]))
         names += [f"key{n}" for n in range(len(names), min(schema.get("minProperties", 0), 1000))]
         value = {}
         for name in names[: schema.get("maxProperties")]:
@@ -146,8 +185,8 @@ class _Maker:
         least, most = int(schema.get("minLength", 0)), int(schema.get("maxLength", _LONGEST_STRING))
         if least > _LONGEST_STRING:
             raise ValueError(f"minLength is over {_LONGEST_STRING:,}")
-        if schema.get("format") in _FORMATS:
-            return _FORMATS[schema["format"]]
+        if schema.get("format") in self.formats:
+            return self.formats[schema["format"]]
         if "pattern" in schema:
             return matching_text(schema["pattern"], least)
         if variant < len(self.hints):
@@ -177,11 +216,73 @@ def _number(schema: dict[str, Any], variant: int, *, whole: bool) -> float:
     raise ValueError("no number fits its bounds")
 
 
+def _in_set(char: str, members: list[Any]) -> bool:
+    inside, negated = False, False
+    for operation, value in members:
+        match str(operation):
+            case "NEGATE":
+                negated = True
+            case "LITERAL":
+                inside |= ord(char) == value
+            case "RANGE":
+                inside |= value[0] <= ord(char) <= value[1]
+            case "CATEGORY":
+                found = re.match(_CATEGORIES[str(value).rpartition("_")[2]], char) is not None
+                inside |= found != ("NOT" in str(value))
+    return inside != negated
+
+
+def _matching(parsed: Any, extra: int) -> str:
+    text = ""
+    for operation, value in parsed:
+        match str(operation):
+            case "LITERAL":
+                text += chr(value)
+            case "NOT_LITERAL" | "ANY":
+                text += "b" if value == ord("a") else "a"
+            case "IN":
+                own = [chr(v[0] if isinstance(v, tuple) else v or 0) for _, v in value]
+                text += next((char for char in [*_ALPHABET, *own] if _in_set(char, value)), "")
+            case "BRANCH":
+                text += _matching(value[1][0], extra)
+            case "SUBPATTERN":
+                text += _matching(value[3], extra)
+            case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
+                once = _matching(value[2], extra)
+                text += once * min(value[0] + extra, value[1], _LONGEST_MATCH // max(len(once), 1))
+    return text[:_LONGEST_MATCH]
+
+
+def matching_text(pattern: str, shortest: int) -> str:
+    """A text that matches a regular expression. Lookarounds and back-references are ignored."""
+    # Private, so any Python may change it. Only this function and its helpers read its tree.
+    from re import _parser  # type: ignore[attr-defined]
+
+    parsed = _parser.parse(re.sub(r"\\p\{L\w?\}", "a", pattern))
+    for extra in (*range(64), shortest):
+        if len(text := _matching(parsed, extra)) >= max(shortest, 1):
+            break
+    return text
+
+
 def instance_of(schema: dict[str, Any], *, variant: int = 0, hints: Sequence[str] = ()) -> Any:
-    """Different variants differ where the schema lets them. Free strings come from `hints`."""
-    try:
-        return _Maker(schema, hints).make(schema or {"type": "object"}, variant, 0, ())
-    except _TooDeepError:
-        raise ApiError("Invalid schema: no finite value fits it") from None
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, re.error) as error:
-        raise ApiError(f"Invalid schema: {type(error).__name__}: {error}") from None
+    """A value with every property. Raises `ValueError` if the schema is broken or none fits.
+
+    Different variants differ where the schema lets them. Free strings come from `hints`.
+    """
+    return _Sampler(schema or {}, hints).sample(variant)
+
+
+def samples(schema: dict[str, Any]) -> list[Any]:
+    """Up to two inputs for an operation: with what the schema requires, and with all it allows.
+
+    The schema's own `default` and `examples` come first. A broken schema gives none. Keywords such
+    as `not` and `if` are ignored, so validate what you get.
+    """
+    found: list[Any] = []
+    for optional, choice in ((False, 0), (True, -1)):
+        with contextlib.suppress(ValueError):
+            value = _Sampler(schema, ["sample"], _UNREACHABLE_FORMATS, optional, choice).sample()
+            if value not in found:
+                found.append(value)
+    return found
