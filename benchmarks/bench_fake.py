@@ -15,7 +15,7 @@ import psutil
 from scoreboard import finish, score
 
 from qarig.core import Child, free_port
-from qarig.core.processes.ports import answers
+from qarig.core.processes.ports import is_listening
 
 CONNECTIONS = 8
 END = b"0\r\n\r\n"
@@ -34,7 +34,7 @@ def request(text: str) -> bytes:
 async def serving(*command: str) -> AsyncIterator[tuple[int, psutil.Process]]:
     port = free_port()
     async with Child([*command, "--host", "127.0.0.1", "--port", str(port)]) as child:
-        await child.wait_ready(lambda: answers(port))
+        await child.wait_ready(lambda: is_listening(port))
         yield port, psutil.Process(child.pid)
 
 

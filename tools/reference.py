@@ -12,8 +12,8 @@ from typing import Any
 
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
+from qarig.core.documents.sections import leaf_types
 from qarig.core.running.command import shared_flags
-from qarig.core.sections import leaf_types
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."

@@ -16,7 +16,7 @@ from qarig.core import (
     guard_sockets,
     path_inside,
 )
-from qarig.core.guards import new_run_folder, new_run_id
+from qarig.core.reports.folders import new_run_folder, new_run_id
 
 pytest_plugins = ["pytester"]
 

@@ -22,7 +22,7 @@ from qarig.core import (
     run_suite,
     run_trial,
 )
-from qarig.core.running.trials import unproven
+from qarig.core.running.selftest import unproven
 
 
 class Toy(Suite):

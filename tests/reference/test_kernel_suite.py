@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from qarig.core import Child, RunOptions, run_suite, run_trial
-from qarig.core.running.options import matches
+from qarig.core.running.selection import matches
 from qarig.kernel_testing import SUITE, KernelSettings
 from qarig.reference.kernel.trials import trials
 

@@ -1,7 +1,7 @@
 import asyncio
 
 from qarig.core import run_trial
-from qarig.core.running.trials import unproven
+from qarig.core.running.selftest import unproven
 from qarig.tool_offload import SUITE
 from qarig.tool_offload.suite.defects import all_trials
 

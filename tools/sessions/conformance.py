@@ -9,7 +9,7 @@ import nox
 from sessions.workspace import REPORTS, ROOT, conda_program, install, run_tests
 
 from qarig.core import Child, free_port
-from qarig.core.processes.ports import answers
+from qarig.core.processes.ports import is_listening
 
 DOWNSTREAM = ROOT / "tests" / "downstream"
 TAGS = ["downstream", "nightly"]
@@ -41,7 +41,7 @@ def llama_server(session: nox.Session) -> None:
     )
     template = ["--chat-template-file", folder / "template.jinja"]
     with Child([server, "-m", model, *flags.split(), *template], name="llama-server") as child:
-        asyncio.run(child.wait_ready(lambda: answers(port, "/health"), timeout=120))
+        asyncio.run(child.wait_ready(lambda: is_listening(port, "/health"), timeout=120))
         _conform(session, folder / "baseline.json", f"http://127.0.0.1:{port}", "--timeout", "120")
 
 

@@ -12,8 +12,8 @@ import nox
 from sessions.workspace import REPORTS
 
 from qarig.core import Report, Result, read_report
-from qarig.core.guards import new_run_id
 from qarig.core.reports.files import write_report
+from qarig.core.reports.folders import new_run_id
 from qarig.core.reports.merge import merge
 from qarig.core.reports.model import RunInfo
 from qarig.core.reports.terminal import conclude, say

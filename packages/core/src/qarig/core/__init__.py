@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from qarig.core.documents import Document, read_document
+    from qarig.core.documents.reading import Document, read_document
+    from qarig.core.documents.sections import Section
     from qarig.core.errors import CannotRunError, GuardError, LeakError, QarigError, UsageError
-    from qarig.core.guards import check_app_url, check_model_url, path_inside
+    from qarig.core.files import read_text
     from qarig.core.hooks import Command, hookimpl
-    from qarig.core.policy import Policy
+    from qarig.core.policy.guards import check_app_url, check_model_url, path_inside
+    from qarig.core.policy.model import Policy
+    from qarig.core.policy.sockets import guard_sockets
     from qarig.core.processes.apps import App, AppSettings, model_variables, start_app
     from qarig.core.processes.child import Child
     from qarig.core.processes.ports import free_port
@@ -20,13 +23,10 @@ if TYPE_CHECKING:
     from qarig.core.registry import load_driver, load_target
     from qarig.core.reports.files import read_report
     from qarig.core.reports.model import Report, Result
-    from qarig.core.running.checks import Check, Checks, Finding, Inconclusive, Observed, Skip
     from qarig.core.running.command import suite_command
-    from qarig.core.running.options import RunOptions
     from qarig.core.running.pytest_items import as_pytest
     from qarig.core.running.runner import run_suite
-    from qarig.core.running.suite import Run, Suite
-    from qarig.core.running.trials import Trial, run_trial
+    from qarig.core.running.selftest import Trial, run_trial
     from qarig.core.sanitize import (
         REDACTED,
         Sanitizer,
@@ -35,10 +35,10 @@ if TYPE_CHECKING:
         current_sanitizer,
         register_secret,
     )
-    from qarig.core.sections import Section
-    from qarig.core.socket_guard import guard_sockets
     from qarig.core.sse import SSEEvent, SSEReader, SSETooLargeError
-    from qarig.core.text_files import read_text
+    from qarig.core.suites.checks import Check, Checks, Finding, Inconclusive, Observed, Skip
+    from qarig.core.suites.options import RunOptions
+    from qarig.core.suites.suite import Run, Suite
     from qarig.core.waiting import (
         ConditionBrokenError,
         WaitTimeoutError,

@@ -12,7 +12,7 @@ class QarigError(Exception):
         # Imported here so that naming an error class costs nothing at start-up.
         from qarig.core.sanitize import current_sanitizer
 
-        super().__init__(current_sanitizer().gate(message))
+        super().__init__(current_sanitizer().redact_message(message))
 
 
 class UsageError(QarigError):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pluggy
 
 if TYPE_CHECKING:
-    from qarig.core.running.checks import Check
-    from qarig.core.running.trials import Trial
+    from qarig.core.running.selftest import Trial
+    from qarig.core.suites.checks import Check
 
 __all__ = ["Command", "hookimpl"]
 

@@ -15,18 +15,19 @@ def lazy_exports(package: str) -> Callable[[str], Any]:
     """
 
     @cache
-    def homes() -> dict[str, str]:
+    def homes() -> dict[str, tuple[str, str]]:
         import ast
 
         tree = ast.parse(Path(sys.modules[package].__file__ or "").read_bytes())
         blocks = [node for node in tree.body if isinstance(node, ast.If)]
         imports = [n for block in blocks for n in block.body if isinstance(n, ast.ImportFrom)]
-        return {alias.name: node.module or "" for node in imports for alias in node.names}
+        return {a.asname or a.name: (n.module or "", a.name) for n in imports for a in n.names}
 
     def resolve(name: str) -> Any:
         if name not in sys.modules[package].__all__:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(importlib.import_module(homes()[name]), name)
+        module, attribute = homes()[name]
+        value = getattr(importlib.import_module(module), attribute)
         setattr(sys.modules[package], name, value)
         return value
 

@@ -23,8 +23,8 @@ def _guarded(item: pytest.Item) -> Generator[None, Any, Any]:
     if not (marker or config.getoption("qa_guard") or config.getini("qa_guard")):
         return (yield)
 
-    from qarig.core.policy import Policy
-    from qarig.core.socket_guard import guard_sockets
+    from qarig.core.policy.model import Policy
+    from qarig.core.policy.sockets import guard_sockets
 
     policy = marker and next(iter([*marker.args, *marker.kwargs.values()]), None)
     policy = policy or config.getoption("qa_policy")

@@ -13,9 +13,9 @@ from qarig.core.errors import CannotRunError, UsageError, suggest
 from qarig.core.references import load
 
 if TYPE_CHECKING:
-    from qarig.core.running.checks import Check
-    from qarig.core.running.suite import Suite
-    from qarig.core.running.trials import Trial
+    from qarig.core.running.selftest import Trial
+    from qarig.core.suites.checks import Check
+    from qarig.core.suites.suite import Suite
 
 BROKEN: dict[str, str] = {}
 """Each plugin that failed, with the reason."""
@@ -44,11 +44,11 @@ def missing_extra(folder: str, extra: str) -> CannotRunError:
     return CannotRunError(f"this needs the extra {extra}; {line}'[{extra}]'")
 
 
-def _blame(plugin: str, error: BaseException) -> None:
+def _mark_broken(plugin: str, error: BaseException) -> None:
     if plugin not in BROKEN:
         from qarig.core.sanitize import current_sanitizer
 
-        BROKEN[plugin] = current_sanitizer().gate(f"{type(error).__name__}: {error}")
+        BROKEN[plugin] = current_sanitizer().redact_message(f"{type(error).__name__}: {error}")
         print(f"qa: the plugin {plugin!r} is broken: {BROKEN[plugin]!r}", file=sys.stderr)
 
 
@@ -61,7 +61,7 @@ def plugins() -> pluggy.PluginManager:
             if not manager.is_registered(module := point.load()):
                 manager.register(module, point.name)
         except (Exception, SystemExit) as error:
-            _blame(point.name, error)
+            _mark_broken(point.name, error)
     return manager
 
 
@@ -72,7 +72,7 @@ def _offers(hook: str, **arguments: str) -> Iterator[Any]:
             answer = offer.function(*(arguments[name] for name in offer.argnames)) or ()
             yield from list(answer.items() if hasattr(answer, "items") else answer)
         except Exception as error:
-            _blame(offer.plugin_name, error)
+            _mark_broken(offer.plugin_name, error)
 
 
 def commands() -> dict[str, hooks.Command]:

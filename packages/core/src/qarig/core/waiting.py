@@ -78,7 +78,7 @@ class _Wait:
 
     def _describe(self) -> str:
         label = self.label or getattr(self.predicate, "__name__", "a condition")
-        value = current_sanitizer().gate(repr(self.value))[:_LONGEST_VALUE]
+        value = current_sanitizer().redact_message(repr(self.value))[:_LONGEST_VALUE]
         error = f"{type(self.error).__name__}: {self.error}" if self.error else "none"
         return f"{label} (last value: {value}; last error: {error})"
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from qarig.core import Check, Run, Suite, check_model_url
-from qarig.core.policy import is_loopback
+from qarig.core.policy.model import is_loopback
 from qarig.model_conformance.endpoint.checks import endpoint_checks, start_early
 from qarig.model_conformance.endpoint.credentials import find_key
 from qarig.model_conformance.endpoint.discovery import connect

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from qarig.core import UsageError
-from qarig.core.policy import is_loopback
+from qarig.core.policy.model import is_loopback
 from qarig.core.reports.terminal import say
 from qarig.model_fake.control import FakeModel
 from qarig.model_fake.variations import all_variations

@@ -18,7 +18,7 @@ from qarig.core import (
     wait_for,
     wait_for_sync,
 )
-from qarig.core.documents import dotted, problems
+from qarig.core.documents.reading import dotted, problems
 from qarig.model_fake.gates import POLL, Gate
 from qarig.model_fake.journal import Exchange
 from qarig.model_fake.rulebook import Rule
@@ -171,7 +171,7 @@ class FakeModel:
     def verify(self) -> None:
         """Raise `AssertionError` if a script was used up or left unused."""
         if found := self._state.problems():
-            raise AssertionError(current_sanitizer().gate("\n".join(found)))
+            raise AssertionError(current_sanitizer().redact_message("\n".join(found)))
 
     def reset(self) -> None:
         """Forget the rules, the journal and the cache, and release every gate."""

@@ -14,10 +14,10 @@ import typer
 from pydantic import RootModel
 
 from qarig.core import Policy, UsageError, current_sanitizer, read_document, read_text
-from qarig.core.config import Config
-from qarig.core.documents import DEEPEST, nests_too_deep
+from qarig.core.documents.reading import DEEPEST, nests_too_deep
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import given, run_until_signal, suite_command
+from qarig.core.running.config import Config
 from qarig.plugin_platform.authoring.scaffold import write_plugin
 from qarig.plugin_platform.bridge.host import Host
 from qarig.plugin_platform.checking.gate import run_gate
@@ -143,7 +143,7 @@ def call(
         raise
     finally:
         # Redacted before it is cut, or the cut could leave half a secret.
-        if printed := current_sanitizer().gate(worker.output)[-_SHOWN_OUTPUT:].rstrip():
+        if printed := current_sanitizer().redact_message(worker.output)[-_SHOWN_OUTPUT:].rstrip():
             say(printed, style="dim", err=True)
     _print_json(as_json(result))
 

@@ -22,8 +22,8 @@ from qarig.core import (
     read_document,
     start_app,
 )
-from qarig.core.guards import new_run_folder
-from qarig.core.processes.ports import answers
+from qarig.core.processes.ports import is_listening
+from qarig.core.reports.folders import new_run_folder
 from qarig.model_fake import FakeModel
 from qarig.student_loop.browser.chromium import chromium
 from qarig.student_loop.browser.gateway import Gateway, address_of
@@ -90,7 +90,7 @@ def _awaiting_the_page(settings: LoopSettings) -> LoopSettings:
 async def _require_listener(url: str) -> None:
     address = address_of(url)
     assert address
-    if not await answers(address[1], host=address[0]):
+    if not await is_listening(address[1], host=address[0]):
         raise CannotRunError(f"nothing answers at {url}. Start the app, or let --start do it")
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from playwright.async_api import Error, Page
 
 from qarig.core import GuardError, Run, UsageError
-from qarig.core.guards import new_run_folder
+from qarig.core.reports.folders import new_run_folder
 from qarig.model_fake import FakeModel
 from qarig.model_fake import Reply as ModelReply
 from qarig.student_loop.answers import FETCH, ApiAnswer, holds
@@ -105,7 +105,7 @@ class Student:
         if (found := record.unraised()) and (self._strict or self._tab.hung):
             failure = Blamed(found)
         if failure:
-            safe = self._run.sanitizer.gate(f"at the step {name!r}: {failure}")
+            safe = self._run.sanitizer.redact_message(f"at the step {name!r}: {failure}")
             raise (Frozen if self._tab.hung else type(failure))(safe) from None
 
     def fail(self, what: str, *, quote: object = "") -> NoReturn:
@@ -185,7 +185,7 @@ class Student:
         The fake model gives `answer`, which the page must then show. An `oversized` message may be
         refused with a notice.
         """
-        async with self._on_the_page(f"ask {_short(self._run.sanitizer.gate(message))}"):
+        async with self._on_the_page(f"ask {_short(self._run.sanitizer.redact_message(message))}"):
             self._inspector.typed.append(message)
             reply = ModelReply(text=answer) if isinstance(answer, str) else answer
             with scripted(self.model, message, reply) as script:

@@ -1,7 +1,7 @@
 """Saves a student's conversation as a wire log, which `qa wire` reads."""
 
 from qarig.core import Run
-from qarig.core.guards import new_run_folder
+from qarig.core.reports.folders import new_run_folder
 from qarig.student_loop.record import Record
 from qarig.wire_log import Recorder
 

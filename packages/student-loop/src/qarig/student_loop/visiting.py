@@ -11,7 +11,7 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from qarig.core import RunOptions, temp_folder
-from qarig.core.config import Config
+from qarig.core.running.config import Config
 from qarig.core.running.runner import new_run
 from qarig.student_loop.record import Record, StepFailed
 from qarig.student_loop.stage import Stage
@@ -76,7 +76,7 @@ class Visit:
                 seat = await stack.enter_async_context(stage.seat(site, record, strict=True))
             yield seat.student
         if late := record.unraised():
-            raise StepFailed(run.sanitizer.gate(f"after the last step: {late}"))
+            raise StepFailed(run.sanitizer.redact_message(f"after the last step: {late}"))
 
     async def __aenter__(self) -> Student:
         self._open = self._visit()

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from qarig.core import UsageError
-from qarig.core.redact_options import PolicyFile, SecretEnv, sanitizer_for
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import suite_command
+from qarig.core.running.redact_options import PolicyFile, SecretEnv, sanitizer_for
 from qarig.wire_log.contract.suite import SUITE
 from qarig.wire_log.forensics.check import Inspection
 from qarig.wire_log.forensics.compare import difference, message_lines, record_lines

@@ -8,10 +8,10 @@ from typing import Literal
 import typer
 
 from qarig.core import QarigError, find_program, references, registry
-from qarig.core.config import Config
-from qarig.core.policy import Policy
+from qarig.core.policy.model import Policy
 from qarig.core.processes.programs import PROGRAMS
 from qarig.core.reports.terminal import say
+from qarig.core.running.config import Config
 
 Line = tuple[Literal["ok", "absent", "PROBLEM"], str]
 _STYLES = {"ok": "", "absent": "yellow", "PROBLEM": "bold red"}

@@ -11,8 +11,8 @@ from typing import Annotated, NamedTuple
 import typer
 
 from qarig.core import UsageError
-from qarig.core.config import Config
 from qarig.core.reports.terminal import say
+from qarig.core.running.config import Config
 
 _MOST_FILES = 3000
 _READ = 200_000

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from qarig.core import UsageError
-from qarig.core.redact_options import PolicyFile, SecretEnv, sanitizer_for
+from qarig.core.running.redact_options import PolicyFile, SecretEnv, sanitizer_for
 
 
 def _chunks(descriptor: int) -> Iterator[bytes]:

@@ -9,11 +9,11 @@ import typer
 
 from qarig.cli.markdown import comparison_table, summary, target_table
 from qarig.core import CannotRunError, Report, UsageError, current_sanitizer, read_report
-from qarig.core.atomic import replace_text
-from qarig.core.guards import new_run_folder, new_run_id
+from qarig.core.files import replace_text
 from qarig.core.reports.baseline import Baseline
 from qarig.core.reports.comparison import changes
 from qarig.core.reports.files import write_report
+from qarig.core.reports.folders import new_run_folder, new_run_id
 from qarig.core.reports.merge import merge, require_every_shard
 from qarig.core.reports.terminal import conclude
 
@@ -22,7 +22,9 @@ Reports = Annotated[list[Path], typer.Argument(help="report.json files, or their
 
 
 def _print(text: str) -> None:
-    sys.stdout.buffer.write(current_sanitizer().gate(text).encode("utf-8", "backslashreplace"))
+    sys.stdout.buffer.write(
+        current_sanitizer().redact_message(text).encode("utf-8", "backslashreplace")
+    )
 
 
 def _whole(paths: list[Path]) -> Report:

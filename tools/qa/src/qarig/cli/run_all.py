@@ -7,14 +7,14 @@ from typing import Any
 import typer
 
 from qarig.core import CannotRunError, Report, RunOptions, Section, Suite, UsageError, registry
-from qarig.core.config import Config
-from qarig.core.guards import new_run_folder, new_run_id
 from qarig.core.reports.files import read_report, write_report
+from qarig.core.reports.folders import new_run_folder, new_run_id
 from qarig.core.reports.merge import merge
 from qarig.core.reports.terminal import TerminalReporter, conclude, say, tally
 from qarig.core.running import command as shared
-from qarig.core.running.options import globs_of, matches, select
+from qarig.core.running.config import Config
 from qarig.core.running.runner import run_suite
+from qarig.core.running.selection import globs_of, matches, select
 
 Plan = list[tuple[Suite[Any, Any], Section, RunOptions]]
 

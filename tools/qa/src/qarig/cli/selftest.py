@@ -11,12 +11,12 @@ from typing import Annotated
 import typer
 
 from qarig.core import CannotRunError, Report, Result, Trial, UsageError, registry, run_trial
-from qarig.core.guards import new_run_id
 from qarig.core.reports.files import write_report
+from qarig.core.reports.folders import new_run_id
 from qarig.core.reports.model import RunInfo
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import run_until_signal
-from qarig.core.running.trials import TrialResult, unproven
+from qarig.core.running.selftest import TrialResult, unproven
 
 
 @dataclass(frozen=True)

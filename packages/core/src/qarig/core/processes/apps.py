@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from qarig.core.documents.sections import Section
 from qarig.core.processes.child import Child
-from qarig.core.processes.ports import answers, free_port
+from qarig.core.processes.ports import free_port, is_listening
 from qarig.core.sanitize import current_sanitizer, register_secret
-from qarig.core.sections import Section
 
 _VENDORS = (
     "OPENAI|ANTHROPIC|CLAUDE|AZURE_OPENAI|AZURE_AI|GEMINI|GOOGLE_GEMINI|GOOGLE_GENAI|GOOGLE_VERTEX"
@@ -144,7 +144,7 @@ def launch(
 
 async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> None:
     path = None if settings.ready == "port" else "/" + settings.ready.lstrip("/")
-    await child.wait_ready(lambda: answers(port, path), timeout=settings.start_timeout)
+    await child.wait_ready(lambda: is_listening(port, path), timeout=settings.start_timeout)
 
 
 @asynccontextmanager

@@ -43,7 +43,7 @@ def free_port() -> int:
     raise CannotRunError(f"no loopback port from {_PORTS[0]} to {_PORTS[-1]} is free")
 
 
-async def answers(port: int, path: str | None = None, *, host: str = "127.0.0.1") -> bool:
+async def is_listening(port: int, path: str | None = None, *, host: str = "127.0.0.1") -> bool:
     """Whether the port accepts a connection and, given a path, answers its GET below 500."""
     try:
         async with asyncio.timeout(5):

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from qarig.core.documents import read_document
+from qarig.core.documents.reading import read_document
+from qarig.core.documents.sections import Section
 from qarig.core.reports.model import Report, Result
-from qarig.core.sections import Section
 
 
 class Known(Section):

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from qarig.core.atomic import replace_text
-from qarig.core.documents import read_document
+from qarig.core.documents.reading import read_document
 from qarig.core.errors import CannotRunError, UsageError
+from qarig.core.files import replace_text
 from qarig.core.reports.model import Report
 from qarig.core.sanitize import Sanitizer, current_sanitizer
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from qarig.core.guards import new_run_id
+from qarig.core.reports.folders import new_run_id
 from qarig.core.reports.model import SEVERITY, Report, Result, RunInfo
 
 

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from qarig.core.reports import events
 from qarig.core.reports.model import Report, Result
 from qarig.core.reports.text import printable
-from qarig.core.running import events
 from qarig.core.sanitize import current_sanitizer
 
 STYLES = {
@@ -28,7 +28,7 @@ _SAME_REASON_SHOWN = 2
 
 
 def _safe(text: str, style: str = "") -> Text:
-    return Text(printable(current_sanitizer().gate(text)), style)
+    return Text(printable(current_sanitizer().redact_message(text)), style)
 
 
 def say(text: str, *, style: str = "", err: bool = False) -> None:

@@ -1,1 +1,1 @@
-"""One model of a run: checks, the suites that hold them, and the runner that executes them."""
+"""Runs what the suites declare."""

@@ -10,12 +10,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from qarig.core.config import Config
 from qarig.core.errors import CannotRunError
 from qarig.core.reports.terminal import TerminalReporter, say
-from qarig.core.running.options import RunOptions, select
+from qarig.core.running.config import Config
 from qarig.core.running.runner import run_suite
-from qarig.core.running.suite import Suite
+from qarig.core.running.selection import select
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Suite
 
 T = TypeVar("T")
 _SHARED = "Options of every suite"

@@ -7,8 +7,8 @@ from typing import Any
 
 from qarig.core.errors import QarigError
 from qarig.core.reports.model import Outcome, Result
-from qarig.core.running.checks import Check, Finding, Inconclusive, Observed, Skip
 from qarig.core.sanitize import Sanitizer
+from qarig.core.suites.checks import Check, Finding, Inconclusive, Observed, Skip
 from qarig.core.waiting import OverdueError, finish_within
 
 

@@ -9,17 +9,18 @@ from typing import Any
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from qarig.core.config import Config
+from qarig.core.documents.sections import Section
 from qarig.core.errors import QarigError
 from qarig.core.processes.watchdog import temp_folder
 from qarig.core.reports.baseline import Baseline
 from qarig.core.reports.model import Result
-from qarig.core.running.checks import Check
+from qarig.core.running.config import Config
 from qarig.core.running.judge import judge
-from qarig.core.running.options import RunOptions, select
 from qarig.core.running.runner import new_run
-from qarig.core.running.suite import Suite
-from qarig.core.sections import Section
+from qarig.core.running.selection import select
+from qarig.core.suites.checks import Check
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Suite
 
 
 class CheckWarning(UserWarning):

@@ -12,19 +12,20 @@ from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import Any
 
+from qarig.core.documents.sections import Section
 from qarig.core.errors import CannotRunError, UsageError
-from qarig.core.guards import new_run_folder, new_run_id
-from qarig.core.policy import Policy
+from qarig.core.policy.model import Policy
 from qarig.core.processes.watchdog import temp_folder
+from qarig.core.reports import events
 from qarig.core.reports.baseline import Baseline
 from qarig.core.reports.files import write_report
+from qarig.core.reports.folders import new_run_folder, new_run_id
 from qarig.core.reports.model import SEVERITY, Report, Result, RunInfo
-from qarig.core.running import events
-from qarig.core.running.checks import Check
 from qarig.core.running.judge import explain, judge
-from qarig.core.running.options import RunOptions, select
-from qarig.core.running.suite import Run, Suite
-from qarig.core.sections import Section
+from qarig.core.running.selection import select
+from qarig.core.suites.checks import Check
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Run, Suite
 
 _CLEAN_UP_LIMIT = 30.0
 _PRIVATE_PATH = re.compile(r"""(?<![^\s='"])/(?:home|Users|root|tmp|var|private)/[^\s'"]+""")

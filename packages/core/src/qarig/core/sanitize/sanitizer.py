@@ -135,10 +135,12 @@ class Sanitizer:
             kinds |= _built_in(paths=False).kinds(data) & {"vendor key", "jwt", "pem"}
         return sorted(kinds)
 
-    def gate(self, text: str) -> str:
+    def redact_message(self, text: str) -> str:
         """Redact a message for the user's own terminal, where their paths stay readable."""
         safe = self._redact_block(encode(text), paths=False)
         return safe.decode("utf-8", "surrogatepass")
+
+    gate = redact_message  # its old name
 
     @contextmanager
     def activate(self) -> Iterator["Sanitizer"]:

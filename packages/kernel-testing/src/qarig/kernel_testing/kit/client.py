@@ -11,7 +11,7 @@ from typing import Any, Self
 import httpx
 
 from qarig.core import QarigError, SSEEvent, SSEReader, current_sanitizer
-from qarig.core.policy import is_loopback
+from qarig.core.policy.model import is_loopback
 
 _SHOWN_BODY = 600
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from qarig.core import Observed
-from qarig.core.running.checks import Level
+from qarig.core.suites.checks import Level
 from qarig.model_conformance.endpoint.session import Session
 from qarig.model_conformance.wire.dialects import DIALECTS
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from qarig.core import Inconclusive, Run
-from qarig.core.policy import is_loopback
+from qarig.core.policy.model import is_loopback
 from qarig.model_conformance.endpoint.credentials import extra_headers, tls_context
 from qarig.model_conformance.endpoint.probe import Probe
 from qarig.model_conformance.settings import Settings

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from qarig.core.running.checks import Level
+from qarig.core.suites.checks import Level
 
 Aspect = Literal["text", "calls", "stop", "usage", "thinking", "status"]
 CONTENT: tuple[Aspect, ...] = ("text", "calls", "thinking")

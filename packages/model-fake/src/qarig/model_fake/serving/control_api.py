@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import Field, ValidationError
 
 from qarig.core import Section, WaitTimeoutError, wait_for
-from qarig.core.documents import dotted, problems
+from qarig.core.documents.reading import dotted, problems
 from qarig.model_fake.gates import POLL
 from qarig.model_fake.journal import Exchange
 from qarig.model_fake.neutral import ApiError

@@ -10,8 +10,8 @@ import httpx
 import orjson
 
 from qarig.core import REDACTED, Sanitizer, SSEReader, check_model_url, read_document
-from qarig.core.atomic import replace_text
 from qarig.core.errors import UsageError
+from qarig.core.files import replace_text
 from qarig.model_fake.dialects.dialect import Dialect, json_object
 from qarig.model_fake.neutral import ApiError, Request
 from qarig.model_fake.script import Rules

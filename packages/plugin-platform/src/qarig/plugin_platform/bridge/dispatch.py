@@ -72,7 +72,7 @@ class Bridge:
         except Exception as error:
             text = f"{type(error).__name__}: {error}"
             failure = error if isinstance(error, HostError) else HostError(text)
-            message = current_sanitizer().gate(f"{name}: {failure}")
+            message = current_sanitizer().redact_message(f"{name}: {failure}")
             answer = {
                 "ok": False,
                 "message": message,

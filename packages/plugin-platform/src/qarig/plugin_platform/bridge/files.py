@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from qarig.core.errors import GuardError
-from qarig.core.guards import path_inside
+from qarig.core.policy.guards import path_inside
 from qarig.plugin_platform.sdk import HostError
 
 _LARGEST = 128 << 20

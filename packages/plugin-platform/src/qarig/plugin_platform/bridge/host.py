@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
-from qarig.core.policy import Policy
+from qarig.core.policy.model import Policy
 from qarig.plugin_platform import hooks
 from qarig.plugin_platform.clock import Clock
 

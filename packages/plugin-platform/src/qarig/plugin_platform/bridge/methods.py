@@ -125,4 +125,6 @@ class BuiltInMethods:
         await self._host.clock.sleep(max(ms, 0) / 1000)
 
     def warn(self, message: object) -> None:
-        log.warning("%s: %r", self._manifest.key, current_sanitizer().gate(str(message))[:2000])
+        log.warning(
+            "%s: %r", self._manifest.key, current_sanitizer().redact_message(str(message))[:2000]
+        )

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Base64Bytes, Field
 
-from qarig.core.documents import read_document
+from qarig.core.documents.reading import read_document
+from qarig.core.documents.sections import Section
 from qarig.core.errors import UsageError, suggest
-from qarig.core.sections import Section
 from qarig.plugin_platform.checking.samples import samples
 from qarig.plugin_platform.packages.discovery import Descriptor
 from qarig.plugin_platform.packages.manifest import HandlerSpec

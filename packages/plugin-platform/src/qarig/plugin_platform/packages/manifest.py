@@ -19,7 +19,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from qarig.core.sections import fold
+from qarig.core.documents.sections import normalize_key
 from qarig.plugin_platform.packages.schemas import require_schema
 
 Permission = Literal[
@@ -105,14 +105,16 @@ class Part(BaseModel):
 
     @classmethod
     def spellings(cls) -> dict[str, str]:
-        return {fold(name): field.alias or name for name, field in cls.model_fields.items()}
+        return {
+            normalize_key(name): field.alias or name for name, field in cls.model_fields.items()
+        }
 
     @classmethod
     def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         """A field that is set twice keeps its second spelling, and so is refused as unknown."""
         known, tidy = cls.spellings(), dict[str, Any]()
         for key, value in data.items():
-            name = known.get(fold(key), key)
+            name = known.get(normalize_key(key), key)
             if name != key and (name in data or name in tidy):
                 if data.get(name) != value:
                     tidy[key] = value

@@ -7,10 +7,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from qarig.core.documents import Document, Location, dotted, read_document
+from qarig.core.documents.positions import Location
+from qarig.core.documents.reading import Document, dotted, read_document
+from qarig.core.documents.sections import leaf_types, normalize_key
 from qarig.core.errors import GuardError, UsageError, suggest
-from qarig.core.guards import path_inside
-from qarig.core.sections import fold, leaf_types
+from qarig.core.policy.guards import path_inside
 from qarig.plugin_platform.errors import PackageError, Problem
 from qarig.plugin_platform.packages.manifest import Manifest, Part, Permission
 
@@ -31,8 +32,12 @@ def _explain(error: ErrorDetails) -> _Found:
     place, kind = error["loc"], error["type"]
     if kind == "extra_forbidden":
         name, known = str(place[-1]), _model_at(place[:-1]).spellings()
-        if fold(name) in known:
-            return "duplicate", place, f"{known[fold(name)]!r} is set twice, to different values"
+        if normalize_key(name) in known:
+            return (
+                "duplicate",
+                place,
+                f"{known[normalize_key(name)]!r} is set twice, to different values",
+            )
         return "unknown_field", place, f"unknown field {name!r}; {suggest(name, known.values())}"
     if kind == "missing":
         return "missing", place, "this field is required"
@@ -50,7 +55,7 @@ def _texts(table: dict[str, Any], kind: str, field: str) -> Iterator[tuple[Locat
     items = table.get(kind)
     for index, item in enumerate(items if isinstance(items, list) else []):
         for name, value in item.items() if isinstance(item, dict) else ():
-            if fold(name) == field and isinstance(value, str):
+            if normalize_key(name) == field and isinstance(value, str):
                 yield (kind, index, field), value.strip()
 
 

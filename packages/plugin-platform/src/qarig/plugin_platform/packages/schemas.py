@@ -11,7 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from qarig.core.documents import dotted
+from qarig.core.documents.reading import dotted
 
 _LONGEST = 200
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from qarig.core.atomic import replace_text
+from qarig.core.files import replace_text
 from qarig.reference.tutor.course import CHAPTERS, QUESTIONS, Chapter
 
 

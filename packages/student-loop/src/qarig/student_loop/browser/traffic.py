@@ -22,7 +22,7 @@ from playwright.async_api import (
 )
 
 from qarig.core import Policy
-from qarig.core.policy import is_loopback
+from qarig.core.policy.model import is_loopback
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.student_loop.browser.gateway import Address, Gateway, address_of
 from qarig.student_loop.record import Oracle, Record

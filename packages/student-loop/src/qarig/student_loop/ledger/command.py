@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from qarig.core import Policy, UsageError
-from qarig.core.config import Config
 from qarig.core.reports.terminal import say
+from qarig.core.running.config import Config
 from qarig.student_loop.ledger.store import OWN_FIELDS, Contents, Ledger, class_name
 from qarig.student_loop.settings import LoopPolicy
 

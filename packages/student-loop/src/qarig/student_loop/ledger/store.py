@@ -14,7 +14,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from qarig.core import CannotRunError, GuardError, Sanitizer, UsageError, read_text
-from qarig.core.config import Config
+from qarig.core.running.config import Config
 
 SCHEMA = "qarig.ledger/1"
 OWN_FIELDS = ("schema", "issue_class", "attempt", "time", "class_crc")

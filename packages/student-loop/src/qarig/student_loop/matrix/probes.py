@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from qarig.core import Policy
-from qarig.core.guards import new_run_folder
+from qarig.core.reports.folders import new_run_folder
 from qarig.student_loop.matrix.coverage import Coverage
 from qarig.student_loop.record import Oracle, Record, StepFailed
 from qarig.student_loop.settings import LoopSettings

@@ -23,7 +23,7 @@ from qarig.core import (
     temp_folder,
     wait_for,
 )
-from qarig.core.running.checks import CheckFunction
+from qarig.core.suites.checks import CheckFunction
 from qarig.wire_log.codec import Record
 from qarig.wire_log.contract.child import ANSWER
 from qarig.wire_log.contract.driver import KEY, SCOPE, Driver, Factory, StoreFailedError, numbered

@@ -40,7 +40,7 @@ class Card:
 
 
 def _safe(text: object) -> str:
-    return printable(current_sanitizer().gate(str(text)).replace("\r\n", "\n"))
+    return printable(current_sanitizer().redact_message(str(text)).replace("\r\n", "\n"))
 
 
 def _block(part: Record) -> Block:

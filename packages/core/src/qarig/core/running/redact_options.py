@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from qarig.core.config import Config
-from qarig.core.policy import Policy
+from qarig.core.policy.model import Policy
+from qarig.core.running.config import Config
 from qarig.core.sanitize import Sanitizer
 
 SecretEnv = Annotated[

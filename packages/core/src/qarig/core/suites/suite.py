@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from qarig.core.guards import path_inside
-from qarig.core.policy import Policy
-from qarig.core.running.checks import Check
+from qarig.core.documents.sections import Section
+from qarig.core.policy.guards import path_inside
+from qarig.core.policy.model import Policy
 from qarig.core.sanitize import Sanitizer
-from qarig.core.sections import Section
+from qarig.core.suites.checks import Check
 
 S = TypeVar("S", bound=Section)
 T = TypeVar("T")

@@ -3,27 +3,19 @@
 import json
 import re
 import tomllib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from qarig.core.documents.positions import Location, json_offset, toml_offset
 from qarig.core.errors import UsageError
-from qarig.core.sections import fold
-from qarig.core.text_files import read_text
+from qarig.core.files import read_text
 
 M = TypeVar("M", bound=BaseModel)
-Location = Sequence[str | int]
 
 DEEPEST = 100
-_JSON_GAP = re.compile(r"[\s,:]*")
-_TOML_KEY = re.compile(r"""(?m)(?:^|[\[{,.])[ \t]*["']?([\w-]+)["']?[ \t]*(?=[=.\]])(\]\])?""")
-_TOML_ARRAY = re.compile(r"""["']?[ \t]*=[ \t]*\[""")
-_TOML_NESTING = re.compile(
-    r"""(?s)"{3}.*?"{3}|'{3}.*?'{3}|"(?:[^"\\]|\\.)*"|'[^']*'|#[^\n]*|[\[\]{}]"""
-)
 
 
 def nests_too_deep(data: object, limit: int = DEEPEST) -> bool:
@@ -80,50 +72,8 @@ class Document:
 
     def line_of(self, place: Location) -> int:
         """The line of the deepest part of `place` that the file has."""
-        offset = self._json_offset(place) if self.is_json else self._toml_offset(place)
+        offset = (json_offset if self.is_json else toml_offset)(self.text, place)
         return self.text.count("\n", 0, offset) + 1
-
-    def _json_offset(self, place: Location) -> int:
-        def skip(position: int) -> int:
-            return _JSON_GAP.match(self.text, position).end()  # type: ignore[union-attr]
-
-        decode, found = json.JSONDecoder().raw_decode, skip(0)
-        for part in place:
-            opener, position, index = self.text[found], skip(found + 1), 0
-            while opener in "[{" and self.text[position] not in "]}":
-                key: str | int = index
-                if opener == "{":
-                    name, end = decode(self.text, position)
-                    key, position = fold(name), skip(end)
-                if key == (part if isinstance(part, int) else fold(part)):
-                    found = position
-                    break
-                position, index = skip(decode(self.text, position)[1]), index + 1
-        return found
-
-    def _toml_offset(self, place: Location) -> int:
-        found = 0
-        for part, following in zip(place, [*place[1:], None], strict=False):
-            if isinstance(part, str):
-                keys = _TOML_KEY.finditer(self.text, max(0, found - 1))
-                hits = [match for match in keys if fold(match[1]) == fold(part)]
-                tables = [match for match in hits if match[2]]
-                if isinstance(following, int) and following < len(tables):
-                    hits = [tables[following]]
-                found = hits[0].end(1) if hits else found
-            elif array := _TOML_ARRAY.match(self.text, found):
-                found = self._inline_table(array.end(), part) or found
-        return found
-
-    def _inline_table(self, start: int, index: int) -> int | None:
-        """Where an item opens in the array of inline tables whose inside begins at `start`."""
-        depth = 0
-        for token in _TOML_NESTING.finditer(self.text, start):
-            if token[0] == "{" and depth == 0 and (index := index - 1) < 0:
-                return token.end()
-            if (depth := depth + (token[0] in "[{") - (token[0] in "]}")) < 0:
-                break
-        return None
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

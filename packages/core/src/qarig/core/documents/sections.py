@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 from qarig.core.errors import suggest
 
 
-def fold(name: str) -> str:
+def normalize_key(name: str) -> str:
     """`allowedHosts`, `allowed-hosts` and `ALLOWED_HOSTS` are one key."""
     return name.strip().lower().replace("_", "").replace("-", "")
 
@@ -66,7 +66,7 @@ class Section(BaseModel):
         if key in cls.model_fields:
             return key
         for name, field in cls.model_fields.items():
-            if fold(key) in (fold(name), fold(field.alias or name)):
+            if normalize_key(key) in (normalize_key(name), normalize_key(field.alias or name)):
                 return name
         return None
 
@@ -91,6 +91,10 @@ class Section(BaseModel):
             seen.add(name)
             field = cls.model_fields[name]
             # Errors name the key that pydantic was given, so an alias that was written stays.
-            written = field.alias if field.alias and fold(field.alias) == fold(str(key)) else name
+            written = (
+                field.alias
+                if field.alias and normalize_key(field.alias) == normalize_key(str(key))
+                else name
+            )
             tidy[written] = _tidy(value, field.annotation)
         return tidy

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qarig.core.documents.sections import Section
 from qarig.core.reports.model import Report
 from qarig.core.running.judge import explain
-from qarig.core.running.options import RunOptions, matches
 from qarig.core.running.runner import run_suite
-from qarig.core.running.suite import Suite
-from qarig.core.sections import Section
+from qarig.core.running.selection import matches
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Suite
 
 
 @dataclass(frozen=True)

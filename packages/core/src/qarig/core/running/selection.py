@@ -1,52 +1,16 @@
-"""The options that every suite takes, and the checks that they select."""
+"""The checks that a run's options select."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
-
+from qarig.core.documents.sections import Section
 from qarig.core.errors import UsageError, suggest
 from qarig.core.registry import extra_checks
-from qarig.core.running.checks import Check
-from qarig.core.running.suite import Suite
-from qarig.core.sections import Section
-
-
-class RunOptions(Section):
-    """The top level of `qa.toml`."""
-
-    out: Path | None = None
-    """The folder for the reports. Unset, it is `.qa/runs/<run id>`."""
-    only: tuple[str, ...] = ()
-    """Globs of the check ids to run."""
-    seed: int | None = None
-    """The seed of everything random. Unset, one is drawn and reported."""
-    shard: str | None = None
-    """`I/N` runs the I-th of N equal parts."""
-    baseline: Path | None = None
-    """A file of known failures, which do not fail the run."""
-    policy: Path | None = None
-    """A policy file, in TOML or JSON."""
-    strict: bool = False
-    """A warning fails the run."""
-    repeat: int = Field(1, ge=1, le=1000)
-    """Run the checks this many times, and mark those whose outcome varies."""
-    time_limit: float | None = Field(None, gt=0)
-    """Seconds for one pass over the checks. Unset, the suite decides: 110 for a default run."""
-
-    @field_validator("shard")
-    @classmethod
-    def _valid_shard(cls, shard: str | None) -> str | None:
-        if shard is None:
-            return None
-        match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", shard)
-        if not match or not 1 <= int(match[1]) <= int(match[2]):
-            raise ValueError(f"{shard!r} is not I/N with I from 1 to N, such as 2/4")
-        return f"{int(match[1])}/{int(match[2])}"
+from qarig.core.suites.checks import Check
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Suite
 
 
 def matches(check_id: str, glob: str) -> bool:

@@ -8,17 +8,17 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
-from qarig.core.documents import Document, read_document
+from qarig.core.documents.reading import Document, read_document
+from qarig.core.documents.sections import Section, normalize_key
 from qarig.core.errors import UsageError
 from qarig.core.sanitize import Sanitizer, current_sanitizer
-from qarig.core.sections import Section, fold
 
 S = TypeVar("S", bound=Section)
 
 # Policies written for the tutor app keep these at the top level.
 _LOOP_KEYS = frozenset(
     map(
-        fold,
+        normalize_key,
         (
             "allowedDiagnosticStatuses",
             "diagnosticTransitionTimeoutMs",
@@ -124,7 +124,7 @@ class Policy(Section):
     def _gather_loop_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict) or not isinstance(data.get("loop", {}), dict):
             return data
-        flat = {key: value for key, value in data.items() if fold(key) in _LOOP_KEYS}
+        flat = {key: value for key, value in data.items() if normalize_key(key) in _LOOP_KEYS}
         rest = {key: value for key, value in data.items() if key not in flat}
         return rest | {"loop": flat | data.get("loop", {})} if flat else data
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from qarig.core.errors import GuardError
-from qarig.core.policy import Policy
+from qarig.core.policy.model import Policy
 
 
 @dataclass(eq=False)

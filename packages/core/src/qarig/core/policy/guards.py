@@ -1,13 +1,11 @@
 """Keeps a run on the hosts and in the folders where it belongs."""
 
-import itertools
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
-from qarig.core.errors import CannotRunError, GuardError
-from qarig.core.policy import Policy, is_loopback
+from qarig.core.errors import GuardError
+from qarig.core.policy.model import Policy, is_loopback
 
 
 def _split(url: str) -> SplitResult:
@@ -57,23 +55,3 @@ def path_inside(root: Path, path: Path | str) -> Path:
     if not resolved.is_relative_to(base):
         raise GuardError(f"{path} leads outside {root}")
     return resolved
-
-
-def new_run_id() -> str:
-    return datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
-
-
-def new_run_folder(parent: Path, run_id: str) -> Path:
-    """Create `parent/run_id`, or `run_id-2` and so on where another run got there first."""
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            folder = parent / (run_id if number == 1 else f"{run_id}-{number}")
-            try:
-                folder.mkdir()
-            except FileExistsError:
-                continue
-            break
-    except OSError as error:
-        raise CannotRunError(f"cannot write to {parent}: {error.strerror}; use --out") from None
-    return folder

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from qarig.core.documents import Document, dotted, problems, read_document
+from qarig.core.documents.reading import Document, dotted, problems, read_document
+from qarig.core.documents.sections import Section, leaf_types, normalize_key
 from qarig.core.errors import UsageError, suggest
 from qarig.core.registry import known_suites
-from qarig.core.running.options import RunOptions
-from qarig.core.running.suite import Suite
-from qarig.core.sections import Section, fold, leaf_types
+from qarig.core.suites.options import RunOptions
+from qarig.core.suites.suite import Suite
 
 S = TypeVar("S", bound=Section)
 
@@ -85,11 +85,11 @@ class Config:
             data = data.get(key, {}) if isinstance(data, dict) else data
         if not isinstance(data, dict):
             raise UsageError(document.describe(at, "expected a table of settings"))
-        suites = {fold(name) for name in known_suites()}
+        suites = {normalize_key(name) for name in known_suites()}
         for key, value in data.items():
-            if fold(key) in suites and not isinstance(value, dict):
+            if normalize_key(key) in suites and not isinstance(value, dict):
                 raise UsageError(document.describe([*at, key], f"expected a table: [{key}]"))
-            if fold(key) not in suites and not RunOptions.field_for(key):
+            if normalize_key(key) not in suites and not RunOptions.field_for(key):
                 hint = suggest(key, [*known_suites(), *RunOptions.model_fields])
                 raise UsageError(document.describe([*at, key], f"unknown key {key!r}; {hint}"))
         return cls(document, data, at)
@@ -100,7 +100,14 @@ class Config:
         return (self.document.path.parent if self.document else Path()).absolute()
 
     def table(self, suite: str) -> Mapping[str, Any] | None:
-        return next((value for key, value in self.data.items() if fold(key) == fold(suite)), None)
+        return next(
+            (
+                value
+                for key, value in self.data.items()
+                if normalize_key(key) == normalize_key(suite)
+            ),
+            None,
+        )
 
     def options(self, flags: Mapping[str, Any]) -> RunOptions:
         top = {key: value for key, value in self.data.items() if RunOptions.field_for(key)}

@@ -1,0 +1,1 @@
+"""The TOML and JSON files that users write."""

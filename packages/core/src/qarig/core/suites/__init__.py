@@ -1,0 +1,1 @@
+"""What a suite declares. Nothing here starts a target."""
