@@ -4,9 +4,9 @@ import anthropic
 import openai
 import pytest
 
-from qarig.model_fake.variations import all_variations
+from qarig.model_fake.variations.catalog import VARIATIONS
 
-VARIATIONS = all_variations()
+VARIATIONS = VARIATIONS
 DIALECTS = ["chat", "responses", "messages", "gemini"]
 NAMED = {"tool_choice": {"type": "function", "function": {"name": "get_weather"}}}
 CACHED = {"cache_control": {"type": "ephemeral"}}

@@ -6,10 +6,10 @@ from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from qarig.model_fake.control import FakeModel
+    from qarig.model_fake.datamodel import Block, Request
     from qarig.model_fake.gates import Gate
     from qarig.model_fake.journal import Exchange
-    from qarig.model_fake.neutral import Block, Request
-    from qarig.model_fake.rulebook import Rule
+    from qarig.model_fake.matching import Rule
     from qarig.model_fake.script import Match, Reply, ToolCall
 else:
     __getattr__ = lazy_exports(__name__)

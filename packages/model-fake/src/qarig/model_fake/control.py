@@ -21,8 +21,9 @@ from qarig.core import (
 from qarig.core.documents.reading import dotted, problems
 from qarig.model_fake.gates import POLL, Gate
 from qarig.model_fake.journal import Exchange
-from qarig.model_fake.rulebook import Rule
-from qarig.model_fake.script import Match, Options, Reply, RuleEntry, Rules, ScriptEntry
+from qarig.model_fake.matching import Rule
+from qarig.model_fake.options import Options, Rules
+from qarig.model_fake.script import Match, Reply, RuleEntry, ScriptEntry
 from qarig.model_fake.serving.control_api import SESSIONS
 from qarig.model_fake.serving.server import Server
 from qarig.model_fake.state import State
@@ -86,12 +87,15 @@ class FakeModel:
 
     def session(self, *, verify: bool | None = None, **options: Any) -> "FakeModel":
         """A fake on the same server with its own URL, rules and journal, and these options."""
-        app, merged = self._server.app, _valid(Options, **vars(self._state.options) | options)
-        name, state = app.open_session(merged)
+        sessions, merged = (
+            self._server.sessions,
+            _valid(Options, **vars(self._state.options) | options),
+        )
+        name, state = sessions.open(merged)
         url = self._server.origin + SESSIONS + name
         verify = self._verify if verify is None else verify
         session = FakeModel.__new__(FakeModel)
-        return session._attach(self._server, state, url, lambda: app.close_session(name), verify)
+        return session._attach(self._server, state, url, lambda: sessions.close(name), verify)
 
     def configure(self, **options: Any) -> None:
         """Change options from the next request on."""
@@ -100,12 +104,12 @@ class FakeModel:
     def rule(self, reply: Reply | str, /, *, times: int | None = None, **when: Any) -> Rule:
         """Answer every request that fits, or the first `times` of them."""
         entry = _valid(RuleEntry, when=when, reply=reply, times=times)
-        return self._state.rulebook.add(Rule(entry.when, [entry.reply], entry.times))
+        return self._state.matcher.add(Rule(entry.when, [entry.reply], entry.times))
 
     def script(self, *replies: Reply | str, **when: Any) -> Rule:
         """Answer the requests that fit, in order. One too many, or too few, fails `verify`."""
         entry = _valid(ScriptEntry, when=when, replies=replies)
-        return self._state.rulebook.add(Rule(entry.when, entry.replies, len(replies), script=True))
+        return self._state.matcher.add(Rule(entry.when, entry.replies, len(replies), script=True))
 
     def hold(
         self,

@@ -4,7 +4,7 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass
 
-from qarig.model_fake.neutral import Answer, Request
+from qarig.model_fake.datamodel import Answer, Request
 
 _MOST_BYTES = 64 << 20
 

@@ -5,4 +5,4 @@ from qarig.core.hooks import Command, hookimpl
 
 @hookimpl
 def qa_commands() -> list[Command]:
-    return [Command("fake", "Serve the fake model.", "qarig.model_fake.cli:command")]
+    return [Command("fake", "Serve the fake model.", "qarig.model_fake.commands:command")]

@@ -1,13 +1,13 @@
-"""What a test tells the fake, the same from Python, a rules file and HTTP: `qarig.rules/1`."""
+"""What a test tells the fake to answer, and when: the same from Python, a file and HTTP."""
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from qarig.core import Section
-from qarig.model_fake.neutral import DialectName, ErrorKind, Request
+from qarig.model_fake.datamodel import DialectName, ErrorKind, Request
 
 Fault = Literal["cut", "truncate", "stall", "empty", "malformed", "stream_error"]
 
@@ -133,34 +133,3 @@ class ScriptEntry(Section):
 
     when: Match = Match()
     replies: tuple[AnyReply, ...] = Field(min_length=1)
-
-
-class Options(Section):
-    key: str | None = None
-    """The only key that is accepted. Unset, any is."""
-    models: tuple[str, ...] | None = None
-    """The only models that exist. Unset, `fake-1` is listed and any name is accepted."""
-    allowed_tools: tuple[str, ...] | None = None
-    """The only tools that the fake calls by itself. Unset, any."""
-    context_window: int = Field(128_000, ge=1)
-    lenient: bool = False
-    """Accept what the vendor would refuse, as long as it can be understood."""
-    defects: tuple[str, ...] = ()
-    """Defects to plant, D01 to D40."""
-    forms: tuple[str, ...] = ()
-    """Unusual but legal forms to use, L01 to L17."""
-    journal_size: int = Field(1000, ge=1)
-
-    @model_validator(mode="after")
-    def _known_variations(self) -> Self:
-        from qarig.model_fake.variations import find_variations
-
-        find_variations([*self.defects, *self.forms])
-        return self
-
-
-class Rules(Section):
-    schema_: Literal["qarig.rules/1"] = Field("qarig.rules/1", alias="schema")
-    options: Options = Options()
-    rules: tuple[RuleEntry, ...] = ()
-    scripts: tuple[ScriptEntry, ...] = ()

@@ -1,14 +1,16 @@
 """Everything that one isolated user of the server has: options, rules, gates, journal, cache."""
 
 import asyncio
+import secrets
 from typing import Any
 
 from qarig.model_fake.gates import Gate
+from qarig.model_fake.generation.cache import PromptCache
 from qarig.model_fake.journal import Exchange, Journal
-from qarig.model_fake.mind.cache import PromptCache
-from qarig.model_fake.rulebook import Rule, Rulebook
-from qarig.model_fake.script import Match, Options, Rules
-from qarig.model_fake.variations import find_variations
+from qarig.model_fake.matching import Rule, RuleMatcher
+from qarig.model_fake.options import Options, Rules
+from qarig.model_fake.script import Match
+from qarig.model_fake.variations.catalog import find_variations
 
 
 class State:
@@ -27,7 +29,7 @@ class State:
         """Forget the rules, the journal and the cache, and let go of what is held."""
         self.release_all()
         self._gates = {}
-        self.rulebook, self.journal, self.cache = Rulebook(), Journal(), PromptCache()
+        self.matcher, self.journal, self.cache = RuleMatcher(), Journal(), PromptCache()
 
     def release_all(self) -> None:
         for gate in list(self._gates.values()):
@@ -36,9 +38,9 @@ class State:
     def load(self, rules: Rules) -> None:
         self.configure(rules.options.model_dump(exclude_unset=True))
         for rule in rules.rules:
-            self.rulebook.add(Rule(rule.when, [rule.reply], rule.times))
+            self.matcher.add(Rule(rule.when, [rule.reply], rule.times))
         for script in rules.scripts:
-            self.rulebook.add(Rule(script.when, script.replies, len(script.replies), script=True))
+            self.matcher.add(Rule(script.when, script.replies, len(script.replies), script=True))
 
     def gate(self, name: str) -> Gate:
         return self._gates.setdefault(name, Gate(name, self._loop))
@@ -48,4 +50,24 @@ class State:
         return fitting[count - 1] if len(fitting) >= count else None
 
     def problems(self) -> list[str]:
-        return self.rulebook.problems([exchange.request for exchange in self.journal.entries()])
+        return self.matcher.problems([exchange.request for exchange in self.journal.entries()])
+
+
+class Sessions:
+    """The states that have a URL of their own on one server, by name."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._states: dict[str, State] = {}
+
+    def get(self, name: str) -> State | None:
+        return self._states.get(name)
+
+    def open(self, options: Options) -> tuple[str, State]:
+        name = secrets.token_hex(6)
+        self._states[name] = State(self._loop, options)
+        return name, self._states[name]
+
+    def close(self, name: str) -> None:
+        if state := self._states.pop(name, None):
+            state.release_all()

@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from qarig.model_fake.datamodel import Answer, Block, Frame, Message, Request
 from qarig.model_fake.dialects import openai
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
+from qarig.model_fake.generation.media import read_url
 from qarig.model_fake.journal import Journal
-from qarig.model_fake.mind.media import read_url
-from qarig.model_fake.neutral import Answer, Block, Frame, Message, Request
 
 DONE = b"[DONE]"
 _TYPES: Types = {

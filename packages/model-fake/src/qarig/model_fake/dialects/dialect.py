@@ -7,9 +7,7 @@ from typing import Any
 
 import orjson
 
-from qarig.model_fake.dialects.fields import Fields
-from qarig.model_fake.journal import Journal
-from qarig.model_fake.neutral import (
+from qarig.model_fake.datamodel import (
     Answer,
     ApiError,
     Block,
@@ -19,6 +17,8 @@ from qarig.model_fake.neutral import (
     Request,
     Wire,
 )
+from qarig.model_fake.dialects.fields import Fields
+from qarig.model_fake.journal import Journal
 
 STATUS: dict[ErrorKind, int] = {
     "invalid_request": 400,

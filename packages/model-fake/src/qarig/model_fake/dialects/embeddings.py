@@ -8,7 +8,7 @@ import struct
 from typing import Any
 
 from qarig.model_fake.dialects.fields import Fields
-from qarig.model_fake.mind.tokens import text_tokens
+from qarig.model_fake.generation.tokens import text_tokens
 
 _MOST_INPUTS = 2048
 _MOST_DIMENSIONS = 4096

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from qarig.model_fake.neutral import ApiError
+from qarig.model_fake.datamodel import ApiError
 
 T = TypeVar("T")
 Types = Mapping[str, tuple[type, ...]]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from qarig.model_fake.datamodel import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 from qarig.model_fake.dialects.dialect import STATUS, Dialect, error_wire, json_object, json_text
 from qarig.model_fake.dialects.gemini_input import parse
-from qarig.model_fake.neutral import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 
 _FINISH = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}
 _STATUS_NAMES: dict[ErrorKind, str] = {

@@ -4,11 +4,11 @@ import re
 from functools import cache
 from typing import Any
 
+from qarig.model_fake.datamodel import ApiError, Block, Message, Request, Tool
 from qarig.model_fake.dialects.dialect import json_text
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
+from qarig.model_fake.generation.media import read_media, remote
 from qarig.model_fake.journal import Journal
-from qarig.model_fake.mind.media import read_media, remote
-from qarig.model_fake.neutral import ApiError, Block, Message, Request, Tool
 
 _CONFIG_TYPES: Types = {"temperature": NUMBER, "topP": NUMBER, "topK": NUMBER, "seed": (int,)}
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from qarig.model_fake.datamodel import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 from qarig.model_fake.dialects.dialect import STATUS, Dialect, error_wire, json_object, json_text
 from qarig.model_fake.dialects.messages_input import parse
-from qarig.model_fake.neutral import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 
 _ERROR_TYPES: dict[ErrorKind, str] = {
     "auth": "authentication_error",

@@ -1,10 +1,10 @@
 """Reads a request of Anthropic Messages."""
 
+from qarig.model_fake.datamodel import Block, Message, Request, Tool
 from qarig.model_fake.dialects.dialect import json_text
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
+from qarig.model_fake.generation.media import expect, read_media, remote
 from qarig.model_fake.journal import Journal
-from qarig.model_fake.mind.media import expect, read_media, remote
-from qarig.model_fake.neutral import Block, Message, Request, Tool
 
 _TYPES: Types = {
     "temperature": NUMBER,

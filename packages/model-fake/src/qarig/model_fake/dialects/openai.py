@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from qarig.model_fake.datamodel import ApiError, Block, ErrorKind, Request, Tool, Wire
 from qarig.model_fake.dialects.dialect import CREATED, STATUS, error_wire
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
-from qarig.model_fake.mind.media import read_url, remote
-from qarig.model_fake.neutral import ApiError, Block, ErrorKind, Request, Tool, Wire
+from qarig.model_fake.generation.media import read_url, remote
 
 SHARED_TYPES: Types = {
     "temperature": NUMBER,

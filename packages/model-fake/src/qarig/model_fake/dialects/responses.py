@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request
 from qarig.model_fake.dialects import openai
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.responses_input import parse
-from qarig.model_fake.neutral import Answer, ApiError, Block, Frame, Request
 
 Event = tuple[str, dict[str, Any]]
 

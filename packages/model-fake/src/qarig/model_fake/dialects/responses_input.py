@@ -1,10 +1,10 @@
 """Reads a request of OpenAI Responses."""
 
+from qarig.model_fake.datamodel import Answer, ApiError, Block, Message, Request
 from qarig.model_fake.dialects import openai
 from qarig.model_fake.dialects.fields import Fields, Types
+from qarig.model_fake.generation.media import read_url, remote
 from qarig.model_fake.journal import Exchange, Journal
-from qarig.model_fake.mind.media import read_url, remote
-from qarig.model_fake.neutral import Answer, ApiError, Block, Message, Request
 
 _TYPES: Types = {
     **openai.SHARED_TYPES,

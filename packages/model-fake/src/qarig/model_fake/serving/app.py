@@ -1,37 +1,24 @@
 """The ASGI app: finds a request's session, and hands it to the model or the control routes."""
 
-import asyncio
 import contextlib
-import secrets
 from typing import TYPE_CHECKING, Any
 
-from qarig.model_fake.neutral import ApiError
-from qarig.model_fake.script import Options
+from qarig.model_fake.datamodel import ApiError
 from qarig.model_fake.serving import control_api, model_api
 from qarig.model_fake.serving.connection import Connection, HungUpError
 from qarig.model_fake.serving.control_api import PREFIX, SESSIONS
 from qarig.model_fake.serving.routes import find_route, guess_dialect
-from qarig.model_fake.state import State
+from qarig.model_fake.state import Sessions, State
 
 if TYPE_CHECKING:
     from qarig.model_fake.serving.recording import Recorder
 
 
 class App:
-    def __init__(self, loop: asyncio.AbstractEventLoop, root: State) -> None:
-        self._loop, self._root = loop, root
-        self._sessions: dict[str, State] = {}
+    def __init__(self, root: State, sessions: Sessions) -> None:
+        self._root, self._sessions = root, sessions
         self.recorders: dict[State, Recorder] = {}
         """The root's recorder also serves each session that has none of its own."""
-
-    def open_session(self, options: Options) -> tuple[str, State]:
-        name = secrets.token_hex(6)
-        self._sessions[name] = State(self._loop, options)
-        return name, self._sessions[name]
-
-    def close_session(self, name: str) -> None:
-        if state := self._sessions.pop(name, None):
-            state.release_all()
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         connection, method = Connection(scope, receive, send), scope["method"]
@@ -40,13 +27,13 @@ class App:
             name, slash, rest = connection.path.removeprefix(SESSIONS).partition("/")
             state, connection.path = self._sessions.get(name), slash + rest
             if state and method == "DELETE" and not rest:
-                self.close_session(name)
+                self._sessions.close(name)
                 return await connection.respond(200, {"problems": state.problems()})
         route = find_route(method, connection.path, connection.headers)
         recorder = state and (self.recorders.get(state) or self.recorders.get(self._root))
         with contextlib.suppress(HungUpError):
             if state and connection.path.startswith(f"{PREFIX}/"):
-                await control_api.serve(connection, self, state)
+                await control_api.serve(connection, self._sessions, state)
             elif state and recorder:
                 await recorder.pass_through(connection, route, state)
             elif state and route:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import orjson
 
 from qarig.core.documents.reading import nests_too_deep
-from qarig.model_fake.neutral import ApiError
+from qarig.model_fake.datamodel import ApiError
 
 LARGEST_BODY = 64 << 20
 DEEPEST_BODY = 128

@@ -1,21 +1,19 @@
 """The control routes under `/_qa`, for tests in any language."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field, ValidationError
 
 from qarig.core import Section, WaitTimeoutError, wait_for
 from qarig.core.documents.reading import dotted, problems
+from qarig.model_fake.datamodel import ApiError
 from qarig.model_fake.gates import POLL
 from qarig.model_fake.journal import Exchange
-from qarig.model_fake.neutral import ApiError
-from qarig.model_fake.script import Match, Options, Rules
+from qarig.model_fake.options import Options, Rules
+from qarig.model_fake.script import Match
 from qarig.model_fake.serving.connection import Connection, parse_json
-from qarig.model_fake.state import State
-
-if TYPE_CHECKING:
-    from qarig.model_fake.serving.app import App
+from qarig.model_fake.state import Sessions, State
 
 S = TypeVar("S", bound=Section)
 PREFIX = "/_qa"
@@ -42,12 +40,12 @@ def _as_json(exchange: Exchange) -> dict[str, Any]:
     return data | {"body": exchange.body.decode("utf-8", "replace")}
 
 
-async def _act(connection: Connection, app: "App", state: State) -> tuple[int, object]:
+async def _act(connection: Connection, sessions: Sessions, state: State) -> tuple[int, object]:
     body = await connection.read()
     match [connection.scope["method"], *connection.path.split("/")[2:]]:
         case ["POST", "sessions"]:
             rules = _read(Rules, body)
-            name, session = app.open_session(state.options)
+            name, session = sessions.open(state.options)
             session.load(rules)
             host = connection.headers.get("host", "")
             return 201, {"id": name, "url": f"http://{host}{SESSIONS}{name}"}
@@ -85,12 +83,12 @@ async def _act(connection: Connection, app: "App", state: State) -> tuple[int, o
     return 200, {}
 
 
-async def serve(connection: Connection, app: "App", state: State) -> None:
+async def serve(connection: Connection, sessions: Sessions, state: State) -> None:
     try:
         # Only browsers send Origin: a web page must not script a server on the user's machine.
         if "origin" in connection.headers:
             raise ApiError("the control routes take no requests from web pages", status=403)
-        await connection.respond(*await _act(connection, app, state))
+        await connection.respond(*await _act(connection, sessions, state))
     except ApiError as error:
         await connection.respond(error.status or 400, {"error": {"message": error.message}})
     except WaitTimeoutError as error:

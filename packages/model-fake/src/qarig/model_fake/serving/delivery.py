@@ -8,24 +8,16 @@ from dataclasses import dataclass
 
 import orjson
 
+from qarig.model_fake.datamodel import Frame, Wire, position_after
 from qarig.model_fake.gates import Gate
 from qarig.model_fake.journal import Exchange
-from qarig.model_fake.neutral import Frame, Wire
 from qarig.model_fake.script import Reply
 from qarig.model_fake.serving.connection import LONGEST_HOLD, Connection
-from qarig.model_fake.variations import Variation
+from qarig.model_fake.variations.base import Variation
 
 MALFORMED = b'{"id": "malformed", "choices": [{"delta'
 _SPLIT_PAUSE = 0.001
 _INSIDE_A_CHARACTER = re.compile(rb"(?<=[\xc2-\xf4])")
-
-
-def position_after(frames: Sequence[Frame], deltas: int) -> int:
-    """How many frames are sent when so many deltas are. The end of the stream never is."""
-    places = [index for index, frame in enumerate(frames) if frame.delta]
-    if not places:
-        return min(1, len(frames) - 1)
-    return places[min(deltas, len(places)) - 1] + 1 if deltas else places[0]
 
 
 def _event(frame: Frame) -> bytes:

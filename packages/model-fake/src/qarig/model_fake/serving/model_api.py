@@ -4,20 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 from qarig.core import REDACTED
+from qarig.model_fake.datamodel import ApiError, Frame, Request, Wire, position_after
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.embeddings import embeddings
 from qarig.model_fake.dialects.fields import Fields
+from qarig.model_fake.generation.answers import compose, new_id, overflow, scripted_error
+from qarig.model_fake.generation.tokens import prompt_tokens
+from qarig.model_fake.generation.validation import check_conversation
 from qarig.model_fake.journal import Exchange, fingerprint
-from qarig.model_fake.mind.answers import compose, new_id, overflow, scripted_error
-from qarig.model_fake.mind.strictness import check_conversation
-from qarig.model_fake.mind.tokens import prompt_tokens
-from qarig.model_fake.neutral import ApiError, Frame, Request, Wire
-from qarig.model_fake.script import Options, Reply
+from qarig.model_fake.options import Options
+from qarig.model_fake.script import Reply
 from qarig.model_fake.serving.connection import Connection, HungUpError, parse_json
-from qarig.model_fake.serving.delivery import MALFORMED, Delivery, position_after
+from qarig.model_fake.serving.delivery import MALFORMED, Delivery
 from qarig.model_fake.serving.routes import Route
 from qarig.model_fake.state import State
-from qarig.model_fake.variations import Variation
+from qarig.model_fake.variations.base import Variation
 
 _PLAIN = Reply()
 _SECRET_HEADER_ENDS = ("authorization", "cookie", "key", "token", "secret")
@@ -79,11 +80,11 @@ def _render(
     # They differ when the body held the key, which the answer may then repeat.
     keep = request is exchange.request
     if reply.error is not None and not (reply.fault == "stream_error" and request.stream):
-        raise scripted_error(reply, request, options)
+        raise scripted_error(reply, request, options.context_window)
     for variation in variations:
         if variation.request:
             variation.request(request := replace(request))
-    answer = compose(request, reply, options, prompt_tokens(request))
+    answer = compose(request, reply, options.allowed_tools, prompt_tokens(request))
     if answer.usage.input > options.context_window:
         raise overflow(request, answer.usage.input, options.context_window)
     state.cache.account(request, answer.usage)
@@ -93,7 +94,7 @@ def _render(
     exchange.answer = answer if keep else None
     if not request.stream:
         if reply.fault == "stream_error":
-            raise scripted_error(reply, request, options)
+            raise scripted_error(reply, request, options.context_window)
         return Wire(200, dialect.headers(answer.id), dialect.body(answer, request))
     frames = dialect.frames(answer, request)
     if reply.fault in ("stream_error", "malformed"):
@@ -101,7 +102,7 @@ def _render(
         if reply.fault == "malformed":
             frames.insert(sent, Frame(MALFORMED, frames[sent].event))
         else:
-            error = scripted_error(reply, request, options)
+            error = scripted_error(reply, request, options.context_window)
             frames[sent:] = [dialect.stream_error(error, frames[:sent])]
     return Wire(200, dialect.headers(answer.id), None, frames)
 
@@ -153,7 +154,7 @@ async def serve(connection: Connection, route: Route, state: State) -> None:
                 _check_model(request.model, options)
                 if not options.lenient:
                     check_conversation(request)
-                reply = state.rulebook.reply_to(request) or _PLAIN
+                reply = state.matcher.reply_to(request) or _PLAIN
                 wire = _render(exchange, request, reply, dialect, state)
             else:
                 body = await _side_route(connection, route, state)

@@ -12,9 +12,9 @@ import orjson
 from qarig.core import REDACTED, Sanitizer, SSEReader, check_model_url, read_document
 from qarig.core.errors import UsageError
 from qarig.core.files import replace_text
+from qarig.model_fake.datamodel import ApiError, Request
 from qarig.model_fake.dialects.dialect import Dialect, json_object
-from qarig.model_fake.neutral import ApiError, Request
-from qarig.model_fake.script import Rules
+from qarig.model_fake.options import Rules
 from qarig.model_fake.serving.connection import LARGEST_BODY, Connection
 from qarig.model_fake.serving.model_api import new_exchange, receive_request
 from qarig.model_fake.serving.routes import Route, guess_dialect

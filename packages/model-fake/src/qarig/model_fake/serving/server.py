@@ -12,9 +12,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from qarig.core import CannotRunError
-from qarig.model_fake.script import Options
+from qarig.model_fake.options import Options
 from qarig.model_fake.serving.app import App
-from qarig.model_fake.state import State
+from qarig.model_fake.state import Sessions, State
 
 _LOGGER = logging.getLogger("qarig.model_fake")
 _LIMIT = 10.0
@@ -49,7 +49,8 @@ class Server:
         self._loop = uvloop.new_event_loop()
         self._stopping = asyncio.Event()
         self.state = State(self._loop, options)
-        self.app = App(self._loop, self.state)
+        self.sessions = Sessions(self._loop)
+        self.app = App(self.state, self.sessions)
         # The socket already listens, so a client may connect before the thread is up.
         self._thread = threading.Thread(target=self._run, name="qarig-fake", daemon=True)
         self._thread.start()

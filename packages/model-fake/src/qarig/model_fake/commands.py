@@ -12,7 +12,7 @@ from qarig.core import UsageError
 from qarig.core.policy.model import is_loopback
 from qarig.core.reports.terminal import say
 from qarig.model_fake.control import FakeModel
-from qarig.model_fake.variations import all_variations
+from qarig.model_fake.variations.catalog import VARIATIONS
 
 Names = list[str] | None
 
@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Serve the fake model until interrupted. The first line of stdout is its origin."""
     if list_variations:
-        for variation in all_variations().values():
+        for variation in VARIATIONS.values():
             say(f"{variation.id}  {variation.dialect or 'all':9}  {variation.description}")
         return
     flags = {

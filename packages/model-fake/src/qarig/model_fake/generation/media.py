@@ -6,7 +6,7 @@ import io
 import re
 from typing import cast
 
-from qarig.model_fake.neutral import ApiError, Block
+from qarig.model_fake.datamodel import ApiError, Block
 
 _LARGEST_IMAGE = 20 << 20
 _MOST_PIXELS = 50_000_000

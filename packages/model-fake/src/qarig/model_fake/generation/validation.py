@@ -2,8 +2,8 @@
 
 import re
 
-from qarig.model_fake.mind.signatures import is_ours, sign
-from qarig.model_fake.neutral import ApiError, Block, Request
+from qarig.model_fake.datamodel import ApiError, Block, Request
+from qarig.model_fake.generation.signatures import is_ours, sign
 
 _TOOL_NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
 _GEMINI_TOOL_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,127}", re.ASCII)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from qarig.model_fake.neutral import ApiError, Request
+from qarig.model_fake.datamodel import ApiError, Request
 from qarig.model_fake.script import Match, Reply
 
 _MOST_PROBLEMS = 20
@@ -42,7 +42,7 @@ def _nearest(pairs: Sequence[tuple[Rule, Request]]) -> tuple[Rule, Request, str]
     return rule, request, f"it differs in {misses}" if misses else "it fits"
 
 
-class Rulebook:
+class RuleMatcher:
     """Rules with conditions are tried before those without, each kind in the order given."""
 
     def __init__(self) -> None:

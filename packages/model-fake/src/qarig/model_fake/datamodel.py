@@ -1,5 +1,6 @@
 """One model of a request and of an answer. A dialect only parses into it and renders from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
@@ -162,6 +163,14 @@ class Frame:
     delta: bool = False
     """It carries content. Gates and faults count these."""
     field: str = "data"
+
+
+def position_after(frames: Sequence[Frame], deltas: int) -> int:
+    """How many frames are sent when so many deltas are. The end of the stream never is."""
+    places = [index for index, frame in enumerate(frames) if frame.delta]
+    if not places:
+        return min(1, len(frames) - 1)
+    return places[min(deltas, len(places)) - 1] + 1 if deltas else places[0]
 
 
 @dataclass(slots=True)

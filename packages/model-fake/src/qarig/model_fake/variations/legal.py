@@ -2,13 +2,14 @@
 
 import itertools
 
+from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request, Wire, position_after
 from qarig.model_fake.dialects.chat import CHAT
 from qarig.model_fake.dialects.gemini import GEMINI
 from qarig.model_fake.dialects.messages import MESSAGES, event
 from qarig.model_fake.dialects.responses import RESPONSES
-from qarig.model_fake.mind.signatures import sign
-from qarig.model_fake.neutral import Answer, ApiError, Block, Frame, Request, Wire
-from qarig.model_fake.picks import (
+from qarig.model_fake.generation.signatures import sign
+from qarig.model_fake.variations.base import Variation, on_the_wire
+from qarig.model_fake.variations.parts import (
     call_frames,
     call_of,
     choices,
@@ -18,8 +19,6 @@ from qarig.model_fake.picks import (
     payloads,
     streamed_calls,
 )
-from qarig.model_fake.serving.delivery import position_after
-from qarig.model_fake.variations import Variation, on_the_wire
 
 FORMS: list[Variation] = []
 _any, _chat = on_the_wire(FORMS, None), on_the_wire(FORMS, "chat")

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from qarig.core.schema_samples import instance_of
-from qarig.model_fake.neutral import ApiError, Block, Request, Tool
+from qarig.model_fake.datamodel import ApiError, Block, Request, Tool
 
 _READ = 4000
 """Characters at the end of a message in which a request is looked for."""
@@ -150,7 +150,7 @@ def _words(request: Request, fresh: list[Block], text: str) -> str:
     return f"This is answer {zlib.crc32(text.encode()) % 10_000} from the fake model."
 
 
-def improvise(request: Request, allowed_tools: tuple[str, ...] | None) -> list[Block]:
+def default_reply(request: Request, allowed_tools: tuple[str, ...] | None) -> list[Block]:
     fresh = request.fresh
     texts = [block.text for block in fresh if block.kind == "text"]
     echo = next((t.partition("echo:")[2] for t in reversed(texts) if "echo:" in t), None)

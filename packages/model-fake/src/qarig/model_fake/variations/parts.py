@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from qarig.model_fake.neutral import Frame, Wire
+from qarig.model_fake.datamodel import Frame, Wire
 
 Json = dict[str, Any]
 

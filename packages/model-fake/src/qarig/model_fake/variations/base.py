@@ -1,10 +1,9 @@
 """A variation changes a healthy response on its way out: a defect, or an odd but legal form."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from qarig.core.errors import suggest
-from qarig.model_fake.neutral import Answer, DialectName, Request, Wire
+from qarig.model_fake.datamodel import Answer, DialectName, Request, Wire
 
 WireChange = Callable[[Wire, Request], None]
 
@@ -36,21 +35,3 @@ def on_the_wire(
         return change
 
     return collect
-
-
-def all_variations() -> dict[str, Variation]:
-    from qarig.model_fake.defects import DEFECTS
-    from qarig.model_fake.forms import FORMS
-
-    return {variation.id: variation for variation in sorted([*DEFECTS, *FORMS], key=lambda v: v.id)}
-
-
-def find_variations(ids: Iterable[str]) -> list[Variation]:
-    wanted = {part.strip().upper() for given in ids for part in given.split(",")} - {""}
-    known = all_variations() if wanted else {}
-    if unknown := min(wanted - set(known), default=None):
-        hint = suggest(unknown, known)
-        hint = f"; {hint}" if hint.startswith("did") else ""
-        raise ValueError(f"{unknown!r} is not one of D01 to D40 or L01 to L17{hint}")
-    # Forms come first, so that a defect is planted in what is finally sent.
-    return [known[name] for name in sorted(wanted, key=lambda name: (name[0] == "D", name))]

@@ -2,10 +2,11 @@
 
 from copy import deepcopy
 
+from qarig.model_fake.datamodel import Answer, Frame, Request, Wire
 from qarig.model_fake.dialects.chat import DONE
 from qarig.model_fake.dialects.dialect import json_object
-from qarig.model_fake.neutral import Answer, Frame, Request, Wire
-from qarig.model_fake.picks import (
+from qarig.model_fake.variations.base import Variation, on_the_wire
+from qarig.model_fake.variations.parts import (
     call_frames,
     call_of,
     chat_calls,
@@ -15,10 +16,9 @@ from qarig.model_fake.picks import (
     payloads,
     streamed_calls,
 )
-from qarig.model_fake.variations import Variation, on_the_wire
 
-_ON_THE_WIRE: list[Variation] = []
-_defect = on_the_wire(_ON_THE_WIRE, "chat")
+DEFECTS: list[Variation] = []
+_defect = on_the_wire(DEFECTS, "chat")
 
 
 @_defect
@@ -236,8 +236,7 @@ def _d26(wire: Wire, request: Request) -> None:
     }
 
 
-CHAT_DEFECTS = [
-    *_ON_THE_WIRE,
+DEFECTS += [
     Variation("D12", "a named `tool_choice` is ignored with a 200", "chat", _ignore_named_choice),
     Variation(
         "D22",

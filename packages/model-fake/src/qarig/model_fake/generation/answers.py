@@ -1,15 +1,15 @@
-"""Puts an answer together from a rule's reply, or else from the fake's own obedience."""
+"""Puts an answer together from a rule's reply, or else from the default reply."""
 
 import itertools
 import secrets
 
 import orjson
 
-from qarig.model_fake.mind.obedience import arguments_for, improvise
-from qarig.model_fake.mind.signatures import sign
-from qarig.model_fake.mind.tokens import spend
-from qarig.model_fake.neutral import Answer, ApiError, Block, ErrorKind, Request, Tool, Usage
-from qarig.model_fake.script import Options, Reply, ToolCall
+from qarig.model_fake.datamodel import Answer, ApiError, Block, ErrorKind, Request, Tool, Usage
+from qarig.model_fake.generation.default_reply import arguments_for, default_reply
+from qarig.model_fake.generation.signatures import sign
+from qarig.model_fake.generation.tokens import spend
+from qarig.model_fake.script import Reply, ToolCall
 
 _THOUGHT = "Let me work through this step by step."
 _PROCESS = secrets.token_hex(6)
@@ -54,12 +54,11 @@ def overflow(request: Request, tokens: int, window: int) -> ApiError:
     return ApiError(message, kind="context_overflow", param="messages")
 
 
-def scripted_error(reply: Reply, request: Request, options: Options) -> ApiError:
+def scripted_error(reply: Reply, request: Request, window: int) -> ApiError:
     status = reply.error if isinstance(reply.error, int) else None
     kind: ErrorKind = reply.error if isinstance(reply.error, str) else "server"
     if status:
         kind = _KINDS.get(status, "server" if status >= 500 else "invalid_request")
-    window = options.context_window
     message = reply.message or _MESSAGES[kind] or overflow(request, window + 1, window).message
     wait = 1 if reply.retry_after is None and kind == "rate_limit" else reply.retry_after
     return ApiError(message, kind=kind, status=status, retry_after=wait)
@@ -75,19 +74,21 @@ def _call(call: ToolCall, request: Request) -> Block:
     return Block("call", text, id=call.id or "", name=call.name)
 
 
-def _content(request: Request, reply: Reply, options: Options) -> list[Block]:
+def _content(request: Request, reply: Reply, allowed_tools: tuple[str, ...] | None) -> list[Block]:
     if reply.fault == "empty":
         return []
     if reply.refusal is not None:
         return [Block("refusal", reply.refusal)]
     if reply.text is None and not reply.tool_calls:
-        return improvise(request, options.allowed_tools)
+        return default_reply(request, allowed_tools)
     text = [Block("text", reply.text)] if reply.text else []
     return [*text, *(_call(call, request) for call in reply.tool_calls)]
 
 
-def compose(request: Request, reply: Reply, options: Options, input_tokens: int) -> Answer:
-    answer = Answer(new_id(), _content(request, reply, options), usage=Usage(input_tokens))
+def compose(
+    request: Request, reply: Reply, allowed_tools: tuple[str, ...] | None, input_tokens: int
+) -> Answer:
+    answer = Answer(new_id(), _content(request, reply, allowed_tools), usage=Usage(input_tokens))
     prefix = "toolu" if request.dialect == "messages" else "call"
     for index, block in enumerate(answer.blocks):
         if block.kind == "call":

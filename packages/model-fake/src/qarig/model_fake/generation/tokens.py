@@ -4,7 +4,7 @@ import re
 
 import orjson
 
-from qarig.model_fake.neutral import Answer, Block, Request, Tool
+from qarig.model_fake.datamodel import Answer, Block, Request, Tool
 
 _WORD = re.compile(r"\s*\S+|\s+")
 _FRAGMENT = 6

@@ -4,8 +4,8 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from qarig.model_fake.mind.tokens import block_tokens, text_tokens, tool_text
-from qarig.model_fake.neutral import Request, Usage
+from qarig.model_fake.datamodel import Request, Usage
+from qarig.model_fake.generation.tokens import block_tokens, text_tokens, tool_text
 
 _SMALLEST_AUTOMATIC = 1024
 _STEP = 128

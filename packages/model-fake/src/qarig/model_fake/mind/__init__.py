@@ -1,1 +1,0 @@
-"""The small obedient model: what it reads, what it refuses and what it answers."""

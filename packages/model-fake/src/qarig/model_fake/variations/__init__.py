@@ -1,0 +1,1 @@
+"""Changes to a healthy response: defects that real servers have shipped, and legal forms."""
