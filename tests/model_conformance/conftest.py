@@ -1,7 +1,7 @@
 import pytest
 
 from qarig.core import RunOptions, run_suite
-from qarig.model_conformance import SUITE, Settings
+from qarig.model_conformance import SUITE, ConformanceSettings
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def check(tmp_path):
     async def run(*only, time_limit=None, **settings):
         options = RunOptions(only=only, out=tmp_path / "run", time_limit=time_limit)
         settings = {"cache_prefix_tokens": 1500, **settings}
-        report = await run_suite(SUITE, Settings(**settings), options)
+        report = await run_suite(SUITE, ConformanceSettings(**settings), options)
         findings = {r.id: r for r in report.results if r.outcome in ("fail", "warn", "error")}
         return report, findings
 

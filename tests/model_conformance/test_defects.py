@@ -2,13 +2,13 @@ import pytest
 
 from qarig.core import run_trial
 from qarig.model_conformance import SUITE
-from qarig.model_conformance.defects.planting import fail
+from qarig.model_conformance.defects.cases import LISTED, all_cases
+from qarig.model_conformance.defects.edits import fail
 from qarig.model_conformance.defects.relay import Relay
-from qarig.model_conformance.defects.trials import LISTED, all_trials
 from qarig.model_fake import Reply, ToolCall
 
 DEFECTS = {name: check_id for check_id, names in LISTED.items() for name in names.split()}
-TRIALS = all_trials()
+TRIALS = all_cases()
 
 
 @pytest.mark.parametrize("name", sorted(DEFECTS))
@@ -66,9 +66,9 @@ async def test_a_server_that_stays_busy_after_a_hang_up_is_no_pass(check, fake_m
 
 
 async def test_keep_alive_is_no_pass_if_no_stream_was_served(check, fake_model):
-    def refuse_kept_connections(trip):
-        if trip.headers["connection"] != "close":
-            fail(trip)
+    def refuse_kept_connections(exchange):
+        if exchange.headers["connection"] != "close":
+            fail(exchange)
 
     async with Relay(fake_model.url, after=refuse_kept_connections).listen() as url:
         report, _ = await check("chat.connection.keep-alive", url=url)

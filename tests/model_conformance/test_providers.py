@@ -24,8 +24,8 @@ from qarig.model_conformance import (
     thinking_replay_params,
 )
 from qarig.model_conformance.defects.adapters import AdapterDefect
-from qarig.model_conformance.defects.trials import all_trials
-from qarig.model_conformance.providers.http import http_target, messages_target
+from qarig.model_conformance.defects.cases import all_cases
+from qarig.model_conformance.drivers.http import http_target, messages_target
 
 test_in_one_line = provider_tests(messages_target)
 
@@ -39,7 +39,7 @@ async def test_the_shipped_adapters_pass(check, api):
 
 @pytest.mark.parametrize(
     "trial",
-    [t for t in all_trials() if t.catches and "adapter" in t.name][::4],
+    [t for t in all_cases() if t.catches and "adapter" in t.name][::4],
     ids=lambda t: t.name,
 )
 async def test_adapter_defects(trial):

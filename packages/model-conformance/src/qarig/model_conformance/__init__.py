@@ -31,6 +31,8 @@ if TYPE_CHECKING:
         Usage,
         VendorData,
     )
+    from qarig.model_conformance.drivers.base import Expect, ProviderTarget, Upstream
+    from qarig.model_conformance.drivers.http import HttpProvider
     from qarig.model_conformance.media import (
         MEDIA_SAMPLES,
         is_png_base64,
@@ -40,10 +42,12 @@ if TYPE_CHECKING:
         solid_png_base64,
     )
     from qarig.model_conformance.parameters import check_declared_parameters, thinking_replay_params
-    from qarig.model_conformance.providers.http import HttpProvider
-    from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
-    from qarig.model_conformance.settings import Settings
+    from qarig.model_conformance.settings import ConformanceSettings
     from qarig.model_conformance.suite import SUITE, provider_tests
+
+    # isort: split
+    # Old names
+    from qarig.model_conformance.settings import ConformanceSettings as Settings
 else:
     __getattr__ = lazy_exports(__name__)
 
@@ -52,6 +56,7 @@ __all__ = [
     "SUITE",
     "Block",
     "Capabilities",
+    "ConformanceSettings",
     "DocumentBlock",
     "Event",
     "Expect",

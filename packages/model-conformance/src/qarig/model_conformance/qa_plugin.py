@@ -24,13 +24,13 @@ def qa_suites() -> dict[str, str]:
 @hookimpl
 def qa_targets(suite: str) -> dict[str, str]:
     apis = ("chat", "responses", "messages", "gemini") if suite == "conformance" else ()
-    return {api: f"{_HERE}.providers.http:{api}_target" for api in apis}
+    return {api: f"{_HERE}.drivers.http:{api}_target" for api in apis}
 
 
 @hookimpl
 def qa_trials(suite: str) -> "list[Trial]":
     if suite != "conformance":
         return []
-    from qarig.model_conformance.defects.trials import all_trials
+    from qarig.model_conformance.defects.cases import all_cases
 
-    return all_trials()
+    return all_cases()

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from qarig.core import AppSettings
 
 
-class Settings(AppSettings):
+class ConformanceSettings(AppSettings):
     url: str | None = None
     """The endpoint, with or without `/v1`. With `provider`, the real endpoint that it calls."""
     api: tuple[Literal["chat", "responses", "messages", "gemini"], ...] = ()

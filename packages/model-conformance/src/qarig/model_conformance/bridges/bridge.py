@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
 from qarig.model_conformance.contract import Event, ModelInfo, ModelRequest
-from qarig.model_conformance.providers.abort import until_aborted
+from qarig.model_conformance.drivers.abort import until_aborted
 
 SUPPLIED = (
     "provider.model-info",

@@ -7,9 +7,9 @@ from typing import Any
 from qarig.core.registry import missing_extra
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge
-from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
-from qarig.model_conformance.wire.ask import own_data, plain_text
-from qarig.model_conformance.wire.response import retry_after
+from qarig.model_conformance.drivers.base import Expect, ProviderTarget, Upstream
+from qarig.model_conformance.protocol.request import own_data, plain_text
+from qarig.model_conformance.protocol.response import retry_after
 
 try:
     from langchain_core import exceptions, messages

@@ -9,9 +9,9 @@ from typing import Any
 from qarig.core.registry import missing_extra
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.bridges.bridge import SUPPLIED, Bridge
-from qarig.model_conformance.providers.target import Expect, ProviderTarget, Upstream
-from qarig.model_conformance.wire.ask import own_data
-from qarig.model_conformance.wire.reading import json_object
+from qarig.model_conformance.drivers.base import Expect, ProviderTarget, Upstream
+from qarig.model_conformance.protocol.parser import json_object
+from qarig.model_conformance.protocol.request import own_data
 
 try:
     from pydantic_ai import direct, exceptions, messages, models, tools

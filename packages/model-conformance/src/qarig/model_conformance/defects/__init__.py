@@ -1,1 +1,1 @@
-"""Planted defects and healthy oddities, for `qa selftest conformance`."""
+"""Planted defects and healthy targets, for `qa selftest conformance`."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from qarig.model_conformance import contract as c
-from qarig.model_conformance.providers.http import http_target
-from qarig.model_conformance.providers.target import ProviderTarget, Upstream
+from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
+from qarig.model_conformance.drivers.http import http_target
 
 Stream = Callable[[c.ModelRequest], AsyncIterator[c.Event]]
 

@@ -9,8 +9,7 @@ from collections.abc import AsyncGenerator
 
 import httpx
 
-from qarig.model_conformance.defects.behaviours import drop_bare_signature, drop_choice, drop_system
-from qarig.model_conformance.defects.planting import (
+from qarig.model_conformance.defects.edits import (
     INPUT_KEYS,
     LIMIT_KEYS,
     TEXT_KEYS,
@@ -20,7 +19,12 @@ from qarig.model_conformance.defects.planting import (
     fail,
     remove,
 )
-from qarig.model_conformance.defects.relay import Relay, Trip
+from qarig.model_conformance.defects.relay import Relay, RelayedExchange
+from qarig.model_conformance.defects.request_handling import (
+    drop_bare_signature,
+    drop_choice,
+    drop_system,
+)
 
 DEFECTS = Defects()
 _before, _after = DEFECTS.before, DEFECTS.after
@@ -31,96 +35,98 @@ _before("gateway.request-tools")(drop_choice)
 
 
 @_before("gateway.request-tools")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """a replayed call's arguments lose what is not ASCII"""
-    text = json.dumps(trip.request, ensure_ascii=False)
-    trip.request = json.loads(text.replace("ü", "?").replace(r"\\u00fc", "?"))
+    text = json.dumps(exchange.request, ensure_ascii=False)
+    exchange.request = json.loads(text.replace("ü", "?").replace(r"\\u00fc", "?"))
 
 
 @_before("gateway.request-tools")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """a tool's schema loses `required`"""
-    text = json.dumps(trip.request)
-    trip.request = json.loads(text.replace(', "required": ["city"]', ""))
+    text = json.dumps(exchange.request)
+    exchange.request = json.loads(text.replace(', "required": ["city"]', ""))
 
 
 @_before("gateway.request-options")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """the token limit is replaced"""
-    change(trip.request, LIMIT_KEYS, int, lambda _: 4096)
+    change(exchange.request, LIMIT_KEYS, int, lambda _: 4096)
 
 
 @_before("gateway.request-media")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """an image is dropped"""
     keys = ("content", "parts")
-    change(trip.request, keys, list, lambda parts: [p for p in parts if not set(_MEDIA) & set(p)])
+    change(
+        exchange.request, keys, list, lambda parts: [p for p in parts if not set(_MEDIA) & set(p)]
+    )
 
 
 @_after("gateway.reply-text")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """white space is collapsed"""
-    change(trip.payloads, TEXT_KEYS, str, lambda text: text.replace("  ", " "))
+    change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("  ", " "))
 
 
 @_after("gateway.reply-calls")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """the second call gets the first one's name"""
-    change(trip.payloads, ("name",), str, lambda name: name.replace("get_time", "get_weather"))
+    change(exchange.payloads, ("name",), str, lambda name: name.replace("get_time", "get_weather"))
 
 
 @_after("gateway.reply-usage")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """usage is an estimate"""
-    change(trip.payloads, (*INPUT_KEYS, *TOTAL_KEYS), int, lambda count: count + 9)
+    change(exchange.payloads, (*INPUT_KEYS, *TOTAL_KEYS), int, lambda count: count + 9)
 
 
-@_after("gateway.thinking", but=("messages",))
-def _(trip: Trip) -> None:
+@_after("gateway.thinking", except_in=("messages",))
+def _(exchange: RelayedExchange) -> None:
     """signatures are dropped"""
-    remove(trip.payloads, "encrypted_content", "thoughtSignature")
+    remove(exchange.payloads, "encrypted_content", "thoughtSignature")
 
 
-@_after("gateway.thinking", but=("responses", "gemini"))
-def _(trip: Trip) -> None:
+@_after("gateway.thinking", except_in=("responses", "gemini"))
+def _(exchange: RelayedExchange) -> None:
     """D30: a thinking block with only a signature is dropped"""
-    drop_bare_signature(trip)
+    drop_bare_signature(exchange)
 
 
 @_after("gateway.errors")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """a 429 becomes a 500"""
-    trip.status = 500 if trip.status == 429 else trip.status
+    exchange.status = 500 if exchange.status == 429 else exchange.status
 
 
 @_after("gateway.error-kind")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """a context overflow becomes a plain 400"""
-    if trip.status == 400:
-        fail(trip, 400)
+    if exchange.status == 400:
+        fail(exchange, 400)
 
 
 @_after("gateway.retry-after")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """D26: a 429's `retry-after` is renamed"""
-    remove(trip.body, "details")
-    if wait := trip.reply_headers.pop("retry-after", None):
-        trip.reply_headers["llm_provider-retry-after"] = wait
+    remove(exchange.body, "details")
+    if wait := exchange.reply_headers.pop("retry-after", None):
+        exchange.reply_headers["llm_provider-retry-after"] = wait
 
 
 @DEFECTS.relay("gateway.cut-stream")
 class _Completes(Relay):
     """a stream that was cut is given a normal ending"""
 
-    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
         try:
-            async for piece in super().fetch(trip):
+            async for piece in super().fetch(exchange):
                 yield piece
         except httpx.HTTPError:
-            trip.raw = trip.raw.replace(b"mark-", b"echo:")
-            trip.request = None
-            whole = b"".join([piece async for piece in super().fetch(trip)]).split(b"\n\n")
-            count = {"chat": 3, "responses": 1, "messages": 3, "gemini": 1}[trip.dialect]
+            exchange.raw = exchange.raw.replace(b"mark-", b"echo:")
+            exchange.request = None
+            whole = b"".join([piece async for piece in super().fetch(exchange)]).split(b"\n\n")
+            count = {"chat": 3, "responses": 1, "messages": 3, "gemini": 1}[exchange.dialect]
             yield b"\n\n".join(whole[-count - 1 :])
 
 
@@ -128,9 +134,9 @@ class _Completes(Relay):
 class _Waits(Relay):
     """a stream that was cut is kept open"""
 
-    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
         try:
-            async for piece in super().fetch(trip):
+            async for piece in super().fetch(exchange):
                 yield piece
         except httpx.HTTPError:
             await asyncio.Event().wait()
@@ -140,16 +146,16 @@ class _Waits(Relay):
 class _Glues(Relay):
     """a retry is appended to a stream that was cut"""
 
-    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
         for _ in range(2):
             with contextlib.suppress(httpx.HTTPError):
-                async for piece in super().fetch(trip):
+                async for piece in super().fetch(exchange):
                     yield piece
                 return
 
 
 @_after("gateway.first-delta")
-def _(trip: Trip) -> None:
+def _(exchange: RelayedExchange) -> None:
     """a stream is buffered whole"""
     # Any `after` hook makes the relay buffer, so this one has nothing to do.
 
@@ -158,11 +164,11 @@ def _(trip: Trip) -> None:
 class _EndsEarly(Relay):
     """a stream is ended right after its headers"""
 
-    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
-        async with contextlib.aclosing(super().fetch(trip)) as pieces:
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(super().fetch(exchange)) as pieces:
             async for piece in pieces:
                 yield piece
-                if "event-stream" in trip.reply_headers["content-type"]:
+                if "event-stream" in exchange.reply_headers["content-type"]:
                     return
 
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import h11
 import httpx
 
 from qarig.core import SSEReader
@@ -29,7 +30,7 @@ class Event:
 
 
 @dataclass
-class Trip:
+class RelayedExchange:
     """A request, and the response once it has come."""
 
     method: str
@@ -56,11 +57,49 @@ class Trip:
         found = [self.body] if self.events is None else [event.data for event in self.events]
         return [data for data in found if isinstance(data, dict)]
 
-    def says(self, text: str) -> bool:
+    def request_contains(self, text: str) -> bool:
         return text.encode() in self.raw
 
 
-Hook = Callable[[Trip], object]
+Hook = Callable[[RelayedExchange], object]
+
+
+class ClientConnection:
+    """The relay's end of one HTTP/1.1 connection."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader, self.writer = reader, writer
+        self._http = h11.Connection(h11.SERVER)
+
+    async def read_request(self, number: int) -> RelayedExchange:
+        if number > 1:
+            self._http.start_next_cycle()
+        head, raw = await self._next_event(), b""
+        while isinstance(event := await self._next_event(), h11.Data):
+            raw += event.data
+        headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        exchange = RelayedExchange(
+            head.method.decode(), head.target.decode(), headers, raw, number=number
+        )
+        with contextlib.suppress(ValueError):
+            exchange.request = json.loads(raw)
+        return exchange
+
+    async def _next_event(self) -> Any:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(await self.reader.read(1 << 16))
+        if isinstance(event, h11.ConnectionClosed):
+            raise ConnectionResetError
+        return event
+
+    def start_response(self, exchange: RelayedExchange) -> None:
+        headers = list(exchange.reply_headers.items())
+        self.send(h11.Response(status_code=exchange.status, headers=headers))
+
+    def send(self, event: h11.Event) -> None:
+        # An empty chunk would end the body.
+        if not self.writer.is_closing() and getattr(event, "data", True):
+            self.writer.write(self._http.send(event) or b"")
 
 
 class Relay:
@@ -92,18 +131,19 @@ class Relay:
         task = asyncio.current_task()
         assert task
         self._serving.add(task)
-        gone = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError, httpx.HTTPError)
+        client = ClientConnection(reader, writer)
+        gone = (OSError, h11.ProtocolError, asyncio.CancelledError, httpx.HTTPError)
         with contextlib.closing(writer), contextlib.suppress(*gone):
             for number in itertools.count(1):
-                trip = await _read(reader, number)
-                if trip.headers.get("connection") == "close":
+                exchange = await client.read_request(number)
+                if exchange.headers.get("connection") == "close":
                     break
-                await self.serve(trip, writer)
+                await self.serve(exchange, client)
             # The client's leaving is passed on by cancelling the upstream request.
             leaving = asyncio.ensure_future(self.client_left(reader))
             leaving.add_done_callback(lambda done: done.cancelled() or task.cancel())
             try:
-                await self.serve(trip, writer)
+                await self.serve(exchange, client)
             finally:
                 leaving.cancel()
         self._serving.discard(task)
@@ -112,54 +152,46 @@ class Relay:
         with contextlib.suppress(OSError):
             await reader.read(1)
 
-    async def fetch(self, trip: Trip) -> AsyncGenerator[bytes, None]:
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
         """The upstream's body. Its status and headers are set before the first piece."""
-        content = trip.raw if trip.request is None else json.dumps(trip.request).encode()
-        headers = {name: trip.headers[name] for name in _FORWARDED if name in trip.headers}
+        content = (
+            exchange.raw if exchange.request is None else json.dumps(exchange.request).encode()
+        )
+        headers = {name: exchange.headers[name] for name in _FORWARDED if name in exchange.headers}
         async with self._client.stream(
-            trip.method, trip.path, content=content, headers=headers
+            exchange.method, exchange.path, content=content, headers=headers
         ) as reply:
-            trip.status = reply.status_code
-            trip.reply_headers = {k: v for k, v in reply.headers.items() if k in _RETURNED}
+            exchange.status = reply.status_code
+            exchange.reply_headers = {k: v for k, v in reply.headers.items() if k in _RETURNED}
             yield b""
             async for piece in reply.aiter_raw():
                 yield piece
 
-    async def serve(self, trip: Trip, writer: asyncio.StreamWriter) -> None:
-        if self._before and isinstance(trip.request, dict):
-            self._before(trip)
-        async with contextlib.aclosing(self.fetch(trip)) as pieces:
+    async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:
+        if self._before and isinstance(exchange.request, dict):
+            self._before(exchange)
+        async with contextlib.aclosing(self.fetch(exchange)) as pieces:
             await anext(pieces)
             if not self._after:
-                _start(trip, writer)
+                client.start_response(exchange)
                 async for piece in pieces:
-                    _chunk(piece, writer)
+                    client.send(h11.Data(piece))
             else:
-                _parse(trip, b"".join([piece async for piece in pieces]))
-                self._after(trip)
-                _start(trip, writer)
-                _chunk(_render(trip), writer)
-        if trip.cut:
+                _parse(exchange, b"".join([piece async for piece in pieces]))
+                self._after(exchange)
+                client.start_response(exchange)
+                client.send(h11.Data(_render(exchange)))
+        if exchange.cut:
             raise ConnectionResetError
-        writer.write(b"0\r\n\r\n")
-        await writer.drain()
+        client.send(h11.EndOfMessage())
+        await client.writer.drain()
 
 
-async def _read(reader: asyncio.StreamReader, number: int) -> Trip:
-    first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
-    headers = {k.lower(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
-    raw = await reader.readexactly(int(headers.get("content-length", 0)))
-    trip = Trip(first.split()[0], first.split()[1], headers, raw, number=number)
-    with contextlib.suppress(ValueError):
-        trip.request = json.loads(raw)
-    return trip
-
-
-def _parse(trip: Trip, raw: bytes) -> None:
-    if "event-stream" not in trip.reply_headers["content-type"]:
-        trip.body = json.loads(raw)
+def _parse(exchange: RelayedExchange, raw: bytes) -> None:
+    if "event-stream" not in exchange.reply_headers["content-type"]:
+        exchange.body = json.loads(raw)
         return
-    trip.events = [
+    exchange.events = [
         Event(
             "" if e.event == "message" else e.event,
             json.loads(e.data) if e.data[0] == "{" else e.data,
@@ -168,19 +200,11 @@ def _parse(trip: Trip, raw: bytes) -> None:
     ]
 
 
-def _render(trip: Trip) -> bytes:
-    if trip.events is None:
-        return trip.body if isinstance(trip.body, bytes) else json.dumps(trip.body).encode()
-    return b"".join(event.encode() for event in trip.events) + trip.tail
-
-
-def _start(trip: Trip, writer: asyncio.StreamWriter) -> None:
-    headers = "".join(f"{name}: {value}\r\n" for name, value in trip.reply_headers.items())
-    writer.write(
-        f"HTTP/1.1 {trip.status} X\r\n{headers}transfer-encoding: chunked\r\n\r\n".encode()
-    )
-
-
-def _chunk(piece: bytes, writer: asyncio.StreamWriter) -> None:
-    if piece and not writer.is_closing():
-        writer.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+def _render(exchange: RelayedExchange) -> bytes:
+    if exchange.events is None:
+        return (
+            exchange.body
+            if isinstance(exchange.body, bytes)
+            else json.dumps(exchange.body).encode()
+        )
+    return b"".join(event.encode() for event in exchange.events) + exchange.tail

@@ -1,0 +1,91 @@
+"""Scenarios about the model list, and about requests that must be refused."""
+
+from qarig.core import Finding, Inconclusive, Observed, Skip
+from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.model_conformance.harness import prompts
+from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.parser import obj, objs, string
+
+SCENARIOS = Scenarios()
+_LIST_FIELDS = {
+    "chat": ("data", "id"),
+    "responses": ("data", "id"),
+    "messages": ("data", "id"),
+    "gemini": ("models", "name"),
+}
+
+
+@SCENARIOS.add("models.list")
+async def models(harness: EndpointHarness) -> Observed:
+    """Apps fill their model pickers from this list, and check a name against it at start."""
+    status, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
+    if status is None:
+        raise Inconclusive("the model list did not arrive")
+    if 400 <= status < 500 or status == 501:
+        raise Skip(f"the target has no model list here ({status})")
+    holder, name = _LIST_FIELDS[harness.dialect.name]
+    entries = obj(body).get(holder)
+    if (
+        status != 200
+        or type(entries) is not list
+        or not all(string(e.get(name)) for e in objs(entries))
+    ):
+        summary = f'the list is not a 200 with `{{"{holder}": [{{"{name}": "..."}}]}}`'
+        raise Finding(summary, status=status, body=body)
+    return Observed(f"{len(entries)} listed")
+
+
+def _refused(response: RecordedResponse, what: str) -> None:
+    response.require_usable()
+    if response.status == 200 and response.parsed.error:
+        raise response.finding(f"{what} gets a 200, and fails only inside the stream")
+    if response.status == 200:
+        raise response.finding(f"{what} is accepted with a 200")
+    if not 400 <= (response.status or 0) < 500:
+        raise response.finding(f"{what} gets {response.error_text}")
+
+
+@SCENARIOS.add("errors.bad-request")
+async def bad_request(harness: EndpointHarness) -> None:
+    """Clients retry a 5xx and trust a 200, so their own mistakes must come back as a 4xx."""
+    field, responses = harness.dialect.conversation_field, {}
+    for stream in (False, True):
+        request = harness.request(prompts.PLAIN, stream=stream)
+        body = harness.dialect.encode(request)
+        cases: dict[str, object] = {f"a request whose `{field}` is a number": {**body, field: 7}}
+        if not stream:
+            cases[f"a request without `{field}`"] = {k: v for k, v in body.items() if k != field}
+            cases["a body that is not JSON"] = b'{"model": '
+        for what, bad in cases.items():
+            responses[what + " (streamed)" * stream] = await harness.fetch(what, request, body=bad)
+    for what, response in responses.items():
+        _refused(response, what)
+
+
+@SCENARIOS.add("errors.unknown-model", level="should")
+async def unknown_model(harness: EndpointHarness) -> None:
+    """A misspelled model that is silently served by another goes unnoticed."""
+    for response in await harness.fetch_both(
+        "unknown model", prompts.PLAIN, model="qarig-does-not-exist"
+    ):
+        _refused(response, "a model that does not exist")
+
+
+@SCENARIOS.add("errors.context-overflow")
+async def context_overflow(harness: EndpointHarness) -> Observed:
+    """Agents compact on this 4xx. A 5xx is retried, and a silent cut loses facts."""
+    if not harness.transport.local and not harness.settings.context_window:
+        raise Skip("on a remote endpoint this could cost much; set context_window to enable it")
+    words = min((harness.context_window or prompts.LOCAL_OVERFLOW) * 11 // 10 + 100, 3_000_000)
+    request = harness.request("word " * words, stream=False)
+    response = await harness.fetch("context overflow", request, heavy=True)
+    response.require_usable("usage")
+    if response.ok:
+        if (usage := response.parsed.usage) and usage.prompt_tokens < words // 2:
+            raise response.finding(
+                f"{words:,} words were silently cut to {usage.prompt_tokens} tokens"
+            )
+        raise Inconclusive(f"a prompt of {words:,} words fits; set context_window")
+    _refused(response, "a prompt past the context window")
+    return Observed(response.error_text)

@@ -1,0 +1,166 @@
+"""Scenarios about tool calls, and about the thinking that comes with them."""
+
+from typing import Any
+
+from qarig.core import Inconclusive, Observed
+from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.model_conformance.checks.endpoint.text import reached_model
+from qarig.model_conformance.contract import NamedTool
+from qarig.model_conformance.harness import prompts
+from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, with_results
+from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.parser import ResponseParser
+
+SCENARIOS = Scenarios()
+_LONGEST_PREAMBLE = 100
+_NO_CALL = "the model called no tool"
+
+
+def _thinking(harness: EndpointHarness) -> dict[str, Any]:
+    limit = max(prompts.THINKING_TOKENS, harness.settings.max_tokens)
+    return {"tools": [WEATHER], "params": {"thinking": "on"}, "max_output_tokens": limit}
+
+
+def _usable_calls(parsed: ResponseParser) -> int:
+    return sum(c.name == WEATHER.name and c.arguments is not None for c in parsed.calls)
+
+
+async def one_tool(harness: EndpointHarness) -> list[RecordedResponse]:
+    return await harness.fetch_both("one tool", prompts.ONE_TOOL, tools=[WEATHER])
+
+
+@SCENARIOS.add("tools.call")
+async def call(harness: EndpointHarness) -> Observed:
+    """Offering a tool must not fail the request, or no agent can run."""
+    for response in await one_tool(harness):
+        parsed = response.require_reply("calls", optional="tools")
+        if not parsed.calls:
+            raise Inconclusive(_NO_CALL)
+        if not _usable_calls(parsed):
+            raise Inconclusive("the call names another tool, or its arguments are no JSON object")
+    return Observed(f"{parsed.calls[0].name}({parsed.calls[0].text})")
+
+
+@SCENARIOS.add("tools.parallel")
+async def parallel(harness: EndpointHarness) -> None:
+    """Agents fan out through several calls in one reply."""
+    (await one_tool(harness))[0].prerequisite_reply()
+    limit = 2 * harness.settings.max_tokens
+    responses = await harness.fetch_both(
+        "parallel tools", prompts.TWO_TOOLS, tools=[WEATHER], max_output_tokens=limit
+    )
+    if min([_usable_calls(response.require_reply("calls")) for response in responses]) < 2:
+        raise Inconclusive("the model did not make two usable calls")
+
+
+async def _with_choice(
+    harness: EndpointHarness, name: str, prompt: str, choice: object
+) -> list[RecordedResponse]:
+    able = (await one_tool(harness))[0].prerequisite_reply().calls
+    responses = await harness.fetch_both(
+        f"tool_choice {name}", prompt, tools=[WEATHER, CLOCK], tool_choice=choice
+    )
+    for response in responses:
+        response.require_reply("calls", optional=f"tool_choice {name}")
+    if not able and not any(response.parsed.calls for response in responses):
+        raise Inconclusive(f"{_NO_CALL}, with any tool_choice")
+    return responses
+
+
+def _require_call(response: RecordedResponse, what: str) -> None:
+    if not response.parsed.calls:
+        if response.parsed.stop != "end_turn" or response.parsed.at_limit:
+            raise Inconclusive("the reply was cut before any call; raise --max-tokens")
+        raise response.finding(f"{what} is ignored: the reply is a 200 without a call")
+
+
+@SCENARIOS.add("tools.choice-none")
+async def choice_none(harness: EndpointHarness) -> None:
+    """An agent that forbids tools to get a final answer loops for ever if a call still comes."""
+    for response in await _with_choice(harness, "none", prompts.ONE_TOOL, "none"):
+        if response.parsed.calls:
+            raise response.finding("tool_choice none is ignored: the reply has a call")
+
+
+@SCENARIOS.add("tools.choice-required")
+async def choice_required(harness: EndpointHarness) -> None:
+    """A client that requires a call reads it without checking that there is one."""
+    for response in await _with_choice(harness, "required", prompts.NO_TOOL, "required"):
+        _require_call(response, "tool_choice required")
+
+
+@SCENARIOS.add("tools.choice-named")
+async def choice_named(harness: EndpointHarness) -> None:
+    """Frameworks get structured output by forcing one tool, and fail on any other answer."""
+    for response in await _with_choice(harness, "named", prompts.ONE_TOOL, NamedTool(CLOCK.name)):
+        _require_call(response, "a named tool_choice")
+        if others := [c.name for c in response.parsed.calls if c.name != CLOCK.name]:
+            raise response.finding(
+                f"a named tool_choice is ignored: {others[0]} was called instead"
+            )
+
+
+@SCENARIOS.add("tools.round-trip")
+async def round_trip(harness: EndpointHarness) -> None:
+    """An agent's second step sends the server its own call back, with the result."""
+    first = (await one_tool(harness))[0].prerequisite_reply("calls")
+    if not first.calls or first.stop != "tool_use":
+        raise Inconclusive(_NO_CALL)
+
+    async def follow_up(name: str, padding: str) -> RecordedResponse:
+        history = with_results(prompts.ONE_TOOL, first.content, padding=padding)
+        return await harness.fetch(name, harness.request(history, tools=[WEATHER], stream=False))
+
+    response = await follow_up("tool result", prompts.PADDING)
+    if "sunny" not in response.require_reply("text").text.lower():
+        without = await follow_up("shorter tool result", "")
+        await reached_model(harness, response, prompts.RESULT_MARK, "the tool result", without)
+
+
+def _rambles(parsed: ResponseParser) -> bool:
+    return not parsed.thoughts and len(parsed.events) > _LONGEST_PREAMBLE
+
+
+async def _thought(harness: EndpointHarness) -> RecordedResponse:
+    """A model that does not think would write up to the whole limit, so it is hung up on."""
+    (await one_tool(harness))[0].prerequisite_reply()
+    request = harness.request(prompts.HARD, **_thinking(harness))
+    response = await harness.fetch("thinking", request, heavy=True, until=_rambles)
+    parsed = response.require_reply("thinking", "calls", optional="thinking")
+    if not parsed.thoughts and not parsed.reasoning_tokens:
+        raise Inconclusive("the model did not think")
+    return response
+
+
+@SCENARIOS.add("thinking.replay")
+async def thinking_replay(harness: EndpointHarness) -> None:
+    """A reasoning agent cannot go on if the server refuses the thinking that it sent itself."""
+    await _thought(harness)
+    for response in await harness.fetch_both(
+        "thinking", prompts.HARD, heavy=True, **_thinking(harness)
+    ):
+        first = response.require_reply("thinking", "calls")
+        if first.stop != "tool_use":
+            raise Inconclusive(_NO_CALL)
+        history = with_results(prompts.HARD, first.content)
+        request = harness.request(history, stream=first.request.stream, **_thinking(harness))
+        (await harness.fetch("thinking replayed", request, heavy=True)).require_reply()
+
+
+@SCENARIOS.add("thinking.signature-only", dialects=("messages",))
+async def signature_only(harness: EndpointHarness) -> None:
+    """A thinking block with no text still carries the signature that the next turn needs."""
+    await _thought(harness)
+    options = {**_thinking(harness), "hide_thinking": True, "heavy": True}
+    for name in ("hidden thinking", "hidden thinking again"):
+        whole, streamed = await harness.fetch_both(name, prompts.HARD, **options)
+        whole_thoughts, streamed_thoughts = (
+            response.require_reply("thinking", optional="hidden thinking").thoughts
+            for response in (whole, streamed)
+        )
+        if streamed_thoughts:
+            return
+        if not whole_thoughts:
+            raise Inconclusive("no such block came; gateway mode can tell whether one was dropped")
+    raise streamed.finding("a thinking block with only a signature is dropped from the stream")

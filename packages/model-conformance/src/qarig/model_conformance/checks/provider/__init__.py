@@ -1,0 +1,1 @@
+"""Checks on an adapter that implements the provider contract."""

@@ -1,0 +1,150 @@
+"""Adapter checks on an upstream that fails, is cut, or answers in an unusual but valid form."""
+
+import asyncio
+from typing import Any
+
+from qarig.core import Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.model_conformance import contract as c
+from qarig.model_conformance.harness import prompts
+from qarig.model_conformance.harness.provider import CHECKS, Call, ProviderHarness, text_of
+from qarig.model_fake import Reply, ToolCall
+
+_TEXT = f"alpha beta {prompts.FOREIGN}"
+_WAIT = 2
+_TIMEOUT = 3.0
+_ERRORS: dict[c.ErrorKind, dict[str, Any]] = {
+    "rate_limited": {"error": "rate_limit", "retry_after": _WAIT},
+    "overloaded": {"error": "overloaded", "retry_after": _WAIT},
+    "server": {"error": "server"},
+    "auth": {"error": "auth"},
+    "invalid_request": {"error": "invalid_request"},
+    "context_overflow": {"error": "context_overflow"},
+    "network": {"text": _TEXT, "fault": "cut"},
+    "timeout": {"text": _TEXT, "fault": "stall"},
+}
+# These change what the reply holds, so each has a case of its own.
+_LOSSY_FORMS = ("L10", "L12", "L17")
+
+
+def _expect_error(call: Call, kind: c.ErrorKind) -> c.ProviderError:
+    if not isinstance(call.error, c.ProviderError) or call.error.kind != kind or call.complete:
+        raise call.finding(f"a ProviderError of kind {kind} was due, but came {call.ending:.200}")
+    return call.error
+
+
+def _error_check(kind: c.ErrorKind, reply: dict[str, Any]) -> None:
+    async def check(harness: ProviderHarness) -> None:
+        harness.fixture().rule(Reply(**reply))
+        if kind == "timeout" and (harness.target.timeout or harness.timeout) >= harness.timeout:
+            raise Skip(
+                f"give the provider a timeout below {harness.timeout:g} s, and say so in the target"
+            )
+        error = _expect_error(await harness.call(harness.request(prompts.PLAIN)), kind)
+        if "retry_after" in reply and error.retry_after != _WAIT:
+            raise Finding(
+                f"the upstream asked for {_WAIT} s, but retry_after is {error.retry_after}"
+            )
+
+    action = "retries, after the wait that it carries," if kind in c.RETRYABLE else "gives up"
+    check.__doc__ = f"The caller {action} on `{kind}`, so this failure must be raised as that kind."
+    CHECKS.must(f"provider.errors.{kind.replace('_', '-')}")(check)
+
+
+for _kind, _reply in _ERRORS.items():
+    _error_check(_kind, _reply)
+
+
+@CHECKS.must("provider.no-retry")
+async def no_retry(harness: ProviderHarness) -> None:
+    """Retries belong to the caller. An adapter's own multiply with them, and hide the failure."""
+    fake = harness.fixture()
+    for reply in (
+        Reply(error="rate_limit", retry_after=0),
+        Reply(error="server"),
+        Reply(fault="cut"),
+    ):
+        fake.reset()
+        fake.rule(reply, times=1)
+        await harness.call(harness.request(prompts.PLAIN))
+        if len(fake.journal) > 1:
+            raise Finding(f"after {reply.error or 'a cut'}, it sent {len(fake.journal)} requests")
+
+
+@CHECKS.must("provider.cut-stream")
+async def cut_stream(harness: ProviderHarness) -> None:
+    """Half an answer that is completed like a whole one is stored and acted on."""
+    fake = harness.fixture()
+    for fault, how in (("truncate", "closes early"), ("stream_error", "reports an error")):
+        fake.rule(Reply.model_validate({"text": _TEXT, "fault": fault, "after": 2}), times=1)
+        call = await harness.call(harness.request(prompts.PLAIN))
+        if call.complete or not (isinstance(call.error, c.ProviderError) and call.error.retryable):
+            raise call.finding(
+                f"a stream that {how} ends with {call.ending:.200}, not a retryable error"
+            )
+
+
+@CHECKS.must("provider.abort")
+async def abort(harness: ProviderHarness) -> None:
+    """When the user presses stop, the stream must end at once and the upstream stop billing."""
+    gate = harness.fake and harness.fake.hold(_TEXT, after=2)
+    call, signal = Call(), asyncio.Event()
+    running = asyncio.create_task(harness.call(harness.request(prompts.COUNT, abort=signal), call))
+    try:
+        await wait_for(lambda: bool(call.events) or running.done(), timeout=harness.timeout + 1)
+        if running.done():
+            raise Inconclusive("no delta came while the stream was open")
+        signal.set()
+        if not (await asyncio.wait([running], timeout=_TIMEOUT - 1))[0]:
+            raise call.finding("the stream goes on after the abort")
+        _expect_error(call, "aborted")
+        if gate:
+            await wait_for(
+                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None, timeout=_TIMEOUT
+            )
+    except WaitTimeoutError:
+        raise Finding("the upstream connection stays open after the abort") from None
+    finally:
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+
+
+def _seen(call: Call) -> object:
+    if not (reply := call.complete) or call.error:
+        return call.ending
+    calls = [b.arguments for b in reply.content if isinstance(b, c.ToolCallBlock)]
+    return text_of(reply.content), calls, reply.stop_reason, reply.usage
+
+
+@CHECKS.must("provider.legal-forms")
+async def legal_forms(harness: ProviderHarness) -> Observed:
+    """Real servers and proxies answer in these forms, and the reply must read the same in each."""
+    fake, requests = harness.fixture(), [harness.request("text")]
+    fake.rule(_TEXT, text="text")
+    if harness.info.capabilities.tools:
+        calls = [ToolCall(name=prompts.WEATHER.name, arguments={"city": city}) for city in "AB"]
+        fake.rule(Reply(text="Checking.", tool_calls=tuple(calls)), text="two")
+        fake.rule(Reply(text="Checking.", tool_calls=tuple(calls[:1])), text="one")
+        forced = c.NamedTool(prompts.WEATHER.name)
+        requests += [
+            harness.request("two", tools=[prompts.WEATHER]),
+            harness.request("one", tools=[prompts.WEATHER], tool_choice=forced),
+        ]
+    usual = [await harness.call(request) for request in requests]
+    if failed := next((call for call in usual if call.error or not call.complete), None):
+        raise Inconclusive(f"even in the usual form, a request ends with {failed.ending:.200}")
+    plain = [_seen(call) for call in usual]
+    forms = [f"L{number:02}" for number in range(1, 18)]
+    for form in (form for form in forms if form not in _LOSSY_FORMS):
+        fake.configure(forms=[form])
+        for request, wanted in zip(requests, plain, strict=True):
+            if (got := _seen(call := await harness.call(request))) != wanted:
+                raise call.finding(f"in form {form}, {wanted!r:.200} reads as {got!r:.200}")
+    fake.configure(forms=["L10", "L17"])
+    for prompt, tools in ((prompts.COUNT, []), (prompts.ONE_TOOL, requests[-1].tools)):
+        call = await harness.call(harness.request(prompt, tools=tools, max_output_tokens=16))
+        if not call.complete:
+            raise call.finding(f"in forms L10 and L17, a cut reply ends with {call.ending:.200}")
+    fake.configure(forms=["L12", "L15"])
+    if not isinstance((call := await harness.call(requests[0])).error, c.ProviderError):
+        raise call.finding(f"in forms L12 and L15, a failed stream ends with {call.ending:.200}")
+    return Observed(f"{len(forms)} forms")

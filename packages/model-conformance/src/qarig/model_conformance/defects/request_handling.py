@@ -1,0 +1,235 @@
+"""Defects in what an endpoint does with a request, where each response looks right by itself."""
+
+import json
+import re
+from collections.abc import Callable
+from operator import methodcaller
+
+from qarig.model_conformance.defects.edits import (
+    CHOICE_KEYS,
+    INPUT_KEYS,
+    STOP_KEYS,
+    STOP_SEQUENCE_KEYS,
+    TEXT_KEYS,
+    TOTAL_KEYS,
+    Defects,
+    change,
+    fail,
+    remove,
+    tables,
+)
+from qarig.model_conformance.defects.relay import ClientConnection, Relay, RelayedExchange
+from qarig.model_conformance.media import SAMPLES_BY_KIND
+
+DEFECTS = Defects()
+_before, _after = DEFECTS.before, DEFECTS.after
+
+
+def _fails(
+    check: str, what: str, when: Callable[[RelayedExchange], object], status: int = 500
+) -> None:
+    def hook(exchange: RelayedExchange) -> None:
+        if when(exchange):
+            fail(exchange, status)
+
+    hook.__doc__ = f"{what} gets a {status}"
+    _after(check)(hook)
+
+
+_fails(
+    "tools.call", "a request with tools", lambda exchange: exchange.request_contains("get_weather")
+)
+_fails(
+    "tools.parallel", "a reply with two calls", lambda exchange: exchange.request_contains("Tokyo")
+)
+_fails("errors.bad-request", "a bad request", lambda exchange: exchange.status == 400)
+_fails(
+    "errors.context-overflow", "a context overflow", lambda exchange: len(exchange.raw) > 100_000
+)
+_fails(
+    "thinking.replay",
+    "replayed thinking",
+    lambda t: t.request_contains("A train") and t.request_contains("ZEPHYR"),
+    400,
+)
+for _kind, _sample in SAMPLES_BY_KIND.items():
+    _fails(f"media.{_kind}", _sample.name, methodcaller("request_contains", _sample.question))
+
+
+def drop_system(exchange: RelayedExchange) -> None:
+    """the system prompt is dropped"""
+    remove(exchange.request, "system", "instructions", "systemInstruction")
+    change(
+        exchange.request, ("messages",), list, lambda ms: [m for m in ms if m["role"] != "system"]
+    )
+
+
+def drop_stop(exchange: RelayedExchange) -> None:
+    """stop sequences are ignored"""
+    remove(exchange.request, *STOP_SEQUENCE_KEYS)
+
+
+def drop_choice(exchange: RelayedExchange) -> None:
+    """`tool_choice` is ignored"""
+    remove(exchange.request, *CHOICE_KEYS)
+
+
+_before("text.system")(drop_system)
+_before("stop.sequence")(drop_stop)
+for _choice in ("none", "required", "named"):
+    _before(f"tools.choice-{_choice}")(drop_choice)
+
+
+@_after("text.reply")
+def _(exchange: RelayedExchange) -> None:
+    """the text is lost"""
+    change(exchange.payloads, TEXT_KEYS, str, lambda _: "")
+
+
+@_after("text.unicode")
+def _(exchange: RelayedExchange) -> None:
+    """UTF-8 is read as Latin-1"""
+    change(exchange.payloads, TEXT_KEYS, str, lambda text: text.encode().decode("latin-1"))
+
+
+@_before("text.turns")
+def _(exchange: RelayedExchange) -> None:
+    """only the last message is read"""
+    change(exchange.request, ("messages", "input", "contents"), list, lambda turns: turns[-1:])
+
+
+@_after("stop.reason")
+def _(exchange: RelayedExchange) -> None:
+    """a stop sequence ends with `end_turn`"""
+    change(
+        exchange.payloads, STOP_KEYS, str, lambda said: said.replace("stop_sequence", "end_turn")
+    )
+
+
+@_before("output.schema")
+def _(exchange: RelayedExchange) -> None:
+    """the output schema is ignored"""
+    remove(exchange.request, "response_format", "format", "responseMimeType")
+
+
+@_before("tools.round-trip")
+def _(exchange: RelayedExchange) -> None:
+    """a tool's result is emptied"""
+    exchange.request = json.loads(re.sub(r'"Sunny[^"]*"', '""', json.dumps(exchange.request)))
+
+
+def drop_bare_signature(exchange: RelayedExchange) -> None:
+    """a thinking block with only a signature is dropped from the stream"""
+    if exchange.events and exchange.request_contains("omitted"):
+        exchange.events = [event for event in exchange.events if event.data.get("index") != 0]
+        change(exchange.payloads, ("index",), int, lambda index: index - 1)
+
+
+_after("thinking.signature-only")(drop_bare_signature)
+
+
+@_after("pairs.text")
+def _(exchange: RelayedExchange) -> None:
+    """a stream loses a word"""
+    change(
+        exchange.events and exchange.payloads,
+        TEXT_KEYS,
+        str,
+        lambda text: text.replace(" brown", ""),
+    )
+
+
+@_after("pairs.arguments")
+def _(exchange: RelayedExchange) -> None:
+    """streamed arguments lose a letter"""
+    keys = ("arguments", "partial_json", "delta", "city")
+    change(exchange.events and exchange.payloads, keys, str, lambda text: text.replace("P", ""))
+
+
+@_after("pairs.stop")
+def _(exchange: RelayedExchange) -> None:
+    """a whole reply is called cut when it is not streamed"""
+    cut = {"stop": "length", "end_turn": "max_tokens", "STOP": "MAX_TOKENS"}
+    change(exchange.body, STOP_KEYS, str, lambda said: cut.get(said, said))
+    if exchange.dialect == "responses" and exchange.body and exchange.status == 200:
+        exchange.body |= {
+            "status": "incomplete",
+            "incomplete_details": {"reason": "max_output_tokens"},
+        }
+
+
+@_after("pairs.usage")
+def _(exchange: RelayedExchange) -> None:
+    """a stream's usage is an estimate"""
+    change(
+        exchange.events and exchange.payloads,
+        (*INPUT_KEYS, *TOTAL_KEYS),
+        int,
+        lambda count: count + 9,
+    )
+
+
+@_after("cache.usage", except_in=("messages",))
+def _(exchange: RelayedExchange) -> None:
+    """cached tokens are added to the input again"""
+    for usage in [table for table in tables(exchange.payloads) if set(TOTAL_KEYS) & set(table)]:
+        cached = sum(
+            t.get("cached_tokens", 0) + t.get("cachedContentTokenCount", 0) for t in tables(usage)
+        )
+        for key in set(usage) & {*INPUT_KEYS, *TOTAL_KEYS}:
+            usage[key] += cached
+
+
+@_after("models.list")
+def _(exchange: RelayedExchange) -> None:
+    """the model list is a bare array"""
+    if exchange.method == "GET":
+        exchange.body = ["fake-1"]
+
+
+@_before("errors.unknown-model")
+def _(exchange: RelayedExchange) -> None:
+    """an unknown model is served by another"""
+    exchange.path = exchange.path.replace("does-not-exist", "other")
+    change(exchange.request, ("model",), str, lambda _: "fake-1")
+
+
+@_after("connection.concurrent")
+def _(exchange: RelayedExchange) -> None:
+    """a reply holds another request's text"""
+    change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("CINNAMON", "ALBATROSS"))
+
+
+@_after("connection.reuse")
+def _(exchange: RelayedExchange) -> None:
+    """the fifth stream on a connection breaks off"""
+    exchange.cut = exchange.number == 5
+
+
+@_after("connection.reuse")
+def _(exchange: RelayedExchange) -> None:
+    """the fifth request on a connection gets a 500"""
+    if exchange.number == 5:
+        fail(exchange)
+
+
+@DEFECTS.relay("connection.keep-alive")
+class _ClosesSilently(Relay):
+    """the connection is closed after each response, without a word"""
+
+    async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:
+        await super().serve(exchange, client)
+        client.writer.close()
+
+
+@DEFECTS.relay("connection.hang-up")
+class _Crashes(Relay):
+    """the server fails for good after a long stream is begun and dropped"""
+
+    crashed = False
+
+    async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:
+        if self.crashed:
+            raise ConnectionResetError
+        self.crashed = exchange.request_contains("Count from")
+        await super().serve(exchange, client)

@@ -1,0 +1,140 @@
+"""Finds an endpoint's model and its dialects, and says what the run may spend."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from qarig.core import CannotRunError, Inconclusive, Run, Skip
+from qarig.model_conformance.harness import prompts
+from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.harness.transport import Transport
+from qarig.model_conformance.protocol.dialects import DIALECTS
+from qarig.model_conformance.settings import ConformanceSettings
+
+if TYPE_CHECKING:
+    from qarig.model_fake import FakeModel
+
+_MOST_REQUESTS = 110
+"""For one dialect, with the repeats that confirm a difference. A clean run needs about 70."""
+_PROMPT_TOKENS = 200
+
+
+@dataclass
+class Endpoint:
+    """The target of the endpoint and gateway checks."""
+
+    harnesses: dict[str, EndpointHarness]
+    absent: dict[str, str] = field(default_factory=dict)
+    upstream: "FakeModel | None" = None
+
+    def harness(self, dialect: str) -> EndpointHarness:
+        if dialect in self.absent:
+            raise Skip(f"{dialect} is not served ({self.absent[dialect]})")
+        return self.harnesses[dialect]
+
+
+def _token_ceiling(settings: ConformanceSettings, *, local: bool) -> int:
+    ordinary = _MOST_REQUESTS * (_PROMPT_TOKENS + 2 * settings.max_tokens)
+    thinking = 8 * (max(prompts.THINKING_TOKENS, settings.max_tokens) + _PROMPT_TOKENS)
+    overflow = settings.context_window or (10 * prompts.LOCAL_OVERFLOW if local else 0)
+    return ordinary + thinking + 5 * settings.cache_prefix_tokens + 2 * overflow
+
+
+def _announce(transport: Transport, settings: ConformanceSettings, dialects: int, run: Run) -> None:
+    tokens = dialects * _token_ceiling(settings, local=transport.local)
+    if settings.start and not settings.budget:
+        return
+    transport.requests_left = dialects * _MOST_REQUESTS
+    transport.tokens_left = min(tokens, settings.budget or tokens)
+    if not transport.local or settings.budget:
+        run.notice(
+            f"this run sends at most {transport.requests_left} requests and spends at most "
+            f"{transport.tokens_left:,} tokens; --api and --budget lower that"
+        )
+
+
+async def _choose_model(
+    harnesses: list[EndpointHarness], settings: ConformanceSettings, run: Run
+) -> None:
+    async def listed(harness: EndpointHarness) -> dict[str, int | None]:
+        _, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
+        return harness.dialect.listed_models(body)
+
+    lists = await asyncio.gather(*map(listed, harnesses))
+    anywhere = next(filter(None, lists), {})
+    if not anywhere and not settings.model:
+        run.notice("no model is listed, so the name 'default' is sent; set --model")
+    for harness, own in zip(harnesses, lists, strict=True):
+        harness.model = settings.model or next(iter(own or anywhere), harness.model)
+        harness.context_window = settings.context_window or (anywhere | own).get(harness.model)
+
+
+def _why_absent(response: RecordedResponse) -> str | None:
+    """Why this first answer shows that the dialect is not there to be checked."""
+    body = "".join(response.parsed.events[-1:]).lstrip()
+    if response.unreachable or (response.status or 500) in (*range(300, 429), 501):
+        return response.error_text
+    if body.startswith("<"):
+        return "it answers with HTML"
+    return (
+        "it answers as chat" if response.parsed.dialect != "chat" and '"choices"' in body else None
+    )
+
+
+async def _first_request(harness: EndpointHarness) -> RecordedResponse:
+    try:
+        return await harness.fetch("text", harness.request(prompts.PLAIN, stream=False))
+    except Inconclusive as reason:
+        raise CannotRunError(f"even the first request was {reason}") from None
+
+
+def _nothing_served(url: str, responses: list[RecordedResponse], key: str | None) -> CannotRunError:
+    response = next((p for p in responses if p.status not in (404, 405)), responses[0])
+    if response.unreachable:
+        return CannotRunError(
+            f"{url}: {response.transport_error}. Is the server running at that address?"
+        )
+    if response.status in (401, 403):
+        hint = "check the key" if key else "put the key in QA_API_KEY, or use --key-env"
+    else:
+        hint = "check the URL, --model and --prefix"
+    return CannotRunError(f"no model API answers at {url} ({_why_absent(response)}); {hint}")
+
+
+@asynccontextmanager
+async def connect(
+    settings: ConformanceSettings, url: str, key: str | None, run: Run
+) -> AsyncIterator[Endpoint]:
+    wanted = settings.api or tuple(DIALECTS)
+    # With `--only`, a dialect that no selected check is about gets no request.
+    named = [name for name in wanted if any(c.startswith(f"{name}.") for c in run.selected)]
+    transport = Transport(settings, url, run)
+    # Not from the seed: the cache must be cold in every run.
+    nonce = secrets.token_hex(8)
+    harnesses = [
+        EndpointHarness(DIALECTS[name], transport, settings, url, key, nonce)
+        for name in named or wanted
+    ]
+    endpoint = Endpoint({harness.dialect.name: harness for harness in harnesses})
+    async with transport.client:
+        try:
+            _announce(transport, settings, len(harnesses), run)
+            await _choose_model(harnesses, settings, run)
+            responses = await asyncio.gather(*map(_first_request, harnesses))
+            for harness, response in zip(harnesses, responses, strict=True):
+                # Asked for by name, a dialect that answers with the wrong thing is a finding.
+                if (why := _why_absent(response)) and not (settings.api and response.status == 200):
+                    endpoint.absent[harness.dialect.name] = why
+            if len(endpoint.absent) == len(harnesses):
+                raise _nothing_served(url, responses, key)
+            if settings.api and endpoint.absent:
+                raise _nothing_served(url, [p for p in responses if _why_absent(p)], key)
+            served = [s for s in harnesses if s.dialect.name not in endpoint.absent]
+            run.target += f", model {served[0].model}"
+            yield endpoint
+        finally:
+            await asyncio.gather(*(harness.close() for harness in harnesses))

@@ -1,0 +1,99 @@
+"""Starts a gateway in front of the fake model, or opens an adapter."""
+
+import inspect
+import os
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+from qarig.core import CannotRunError, Run, UsageError, check_model_url, load_target, start_app
+from qarig.core.processes.apps import leads_to_vendor
+from qarig.core.waiting import finish_within
+from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
+from qarig.model_conformance.harness.credentials import find_key
+from qarig.model_conformance.harness.discovery import Endpoint, connect
+from qarig.model_conformance.harness.provider import ProviderHarness
+from qarig.model_conformance.settings import ConformanceSettings
+from qarig.model_fake import FakeModel
+
+_WINDOW = 16_000
+
+
+@asynccontextmanager
+async def start_gateway(settings: ConformanceSettings, run: Run) -> AsyncIterator[Endpoint]:
+    key = find_key(settings, "", run) or f"sk-{secrets.token_hex(20)}"
+    run.sanitizer.register(key)
+    window = settings.context_window or _WINDOW
+    model = settings.model or next(iter(settings.aliases), None)
+    settings = settings.model_copy(update={"context_window": window, "model": model})
+    async with (
+        FakeModel(context_window=window) as upstream,
+        start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
+        connect(settings, app.url, key, run) as endpoint,
+    ):
+        upstream.require_request()
+        endpoint.upstream = upstream
+        yield endpoint
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _make(settings: ConformanceSettings, upstream: Upstream | None) -> ProviderTarget:
+    made: Any = settings.provider
+    made = load_target("conformance", made) if isinstance(made, str) else made
+    try:
+        if callable(made):
+            takes_upstream = bool(inspect.signature(made).parameters)
+            if takes_upstream and upstream is None:
+                raise UsageError("this provider takes an upstream: for live mode, give its URL")
+            made = await _settled(made(upstream) if takes_upstream else made())
+    except UsageError:
+        raise
+    except Exception as error:
+        raise CannotRunError(
+            f"making the provider failed: {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(made, ProviderTarget):
+        raise UsageError(
+            f"the provider must be, or return, a ProviderTarget, not {type(made).__name__}"
+        )
+    return made
+
+
+@asynccontextmanager
+async def open_provider(settings: ConformanceSettings, run: Run) -> AsyncIterator[ProviderHarness]:
+    async with AsyncExitStack() as stack:
+        fake, upstream = None, None
+        if settings.url:
+            url = check_model_url(settings.url).rstrip("/").removesuffix("/v1")
+            upstream = Upstream(url, find_key(settings, url, run) or "none")
+        elif not settings.live:
+            fake = await stack.enter_async_context(FakeModel())
+            upstream = Upstream(fake.url, fake.key)
+        # An adapter that reads the environment must not find the user's real keys there.
+        safe = {k: v for k, v in os.environ.items() if not leads_to_vendor(k)}
+        with patch.dict(os.environ, safe | fake.env() if fake else {}, clear=bool(fake)):
+            target = await _make(settings, upstream)
+            stack.push_async_callback(lambda: _settled(target.teardown and target.teardown()))
+            target = replace(target, model=settings.model or target.model)
+            harness = ProviderHarness(target, fake, settings.timeout or (10.0 if fake else 120.0))
+            try:
+                harness.models = list(
+                    await finish_within(target.provider.list_models(), harness.timeout)
+                )
+            except Exception as error:
+                harness.models = error
+            if fake:
+                call = await harness.call(harness.request("Hello", max_output_tokens=16))
+                fake.require_request(
+                    "An adapter gets it as the factory's `upstream`; for its own endpoint, use "
+                    f"--live. The call ended with {call.ending:.200}"
+                )
+            else:
+                run.notice("live mode sends about 20 requests and spends at most 60,000 tokens")
+            yield harness
