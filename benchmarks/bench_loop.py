@@ -1,7 +1,7 @@
 """The tutor journey against a bare Playwright script with the same clicks and screenshots.
 
 Both start a browser and get a fresh tutor, whose start is not timed. The journey's time includes
-its API probes, its oracles, its wire log and its reports.
+its API probes, its checks, its wire log and its reports.
 """
 
 import asyncio

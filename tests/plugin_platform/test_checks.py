@@ -4,15 +4,15 @@ import pytest
 
 from qarig.core import RunOptions, run_suite, run_trial
 from qarig.plugin_platform import SUITE, PluginsSettings
-from qarig.plugin_platform.checking.defects import Specimen
-from qarig.plugin_platform.checking.samples import samples
-from qarig.plugin_platform.checking.trials import TRIALS
+from qarig.plugin_platform.defects.cases import TRIALS
+from qarig.plugin_platform.defects.planted import SamplePlugin
+from qarig.plugin_platform.harness.cases import samples
 
 
 @pytest.fixture
 def outcome(root):
     async def check(id, *, time_limit=None, **changes):
-        settings = PluginsSettings(dir=Specimen(**changes).write(root))
+        settings = PluginsSettings(dir=SamplePlugin(**changes).write(root))
         options = RunOptions(only=(id,), time_limit=time_limit)
         return (await run_suite(SUITE, settings, options, keep=False)).results[0].outcome
 
@@ -77,4 +77,4 @@ def test_samples_meet_their_schema():
         },
     }
     assert samples(schema) == [{"size": 5}, {"size": 5, "tags": ["a"]}]
-    assert samples({"type": "string", "pattern": "^[0-9]+$"}) == []
+    assert samples({"type": "string", "not": {"minLength": 1}}) == []

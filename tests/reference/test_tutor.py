@@ -4,8 +4,9 @@ import pytest
 from qarig.core import wait_for
 from qarig.model_fake import FakeModel
 from qarig.reference.tutor.app import create_app
-from qarig.reference.tutor.defects import PATCHES, TUTORS
-from qarig.reference.tutor.trials import trials
+from qarig.reference.tutor.defects.cases import trials
+from qarig.reference.tutor.defects.page import PATCHES
+from qarig.reference.tutor.defects.server import TUTORS
 from qarig.student_loop import SUITE
 
 

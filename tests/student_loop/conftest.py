@@ -10,8 +10,8 @@ from anyio.from_thread import start_blocking_portal
 from qarig.core import Policy, RunOptions
 from qarig.core.running.runner import new_run
 from qarig.student_loop import SUITE, LoopSettings, StepFailed
+from qarig.student_loop.harness.launch import BrowserEnvironment, RunningApp
 from qarig.student_loop.record import Record
-from qarig.student_loop.stage import Site, Stage
 
 CHAT = """<!doctype html><meta charset=utf-8><meta name=viewport content="width=device-width">
 <h1>Chat</h1>BEFORE<div id=log style="white-space: pre-wrap; overflow-wrap: anywhere"></div>
@@ -78,30 +78,30 @@ def serve():
 
 
 @pytest.fixture(scope="module")
-def browser_stage(tmp_path_factory):
+def browser_environment(tmp_path_factory):
     """One Chromium for a module, in an event loop of its own."""
     settings = LoopSettings(url="http://127.0.0.1:1")
-    run = new_run(SUITE, settings, RunOptions(), tmp_path_factory.mktemp("stage"))
+    run = new_run(SUITE, settings, RunOptions(), tmp_path_factory.mktemp("browser"))
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Stage.set_up(settings, run)) as stage,
+        portal.wrap_async_context_manager(BrowserEnvironment.set_up(settings, run)) as environment,
     ):
-        yield portal, stage
+        yield portal, environment
 
 
 @pytest.fixture
-def play(browser_stage, tmp_path):
-    """Plays a journey at a URL, and gives its record, with `blamed` for the oracles that fired."""
-    portal, stage = browser_stage
+def play(browser_environment, tmp_path):
+    """Plays a journey at a URL, and gives its record, with `reported` for the checks that fired."""
+    portal, environment = browser_environment
 
     async def visit(url, journey, policy, settings):
         run = new_run(SUITE, settings, RunOptions(), tmp_path)
         run.policy, run.sanitizer = policy, policy.sanitizer()
         record = Record("test")
-        async with stage.aside(settings, run).seat(Site(url), record) as seat:
+        async with environment.separate(settings, run).user(RunningApp(url), record) as user:
             with contextlib.suppress(StepFailed):
-                await journey(seat.student)
-        record.blamed = {problem.oracle.value for problem in record.problems}
+                await journey(user.student)
+        record.reported = {problem.check.value for problem in record.problems}
         return record
 
     def play(url, journey, policy=None, **settings):

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from qarig.core import UsageError
-from qarig.student_loop.answers import ApiAnswer, holds
+from qarig.student_loop.journeys.api_response import ApiAnswer, holds
 from qarig.student_loop.journeys.playing import load_journey
 
 BAD = {
@@ -92,7 +92,7 @@ def test_a_file_logs_in_and_its_state_lets_the_next_in(members_area, play, tmp_p
         "steps = [{expect = 'Count: 0'}, {compare = '#n', with_api = '/n', field = 'n'}]"
     )
     record = play(members_area, load_journey(str(path)), browser_state=state, step_timeout=2)
-    assert record.blamed == {"page.agrees-with-api"}
+    assert record.reported == {"page.agrees-with-api"}
     assert record.steps[-1].state["last_api_answers"][-1]["body"] == '{"n": 3}'
 
 

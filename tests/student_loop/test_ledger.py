@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from qarig.core import GuardError, Sanitizer, UsageError
-from qarig.student_loop.ledger.command import app
-from qarig.student_loop.ledger.store import Ledger
+from qarig.student_loop.commands import app
+from qarig.student_loop.ledger import Ledger
 
 
 @pytest.fixture

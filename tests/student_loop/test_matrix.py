@@ -5,10 +5,10 @@ import pytest
 
 from qarig.core import RunOptions, UsageError, run_suite
 from qarig.student_loop import SUITE, LoopSettings
-from qarig.student_loop.matrix.coverage import NAMES, Coverage
-from qarig.student_loop.matrix.local_data import aged
-from qarig.student_loop.matrix.plan import AXES, RISKY, describe, pairwise, parse_scenario
-from qarig.student_loop.matrix.probes import run_probes
+from qarig.student_loop.harness.matrix.coverage import NAMES, Coverage
+from qarig.student_loop.harness.matrix.local_data import aged
+from qarig.student_loop.harness.matrix.plan import AXES, RISKY, describe, pairwise, parse_scenario
+from qarig.student_loop.harness.matrix.probes import run_probes
 
 
 def test_the_plan_holds_every_pair_and_the_risky_ones():
@@ -46,9 +46,9 @@ def test_stale_data_keeps_its_shape():
     assert old == {"version": 0, "id": "s_0badcafe5b", "at": 1000000000000}
 
 
-def test_the_planted_probes_are_caught(browser_stage):
-    portal, stage = browser_stage
-    portal.call(run_probes, stage, coverage := Coverage(2))
+def test_the_planted_probes_are_caught(browser_environment):
+    portal, environment = browser_environment
+    portal.call(run_probes, environment, coverage := Coverage(2))
     assert coverage.broken_probes == []
     assert coverage.status("probe=empty").status == "observed"
 

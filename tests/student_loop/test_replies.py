@@ -56,7 +56,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_chat_is_not_blamed(name, serve, chat_page, play):
+def test_a_healthy_chat_has_no_finding(name, serve, chat_page, play):
     record = play(serve({"/": chat_page(*HEALTHY[name])}).url, two_turns)
     assert record.problems == []
     assert len(record.replies) == 2
@@ -65,12 +65,12 @@ def test_a_healthy_chat_is_not_blamed(name, serve, chat_page, play):
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_a_broken_chat_is_blamed_for_its_fault(name, serve, chat_page, play):
+def test_a_broken_chat_is_reported_for_its_fault(name, serve, chat_page, play):
     answer, before, expected = BROKEN[name]
     url = serve({"/": chat_page(answer, before)}).url
     record = play(url, two_turns, reply_timeout=4 if "reply.once" in expected else 2)
-    assert record.blamed
-    assert record.blamed <= expected
+    assert record.reported
+    assert record.reported <= expected
 
 
 def test_a_reply_is_not_over_while_its_request_is_open(serve, chat_page, play):
@@ -99,7 +99,7 @@ def test_a_bad_turn_is_scrolled_into_its_screenshot(serve, chat_page, play):
 
     # Left on, the browser would keep the box in view by itself.
     page = chat_page(answer, "<style>* { overflow-anchor: none }</style>")
-    assert play(serve({"/": page}).url, journey).blamed == {"reply.once"}
+    assert play(serve({"/": page}).url, journey).reported == {"reply.once"}
     assert scrolled[0] > 2000
 
 

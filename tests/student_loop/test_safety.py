@@ -36,7 +36,7 @@ def test_no_way_leads_out_of_the_app(way, serve, chat_page, play):
     outside = serve({})
     record = play(leaky_app(serve, chat_page, WAYS_OUT[way], outside).url, one_turn)
     assert outside.hits == []
-    assert record.blamed == {"http.blocked-requests"}
+    assert record.reported == {"http.blocked-requests"}
 
 
 def test_the_policy_can_add_an_origin(serve, chat_page, play):
@@ -47,11 +47,11 @@ def test_the_policy_can_add_an_origin(serve, chat_page, play):
     assert record.problems == []
 
 
-def test_a_page_that_leaves_is_not_photographed(serve, play):
+def test_a_page_that_leaves_is_not_screenshoted(serve, play):
     outside = serve({"/": "<p>elsewhere"})
     record = play(serve({"/": (302, {"location": outside.url}, "")}).url, one_turn)
     assert outside.hits == []
-    assert record.blamed == {"http.blocked-requests"}
+    assert record.reported == {"http.blocked-requests"}
     assert record.steps[0].screenshot is None
     assert "outside the app" in record.steps[0].note
 
@@ -68,27 +68,27 @@ def test_a_step_cannot_name_another_origin(serve, play):
     assert outside.hits == []
 
 
-def test_a_forbidden_term_is_blamed_and_replaces_the_screenshot(serve, chat_page, play, tmp_path):
+def test_a_forbidden_term_is_reported_and_replaces_the_screenshot(serve, chat_page, play, tmp_path):
     url = serve({"/": chat_page("add('See the Hidden Tests for more.')")}).url
     record = play(url, one_turn, Policy(forbidden_terms=("hidden tests",)))
-    assert record.blamed == {"page.no-leak"}
+    assert record.reported == {"page.no-leak"}
     assert [bool(step.screenshot) for step in record.steps] == [True, False]
     log = (tmp_path / "conversations" / "test" / "wire.jsonl").read_text()
     assert "See the [REDACTED] for more." in log
 
 
-def test_a_term_that_the_student_typed_is_hidden_but_not_blamed(serve, chat_page, play):
+def test_a_term_that_the_student_typed_is_hidden_but_not_reported(serve, chat_page, play):
     record = play(serve({"/": chat_page()}).url, one_turn, Policy(forbidden_terms=("hello there",)))
     assert record.problems == []
     assert record.steps[-1].screenshot is None
 
 
-@pytest.mark.parametrize(("code", "blamed"), [("BUSY", set()), ("OTHER", {"http.client-errors"})])
-def test_a_4xx_is_expected_by_its_code(code, blamed, serve, chat_page, play):
+@pytest.mark.parametrize(("code", "reported"), [("BUSY", set()), ("OTHER", {"http.client-errors"})])
+def test_a_4xx_is_expected_by_its_code(code, reported, serve, chat_page, play):
     page = chat_page("await (await fetch('/api/s1/hint')).json(); add(reply())")
     url = serve({"/": page, "/api/s1/hint": (409, {}, {"code": code})}).url
     expected = {"method": "GET", "path": "/api/{id}/hint", "statuses": [409], "codes": ["BUSY"]}
-    assert play(url, one_turn, Policy(expected_api_errors=[expected])).blamed == blamed
+    assert play(url, one_turn, Policy(expected_api_errors=[expected])).reported == reported
 
 
 def test_a_flood_is_bounded_and_hides_no_error(serve, chat_page, play):
@@ -96,7 +96,7 @@ def test_a_flood_is_bounded_and_hides_no_error(serve, chat_page, play):
     setInterval(() => { for (let i = 0; i < 1e3; i++) console.error('again', Math.random()) });
     add(reply())"""
     record = play(serve({"/": chat_page(flood)}).url, one_turn)
-    assert record.blamed == {"console.errors"}
+    assert record.reported == {"console.errors"}
     assert len(record.problems) <= 25
     assert len(record.replies) == 1
 

@@ -7,10 +7,6 @@ from qarig.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from qarig.plugin_platform.authoring.fake_host import FakeHost
     from qarig.plugin_platform.authoring.rig import PluginRig
-    from qarig.plugin_platform.bridge.host import Host, HostCall
-    from qarig.plugin_platform.checking.gate import Breach, run_gate
-    from qarig.plugin_platform.checking.subject import PluginsSettings
-    from qarig.plugin_platform.checking.suite import SUITE
     from qarig.plugin_platform.clock import Clock, ManualClock
     from qarig.plugin_platform.errors import (
         PackageError,
@@ -29,7 +25,9 @@ if TYPE_CHECKING:
         Problem,
         RouteError,
     )
+    from qarig.plugin_platform.harness.harness import PluginsHarness
     from qarig.plugin_platform.hooks import Caller, HostMethod, hookimpl
+    from qarig.plugin_platform.host_api.host import Host, HostCall
     from qarig.plugin_platform.packages.discovery import (
         Descriptor,
         Discovery,
@@ -49,6 +47,9 @@ if TYPE_CHECKING:
     from qarig.plugin_platform.platform.store import TaskRun
     from qarig.plugin_platform.platform.views import Delivery, PluginStatus, TaskStatus
     from qarig.plugin_platform.sdk import HostError
+    from qarig.plugin_platform.settings import PluginsSettings
+    from qarig.plugin_platform.static.gate import Breach, run_gate
+    from qarig.plugin_platform.suite import SUITE
     from qarig.plugin_platform.workers.worker import Limits, Worker
 else:
     __getattr__ = lazy_exports(__name__)
@@ -86,6 +87,7 @@ __all__ = [
     "PluginStatus",
     "PluginTimeoutError",
     "PluginUnavailableError",
+    "PluginsHarness",
     "PluginsSettings",
     "Problem",
     "RouteError",

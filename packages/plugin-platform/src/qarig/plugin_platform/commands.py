@@ -19,14 +19,14 @@ from qarig.core.reports.terminal import say
 from qarig.core.running.command import given, run_until_signal, suite_command
 from qarig.core.running.config import Config
 from qarig.plugin_platform.authoring.scaffold import write_plugin
-from qarig.plugin_platform.bridge.host import Host
-from qarig.plugin_platform.checking.gate import run_gate
-from qarig.plugin_platform.checking.suite import SUITE
 from qarig.plugin_platform.errors import PluginError
+from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import load_package, package_folder, packages_in
 from qarig.plugin_platform.packages.parsing import manifest_schema
 from qarig.plugin_platform.packages.schemas import as_json
 from qarig.plugin_platform.platform.platform import Platform
+from qarig.plugin_platform.static.gate import run_gate
+from qarig.plugin_platform.suite import SUITE
 from qarig.plugin_platform.workers.worker import Worker
 
 app = typer.Typer(no_args_is_help=True, help="Check, call, create and serve plugin packages.")

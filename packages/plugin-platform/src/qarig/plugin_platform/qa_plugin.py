@@ -14,13 +14,13 @@ def qa_commands() -> list[Command]:
 
 @hookimpl
 def qa_suites() -> dict[str, str]:
-    return {"plugins": "qarig.plugin_platform.checking.suite:SUITE"}
+    return {"plugins": "qarig.plugin_platform.suite:SUITE"}
 
 
 @hookimpl
 def qa_trials(suite: str) -> Iterable[Any] | None:
     if suite != "plugins":
         return None
-    from qarig.plugin_platform.checking.trials import TRIALS
+    from qarig.plugin_platform.defects.cases import TRIALS
 
     return TRIALS

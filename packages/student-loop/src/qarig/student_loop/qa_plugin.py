@@ -7,9 +7,7 @@ from qarig.core.hooks import Command, hookimpl
 def qa_commands() -> list[Command]:
     return [
         Command("loop", "Play a user through a chat app.", "qarig.student_loop.command:command"),
-        Command(
-            "ledger", "Keep count of repair attempts.", "qarig.student_loop.ledger.command:app"
-        ),
+        Command("ledger", "Keep count of repair attempts.", "qarig.student_loop.commands:app"),
     ]
 
 

@@ -1,4 +1,4 @@
-"""What happened on a journey: its steps, its turns, and the problems that the oracles saw."""
+"""What happened on a journey: its steps, its turns, and the problems that the checks saw."""
 
 import time
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any, Literal
 _MOST_OF_A_KIND = 25
 
 
-class Oracle(StrEnum):
+class CheckId(StrEnum):
     """Each value is the id of the check that reports it."""
 
     STEPS = "journey.steps"
@@ -37,7 +37,7 @@ class Oracle(StrEnum):
 
 
 class StepFailed(AssertionError):
-    """A step could not do what it was asked, or an oracle saw a problem during it."""
+    """A step could not do what it was asked, or a check saw a problem during it."""
 
 
 @dataclass
@@ -53,14 +53,14 @@ class Step:
     """After a failure, the page and the last API answers."""
 
     def frame(self) -> dict[str, object]:
-        """As the report's film strip takes it."""
+        """As the report's list of steps takes it."""
         picture = {"screenshot": self.screenshot} if self.screenshot else {"note": self.note}
         return {"name": self.name, "status": self.status, "duration_ms": self.duration_ms} | picture
 
 
 @dataclass
 class Problem:
-    oracle: Oracle
+    check: CheckId
     what: str
     """In our words."""
     quote: str
@@ -93,34 +93,34 @@ class Record:
     steps: list[Step] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    judged: Counter[Oracle] = field(default_factory=Counter)
-    """How often each oracle had something to judge."""
+    judged: Counter[CheckId] = field(default_factory=Counter)
+    """How often each check had something to judge."""
     notices: list[str] = field(default_factory=list)
     obstacle: str | None = None
-    """Why the journey could not go on, where the app is not to blame."""
+    """Why the journey could not go on, where the app is not at fault."""
     aborted: bool = False
     """A step was given up, so later ones may have been left out."""
     ended_early: bool = False
     started: float = field(default_factory=time.monotonic)
     _raised: int = 0
 
-    def blame(self, oracle: Oracle, what: str, quote: str = "") -> None:
+    def report(self, check: CheckId, what: str, quote: str = "") -> None:
         """Repeats are counted, and so is what passes the limit of a kind: a flood costs nothing."""
-        self.judged[oracle] += 1
-        alike = [problem for problem in self.problems if problem.oracle is oracle]
+        self.judged[check] += 1
+        alike = [problem for problem in self.problems if problem.check is check]
         same = next((p for p in alike if (p.what, p.quote) == (what, quote)), None)
         if same or len(alike) >= _MOST_OF_A_KIND:
             (same or alike[-1]).count += 1
             return
         step = self.steps[-1] if self.steps else Step("start")
-        self.problems.append(Problem(oracle, what, quote, step))
-        step.status = "warn" if oracle is Oracle.OVERFLOW and step.status != "fail" else "fail"
+        self.problems.append(Problem(check, what, quote, step))
+        step.status = "warn" if check is CheckId.OVERFLOW and step.status != "fail" else "fail"
 
-    def abort(self, oracle: Oracle, what: str, quote: str = "") -> StepFailed:
-        """Blame the app, and give the error that ends the step."""
-        self.blame(oracle, what, quote)
+    def abort(self, check: CheckId, what: str, quote: str = "") -> StepFailed:
+        """Report a problem, and give the error that ends the step."""
+        self.report(check, what, quote)
         self.aborted = True
-        return Blamed(f"{oracle}: {Problem(oracle, what, quote, Step(''))}")
+        return RecordedFailure(f"{check}: {Problem(check, what, quote, Step(''))}")
 
     def notice(self, text: str) -> None:
         if text not in self.notices and len(self.notices) < _MOST_OF_A_KIND:
@@ -129,16 +129,16 @@ class Record:
     def unraised(self) -> str:
         """The failures since this was last asked, a line to each."""
         new, self._raised = self.failures[self._raised :], len(self.failures)
-        return "\n".join(f"{problem.oracle}: {problem}" for problem in new)
+        return "\n".join(f"{problem.check}: {problem}" for problem in new)
 
     @property
     def failures(self) -> list[Problem]:
-        return [problem for problem in self.problems if problem.oracle is not Oracle.OVERFLOW]
+        return [problem for problem in self.problems if problem.check is not CheckId.OVERFLOW]
 
 
-class Blamed(StepFailed):
+class RecordedFailure(StepFailed):
     """A failure that is already in the record."""
 
 
-class Frozen(Blamed):
+class PageFrozen(RecordedFailure):
     """The page is hung or gone, so no step can follow."""

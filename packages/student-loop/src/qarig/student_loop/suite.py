@@ -5,17 +5,17 @@ import json
 from collections.abc import AsyncIterator, Sequence
 
 from qarig.core import CannotRunError, Check, Run, Suite
-from qarig.student_loop.checks import checks
-from qarig.student_loop.journeys.file_playing import FileJourney
+from qarig.student_loop.checks import ALL_CHECKS, JOURNEY_CHECKS
+from qarig.student_loop.harness.harness import UNTRUSTED, LoopHarness
+from qarig.student_loop.harness.launch import BrowserEnvironment, is_built_in
+from qarig.student_loop.harness.matrix.plan import parse_scenario
+from qarig.student_loop.harness.matrix.running import run_matrix
+from qarig.student_loop.journeys.file import FileJourney
 from qarig.student_loop.journeys.playing import load_journey, play
-from qarig.student_loop.ledger.store import Ledger
-from qarig.student_loop.matrix.plan import parse_scenario
-from qarig.student_loop.matrix.running import run_matrix
-from qarig.student_loop.outcome import UNTRUSTED, Outcome
+from qarig.student_loop.journeys.student import Journey
+from qarig.student_loop.ledger import Ledger
 from qarig.student_loop.record import Record
 from qarig.student_loop.settings import LoopPolicy, LoopSettings
-from qarig.student_loop.stage import Stage, is_built_in
-from qarig.student_loop.student import Journey
 
 
 def _journey(settings: LoopSettings) -> Journey:
@@ -26,38 +26,38 @@ def _uses_matrix(settings: LoopSettings) -> bool:
     return settings.matrix or settings.scenario is not None
 
 
-def _write_steps(stage: Stage) -> None:
+def _write_steps(environment: BrowserEnvironment) -> None:
     """Also after Ctrl-C or the run's limit, when no check gets to tell."""
     visits = [
         {
             "name": record.name,
             "scenario": record.scenario,
             "steps": [step.frame() for step in record.steps],
-            "problems": [f"{problem.oracle}: {problem}" for problem in record.problems],
+            "problems": [f"{problem.check}: {problem}" for problem in record.problems],
         }
-        for record in stage.records
+        for record in environment.records
     ]
     data = {"schema": "qarig.steps/1", "caution": UNTRUSTED, "visits": visits}
-    safe = stage.run.sanitizer.value(data, cut=False)
-    stage.run.write("steps.json", json.dumps(safe, indent=1, ensure_ascii=False) + "\n")
-    for record in stage.records:
+    safe = environment.run.sanitizer.value(data, cut=False)
+    environment.run.write("steps.json", json.dumps(safe, indent=1, ensure_ascii=False) + "\n")
+    for record in environment.records:
         for notice in record.notices:
-            stage.run.notice(notice)
+            environment.run.notice(notice)
 
 
-class LoopSuite(Suite[LoopSettings, Outcome]):
+class LoopSuite(Suite[LoopSettings, LoopHarness]):
     name = "loop"
     settings = LoopSettings
     rivals = (("url", "start"),)
 
-    def checks(self, settings: LoopSettings) -> Sequence[Check[Outcome]]:
+    def checks(self, settings: LoopSettings) -> Sequence[Check[LoopHarness]]:
         _journey(settings)
         if settings.scenario is not None:
             parse_scenario(settings.scenario)
-        return checks(matrix=_uses_matrix(settings))
+        return ALL_CHECKS if _uses_matrix(settings) else JOURNEY_CHECKS
 
-    def catalog(self) -> Sequence[Check[Outcome]]:
-        return checks(matrix=True)
+    def catalog(self) -> Sequence[Check[LoopHarness]]:
+        return ALL_CHECKS
 
     def describe(self, settings: LoopSettings) -> str:
         return (
@@ -70,32 +70,32 @@ class LoopSuite(Suite[LoopSettings, Outcome]):
         return 600.0 if settings.journey not in (None, "explore") else 110.0
 
     @contextlib.asynccontextmanager
-    async def open(self, settings: LoopSettings, run: Run) -> AsyncIterator[Outcome]:
+    async def open(self, settings: LoopSettings, run: Run) -> AsyncIterator[LoopHarness]:
         policy = run.policy.section("loop", LoopPolicy)
         if settings.issue_class is not None:
             Ledger.of_project().require_room(settings.issue_class, policy.max_repair_iterations)
         journey, coverage = _journey(settings), None
         if isinstance(journey, FileJourney) and not settings.browser_state:
             settings = settings.model_copy(update={"browser_state": journey.file.browser_state})
-        async with Stage.set_up(settings, run) as stage:
+        async with BrowserEnvironment.set_up(settings, run) as environment:
             try:
                 if _uses_matrix(settings):
-                    coverage = await run_matrix(stage, journey)
+                    coverage = await run_matrix(environment, journey)
                 else:
                     record = Record("journey")
-                    async with stage.site() as site, stage.seat(site, record) as seat:
-                        await play(journey, seat.student)
+                    async with environment.app() as app, environment.user(app, record) as user:
+                        await play(journey, user.student)
             finally:
-                _write_steps(stage)
-        asked = any(record.replies for record in stage.records)
-        if stage.settings.start and asked and not stage.model_was_asked:
+                _write_steps(environment)
+        asked = any(record.replies for record in environment.records)
+        if environment.settings.start and asked and not environment.model_was_asked:
             run.notice(
                 "THE FAKE MODEL SAW NO REQUEST. If the app uses a model, it is not this one: "
                 "make it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or map them with env"
             )
-        yield Outcome(stage.records, coverage)
+        yield LoopHarness(environment.records, coverage)
         # After the checks, which may know why there was no chat.
-        for record in stage.records:
+        for record in environment.records:
             if record.obstacle:
                 raise CannotRunError(record.obstacle)
 

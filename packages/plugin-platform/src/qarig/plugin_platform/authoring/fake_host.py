@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx
 
-from qarig.plugin_platform.bridge.host import Host, HostCall
 from qarig.plugin_platform.clock import ManualClock
+from qarig.plugin_platform.host_api.host import Host, HostCall
 
 
 @dataclass

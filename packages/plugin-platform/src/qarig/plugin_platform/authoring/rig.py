@@ -1,26 +1,25 @@
 """A running plugin that a test drives, whether or not the test has an event loop."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from anyio import to_thread
-from anyio.from_thread import start_blocking_portal
 
+from qarig.core.blocking import run_blocking
 from qarig.core.errors import suggest
 from qarig.core.processes.watchdog import temp_folder
 from qarig.plugin_platform.authoring.fake_host import FakeHost
-from qarig.plugin_platform.bridge.host import Host
 from qarig.plugin_platform.errors import RouteError
+from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import load_package, package_folder
 from qarig.plugin_platform.workers.lifecycle import StopReport
 from qarig.plugin_platform.workers.worker import Limits, Trigger, Worker
 
 
 class PluginRig:
-    """Starts the plugin at once, on a loop of its own. Use it with `with`, or call `stop`."""
+    """Starts the plugin at once, in a background event loop. Use it with `with`, or call `stop`."""
 
     def __init__(
         self,
@@ -34,15 +33,14 @@ class PluginRig:
         package = load_package(package_folder(Path(folder)))
         with ExitStack() as stack:
             self.storage = stack.enter_context(temp_folder("storage"))
-            self._portal = stack.enter_context(start_blocking_portal())
             self.worker = Worker(
                 package, host=self.host, storage=self.storage, limits=limits, in_process=in_process
             )
-            self._run(self.worker.start)
+            run_blocking(self.worker.start())
             self._resources: ExitStack | None = stack.pop_all()
 
     def call(self, operation: str, input: object = None) -> Any:
-        return self._run(partial(self.worker.call, operation, input))
+        return run_blocking(self.worker.call(operation, input))
 
     def emit(self, event_name: str, event: object) -> Any:
         """The answer of the plugin's handler for this event; of the last, if it has several."""
@@ -51,10 +49,10 @@ class PluginRig:
         if not keys:
             hint = suggest(event_name, [spec.event_name for spec in events])
             raise RouteError(f"plugin {self.worker.key} takes no event {event_name!r}; {hint}")
-        return [self._run(partial(self.worker.deliver, key, event)) for key in keys][-1]
+        return [run_blocking(self.worker.deliver(key, event)) for key in keys][-1]
 
     def run_task(self, key: str, *, trigger: Trigger = "manual") -> Any:
-        return self._run(partial(self.worker.run_task, key, trigger=trigger))
+        return run_blocking(self.worker.run_task(key, trigger=trigger))
 
     async def acall(self, operation: str, input: object = None) -> Any:
         """`call`, for a test whose own loop must go on meanwhile."""
@@ -68,23 +66,18 @@ class PluginRig:
 
     def restart(self) -> None:
         """A new worker on the same storage, with a new snapshot of the config."""
-        self._run(self.worker.stop)
-        self._run(self.worker.start)
+        run_blocking(self.worker.stop())
+        run_blocking(self.worker.start())
 
     def stop(self) -> StopReport:
         resources, self._resources = self._resources, None
         if resources is None:
             return StopReport()
         with resources:
-            report: StopReport = self._run(self.worker.stop)
-        return report
+            return run_blocking(self.worker.stop())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-
-    def _run(self, work: Callable[[], Awaitable[Any]]) -> Any:
-        __tracebackhide__ = True
-        return self._portal.call(work)

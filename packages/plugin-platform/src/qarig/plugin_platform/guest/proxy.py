@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from qarig.plugin_platform.guest.loading import snake_case
+from qarig.plugin_platform.ipc import Channel, EncodingError, encode
 from qarig.plugin_platform.sdk import HostError, Options, Runtime
-from qarig.plugin_platform.wire import Channel, EncodingError, encode
 
 REQUEST: ContextVar[tuple[str, str | None]] = ContextVar("request", default=("", None))
 """The scope and correlation id of the call. Tasks that a handler starts inherit them."""

@@ -17,8 +17,8 @@ from typing import Any
 from qarig.plugin_platform.guest.loading import ContractError, Modules, find_handlers, method
 from qarig.plugin_platform.guest.memory import MemoryWatch
 from qarig.plugin_platform.guest.proxy import REQUEST, Proxy, normalize_error
+from qarig.plugin_platform.ipc import Channel, EncodingError, encode
 from qarig.plugin_platform.sdk import HostError
-from qarig.plugin_platform.wire import Channel, EncodingError, encode
 
 _BRIEF = 0.001
 """A call this short cannot have touched much memory, so it is spared the look."""

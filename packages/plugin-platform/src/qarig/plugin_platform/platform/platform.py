@@ -11,16 +11,16 @@ from typing import Any, Self
 
 from qarig.core.errors import QarigError, UsageError
 from qarig.core.processes.watchdog import temp_folder
-from qarig.plugin_platform.bridge.host import Host
 from qarig.plugin_platform.errors import PluginError
+from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import Descriptor, discover, load_package
 from qarig.plugin_platform.packages.manifest import Manifest
-from qarig.plugin_platform.platform.fleet import Fleet
+from qarig.plugin_platform.platform.code_store import CodeStore
 from qarig.plugin_platform.platform.routes import Operation, Routes
 from qarig.plugin_platform.platform.scheduler import Scheduler
-from qarig.plugin_platform.platform.shelf import Shelf
 from qarig.plugin_platform.platform.store import Installation, PluginVersion, Store, TaskRun
 from qarig.plugin_platform.platform.views import Delivery, PluginStatus, TaskStatus
+from qarig.plugin_platform.platform.worker_pool import WorkerPool
 from qarig.plugin_platform.workers.worker import Limits
 
 log = logging.getLogger("qarig.plugin_platform")
@@ -56,13 +56,13 @@ class Platform:
     async def start(self) -> None:
         try:
             state = self._state or self._resources.enter_context(temp_folder("plugins"))
-            self._shelf, self._store = Shelf(Path(state).resolve()), Store(Path(state))
+            self._code, self._store = CodeStore(Path(state).resolve()), Store(Path(state))
             self._resources.callback(self._store.close)
             self._scheduler = Scheduler(self._store, self._host.clock)
-            self._fleet = Fleet(
-                self._shelf, self._scheduler, self._host, self._limits, run_tasks=self._run_tasks
+            self._pool = WorkerPool(
+                self._code, self._scheduler, self._host, self._limits, run_tasks=self._run_tasks
             )
-            self._resources.push_async_callback(self._fleet.stop)
+            self._resources.push_async_callback(self._pool.stop)
             await self._restore()
         except BaseException:
             await self.stop()
@@ -81,7 +81,7 @@ class Platform:
     def operations(self) -> list[Operation]:
         """Those of the enabled plugins, sorted by key."""
         found = sorted(self._routes.operations.items())
-        return [operation for _, operation in found if operation.plugin in self._fleet.workers]
+        return [operation for _, operation in found if operation.plugin in self._pool.workers]
 
     async def call(
         self,
@@ -93,7 +93,7 @@ class Platform:
     ) -> Any:
         """Call an operation by key or alias. Raises `RouteError` or a `PluginError`."""
         route = self._routes.operation(operation, plugin)
-        worker = self._fleet.worker(route.plugin)
+        worker = self._pool.worker(route.plugin)
         return await worker.call(route.key, input, correlation_id=correlation_id)
 
     async def emit(
@@ -103,19 +103,19 @@ class Platform:
 
         async def deliver(plugin: str, key: str) -> Delivery:
             try:
-                work = self._fleet.worker(plugin).deliver(key, event, correlation_id=correlation_id)
+                work = self._pool.worker(plugin).deliver(key, event, correlation_id=correlation_id)
                 return Delivery(plugin, key, await work, None)
             except PluginError as error:
                 return Delivery(plugin, key, None, error)
 
         subscribers = self._routes.subscribers.get(event_name, [])
-        enabled = [(plugin, key) for plugin, key in subscribers if self._fleet.is_enabled(plugin)]
+        enabled = [(plugin, key) for plugin, key in subscribers if self._pool.is_enabled(plugin)]
         return await asyncio.gather(*(deliver(plugin, key) for plugin, key in enabled))
 
     async def run_task(self, key: str) -> Any:
         """Raises `PluginBusyError` while an earlier run goes on."""
         owner = self._routes.task_owner(key)
-        return await self._scheduler.run(self._fleet.worker(owner), key)
+        return await self._scheduler.run(self._pool.worker(owner), key)
 
     async def wait_for_tasks(self) -> None:
         """Until the runs that have begun, such as those of the bootstrap, have ended."""
@@ -127,7 +127,7 @@ class Platform:
                 task.key,
                 key,
                 task.default_cron,
-                task.enabled and key in self._fleet.workers,
+                task.enabled and key in self._pool.workers,
                 task.key in self._scheduler.running,
                 self._scheduler.due.get(task.key),
                 next(iter(self._store.runs(task.key, 1)), None),
@@ -166,15 +166,15 @@ class Platform:
         """Also gives a failed plugin a new start."""
         async with self._changing[key := self._record(plugin).plugin]:
             record = self._record(key)
-            if key not in self._fleet.workers or self._fleet.workers[key].state == "failed":
-                await self._fleet.switch(key, await self._fleet.launch(record))
+            if key not in self._pool.workers or self._pool.workers[key].state == "failed":
+                await self._pool.switch(key, await self._pool.launch(record))
                 self._store.set_enabled(key, True)
             return self._status(self._record(key))
 
     async def disable(self, plugin: str) -> PluginStatus:
         async with self._changing[key := self._record(plugin).plugin]:
             self._store.set_enabled(key, False)
-            await self._fleet.switch(key, None)
+            await self._pool.switch(key, None)
             return self._status(self._record(key))
 
     async def uninstall(self, plugin: str, *, delete_storage: bool = False) -> None:
@@ -182,10 +182,10 @@ class Platform:
             record = self._record(key)
             self._store.remove(key)
             self._publish(key, None)
-            await self._fleet.switch(key, None)
-            self._shelf.prune(key, None)
+            await self._pool.switch(key, None)
+            self._code.prune(key, None)
             if delete_storage:
-                shutil.rmtree(self._shelf.storage(record.id), ignore_errors=True)
+                shutil.rmtree(self._code.storage(record.id), ignore_errors=True)
 
     def _record(self, plugin: str) -> Installation:
         records = self._store.installations()
@@ -193,7 +193,7 @@ class Platform:
 
     def _status(self, record: Installation) -> PluginStatus:
         worker, manifest = (
-            self._fleet.workers.get(record.plugin),
+            self._pool.workers.get(record.plugin),
             self._manifests.get(record.plugin),
         )
         return PluginStatus(
@@ -206,7 +206,7 @@ class Platform:
             worker.state if worker else "failed" if record.enabled else "stopped",
             worker.pid if worker else None,
             worker.restarts if worker else 0,
-            worker.last_error if worker else self._fleet.errors.get(record.plugin),
+            worker.last_error if worker else self._pool.errors.get(record.plugin),
         )
 
     def _publish(self, key: str, manifest: Manifest | None) -> None:
@@ -220,34 +220,34 @@ class Platform:
         key, kept, worker = package.key, record.content_hash, None
         self._routes.require_free(package.manifest)
         try:
-            digest = await asyncio.to_thread(self._shelf.add, package)
-            manifest = self._shelf.load(key, digest).manifest
+            digest = await asyncio.to_thread(self._code.add, package)
+            manifest = self._code.load(key, digest).manifest
             new = record._replace(content_hash=digest, version=manifest.version)
-            if digest == kept and key in self._fleet.workers:
+            if digest == kept and key in self._pool.workers:
                 return self._status(record)
-            worker = await self._fleet.launch(new)
+            worker = await self._pool.launch(new)
             # Another plugin may have taken a key while this one started.
             self._routes.require_free(manifest)
             self._store.save(new, manifest, self._host.clock.now().isoformat())
             kept = digest
             self._publish(key, manifest)
             if new.enabled:
-                await self._fleet.switch(key, worker)
+                await self._pool.switch(key, worker)
         finally:
-            if worker and self._fleet.workers.get(key) is not worker:
+            if worker and self._pool.workers.get(key) is not worker:
                 await worker.stop()
-            self._shelf.prune(key, kept)
+            self._code.prune(key, kept)
             if not kept:
-                shutil.rmtree(self._shelf.storage(record.id), ignore_errors=True)
+                shutil.rmtree(self._code.storage(record.id), ignore_errors=True)
         return self._status(new)
 
     async def _restore(self) -> None:
         records = self._store.installations()
         for key, record in records.items():
             try:
-                self._manifests[key] = self._shelf.load(key, record.content_hash).manifest
+                self._manifests[key] = self._code.load(key, record.content_hash).manifest
             except QarigError as error:
-                self._fleet.errors[key] = str(error)
+                self._pool.errors[key] = str(error)
         self._routes = Routes(self._manifests.values())
         self.problems = []
         if self._auto_install:
@@ -256,7 +256,7 @@ class Platform:
             claimed = dict(self._manifests)
             wanted = [p for p in found.descriptors if self._claims(p, claimed)]
             await self._each(self._take_up(p, records.get(p.key)) for p in wanted)
-        idle = [r for r in records.values() if r.enabled and r.plugin not in self._fleet.workers]
+        idle = [r for r in records.values() if r.enabled and r.plugin not in self._pool.workers]
         await self._each(map(self._resume, idle))
         self.problems = list({str(problem): problem for problem in self.problems}.values())
         for problem in self.problems:
@@ -266,7 +266,7 @@ class Platform:
         """Settles clashes of keys in a fixed order, before the plugins start side by side."""
         if package.key not in claimed and self._store.versions(package.key):
             # It was uninstalled and stays so, or its installed copy is lost and is made anew.
-            return package.key in self._fleet.errors
+            return package.key in self._pool.errors
         try:
             Routes(claimed.values()).require_free(package.manifest)
         except QarigError as error:
@@ -285,7 +285,7 @@ class Platform:
         try:
             await self.enable(record.plugin)
         except QarigError as error:
-            self._fleet.errors[record.plugin] = str(error)
+            self._pool.errors[record.plugin] = str(error)
             raise
 
     async def _each(self, works: Iterable[Awaitable[None]]) -> None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from qarig.plugin_platform import errors
-from qarig.plugin_platform.bridge.dispatch import Bridge
-from qarig.plugin_platform.wire import Channel, EncodingError, encode
+from qarig.plugin_platform.host_api.dispatch import Bridge
+from qarig.plugin_platform.ipc import Channel, EncodingError, encode
 from qarig.plugin_platform.workers.process import InProcess, OwnProcess
 
 _TICK = 0.05

@@ -9,10 +9,10 @@ from typing import Any
 import psutil
 
 from qarig.core.waiting import WaitTimeoutError, wait_for
-from qarig.plugin_platform.bridge.dispatch import Bridge
 from qarig.plugin_platform.errors import PluginError, PluginStartError, PluginUnavailableError
+from qarig.plugin_platform.host_api.dispatch import Bridge
+from qarig.plugin_platform.ipc import encode
 from qarig.plugin_platform.sdk import SDK_VERSION
-from qarig.plugin_platform.wire import encode
 from qarig.plugin_platform.workers.connection import Call, Connection
 from qarig.plugin_platform.workers.contracts import is_healthy
 

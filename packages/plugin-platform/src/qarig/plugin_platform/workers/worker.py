@@ -14,10 +14,10 @@ from typing import Any, Literal, Self
 from qarig.core.errors import QarigError, suggest
 from qarig.core.processes.watchdog import temp_folder
 from qarig.plugin_platform import errors
-from qarig.plugin_platform.bridge.dispatch import Bridge
-from qarig.plugin_platform.bridge.host import Host
+from qarig.plugin_platform.host_api.dispatch import Bridge
+from qarig.plugin_platform.host_api.host import Host
+from qarig.plugin_platform.ipc import EncodingError, encode
 from qarig.plugin_platform.packages.discovery import Descriptor, load_package
-from qarig.plugin_platform.wire import EncodingError, encode
 from qarig.plugin_platform.workers import lifecycle
 from qarig.plugin_platform.workers.connection import Call, Connection
 from qarig.plugin_platform.workers.contracts import Contract, contracts, outline

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
-from qarig.reference.tutor.refusal import Refusal
+from qarig.reference.tutor.serving import Refusal
 from qarig.reference.tutor.tutor import Json, Tutor
 
 Text = Annotated[str, Body(embed=True, max_length=20_000)]

@@ -9,7 +9,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from qarig.reference.tutor.learner import new_id
-from qarig.reference.tutor.refusal import Refusal
+from qarig.reference.tutor.serving import Refusal
 
 _MAGIC = b"tutor-backup/1\n"
 _SALT, _NONCE = 16, 12

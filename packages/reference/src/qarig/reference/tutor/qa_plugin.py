@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 @hookimpl
 def qa_targets(suite: str) -> dict[str, str] | None:
     """The loop's target is a function that gives a start command."""
-    return {"reference": "qarig.reference.tutor.target:command"} if suite == "loop" else None
+    return {"reference": "qarig.reference.tutor.serving:command"} if suite == "loop" else None
 
 
 @hookimpl
 def qa_trials(suite: str) -> "list[Trial] | None":
     if suite != "loop":
         return None
-    from qarig.reference.tutor.trials import trials
+    from qarig.reference.tutor.defects.cases import trials
 
     return trials()

@@ -7,7 +7,7 @@ from qarig.reference.tutor import backups
 from qarig.reference.tutor.conversation import Conversation
 from qarig.reference.tutor.course import CHAPTERS, LEVELS, QUESTIONS
 from qarig.reference.tutor.learner import Attempt, Guidance, Learner, Turn, new_id
-from qarig.reference.tutor.refusal import Refusal
+from qarig.reference.tutor.serving import Refusal
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ from playwright.async_api import Browser, Error, Playwright, async_playwright
 
 from qarig.core import CannotRunError, find_program, temp_folder
 from qarig.core.waiting import OverdueError, finish_within
-from qarig.student_loop.browser.gateway import Gateway
+from qarig.student_loop.browser.proxy import BrowserProxy
 
 _LONGEST_TEMP = 28
 
@@ -28,7 +28,9 @@ ARGUMENTS = (
 )
 
 
-async def _launch(playwright: Playwright, nowhere: Gateway, folder: Path, headed: bool) -> Browser:
+async def _launch(
+    playwright: Playwright, nowhere: BrowserProxy, folder: Path, headed: bool
+) -> Browser:
     program = find_program("chromium")
     try:
         return await playwright.chromium.launch(
@@ -36,7 +38,7 @@ async def _launch(playwright: Playwright, nowhere: Gateway, folder: Path, headed
             headless=not headed,
             args=ARGUMENTS,
             env={**os.environ, "TMPDIR": str(folder)},
-            proxy=nowhere.proxy,
+            proxy=nowhere.settings,
             handle_sigint=False,
         )
     except Error as error:
@@ -53,7 +55,7 @@ async def chromium(*, headed: bool = False) -> AsyncIterator[asyncio.Future[Brow
     short = Path("/tmp") if len(tempfile.gettempdir()) > _LONGEST_TEMP else None
     with temp_folder("chromium", parent=short) as folder:
         # What the browser asks for on its own, outside any context, is refused too.
-        async with Gateway(()) as nowhere, async_playwright() as playwright:
+        async with BrowserProxy(()) as nowhere, async_playwright() as playwright:
             launch = asyncio.ensure_future(_launch(playwright, nowhere, folder, headed))
             try:
                 yield launch

@@ -103,7 +103,7 @@
   };
 
   // The button that brings the chat out, or takes a banner off it.
-  rig.door = (chat) => {
+  rig.launcher = (chat) => {
     const box = rig.box(chat)[1];
     if (box && !rig.covered(box)) return null;
     const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));

@@ -9,7 +9,7 @@ from playwright.async_api import Error, Frame, Locator
 
 from qarig.core import UsageError
 from qarig.student_loop.browser.tab import Tab, keep_trying
-from qarig.student_loop.record import Oracle
+from qarig.student_loop.record import CheckId
 
 Purpose = Literal["click", "fill", "choose", "read"]
 
@@ -50,10 +50,12 @@ async def find(tab: Tab, target: str, purpose: Purpose) -> Locator | None:
 
 
 async def locate(tab: Tab, target: str, purpose: Purpose) -> Locator:
-    limit = tab.patience
+    limit = tab.timeout
     if found := await keep_trying(lambda: find(tab, target, purpose), limit):
         return found.first
-    raise tab.record.abort(Oracle.STEPS, f"found nothing to {purpose} by {target!r} in {limit:g} s")
+    raise tab.record.abort(
+        CheckId.STEPS, f"found nothing to {purpose} by {target!r} in {limit:g} s"
+    )
 
 
 async def texts(tab: Tab, target: str) -> list[str]:

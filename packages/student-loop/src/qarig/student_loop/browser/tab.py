@@ -4,21 +4,20 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from playwright.async_api import Browser, Dialog, ElementHandle, Error, Frame, Page, ViewportSize
 
 from qarig.core import CannotRunError, Policy, UsageError, wait_for
 from qarig.core.waiting import OverdueError, finish_within
-from qarig.student_loop.browser.gateway import Gateway
-from qarig.student_loop.browser.presets import PRESETS
-from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.proxy import BrowserProxy
+from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.traffic import Traffic
-from qarig.student_loop.record import Oracle, Record
+from qarig.student_loop.record import CheckId, Record
 from qarig.student_loop.settings import ChatSettings, LoopSettings
 
 T = TypeVar("T")
@@ -29,8 +28,13 @@ _MOST_FRAMES = 12
 _FROZEN = 10.0
 """A page that is silent for less may only be on a busy machine."""
 _LIMITED_ELSEWHERE = 86400.0
-"""For a `wait_for` that is ended by another limit, which knows whom to blame."""
-_SIGNS = {name: preset.sign for name, preset in PRESETS.items()}
+"""For a `wait_for` that is ended by another limit, which knows what to report."""
+
+
+class Preset(NamedTuple):
+    sign: str
+    """A selector that only this framework's pages match."""
+    chat: ChatSettings
 
 
 @cache
@@ -41,13 +45,19 @@ def _scripts() -> str:
 
 class Tab:
     def __init__(
-        self, page: Page, gateway: Gateway, traffic: Traffic, record: Record, settings: LoopSettings
+        self,
+        page: Page,
+        proxy: BrowserProxy,
+        traffic: Traffic,
+        record: Record,
+        settings: LoopSettings,
+        presets: Mapping[str, Preset],
     ) -> None:
-        self.page, self.gateway, self.traffic = page, gateway, traffic
+        self.page, self.proxy, self.traffic = page, proxy, traffic
         self.record, self.settings = record, settings
-        self.chat = settings.chat
-        self.last = Sight()
-        self.patience = settings.step_timeout
+        self.chat, self._presets = settings.chat, presets
+        self.last = PageSnapshot()
+        self.timeout = settings.step_timeout
         """Seconds to wait for something to appear."""
         self.hung = False
         self.had_box = False
@@ -58,15 +68,15 @@ class Tab:
 
     @property
     def selectors(self) -> ChatSettings:
-        return self.chat.over(PRESETS[self._framework].chat) if self._framework else self.chat
+        return self.chat.over(self._presets[self._framework].chat) if self._framework else self.chat
 
     @property
     def is_inside(self) -> bool:
-        return self.page.url.startswith("http") and self.gateway.allows(self.page.url)
+        return self.page.url.startswith("http") and self.proxy.allows(self.page.url)
 
     @property
     def frames(self) -> list[Frame]:
-        reached = [frame for frame in self.page.frames if self.gateway.allows(frame.url)]
+        reached = [frame for frame in self.page.frames if self.proxy.allows(frame.url)]
         return reached[:_MOST_FRAMES]
 
     async def answered(self, work: Awaitable[T]) -> T:
@@ -76,10 +86,10 @@ class Tab:
             return await finish_within(work, limit)
         except OverdueError:
             self.hung = True
-            raise self.record.abort(Oracle.STUCK, f"the page froze for {limit:g} s") from None
+            raise self.record.abort(CheckId.STUCK, f"the page froze for {limit:g} s") from None
 
-    async def look(self) -> Sight:
-        async def settled() -> Sight | None:
+    async def look(self) -> PageSnapshot:
+        async def settled() -> PageSnapshot | None:
             with contextlib.suppress(_Navigating):
                 return await self._look()
             return None
@@ -91,22 +101,24 @@ class Tab:
             return await self.look()
         return self.last
 
-    async def until(self, test: Callable[[Sight], object], timeout: float) -> Sight | None:
-        """The first sight that passes the test, or None. A look that has begun is finished."""
+    async def until(
+        self, test: Callable[[PageSnapshot], object], timeout: float
+    ) -> PageSnapshot | None:
+        """The first snapshot that passes the test, or None. A look that has begun is finished."""
 
-        async def attempt() -> Sight | None:
-            sight = await self.look()
-            return sight if test(sight) else None
+        async def attempt() -> PageSnapshot | None:
+            snapshot = await self.look()
+            return snapshot if test(snapshot) else None
 
         return await keep_trying(attempt, timeout)
 
-    async def calm(self) -> bool | None:
+    async def idle(self) -> bool | None:
         """True when no write is under way and the page shows no busy sign."""
-        sight = await self.look()
+        snapshot = await self.look()
         writing = any(request.method != "GET" for request in self.traffic.open)
-        return not (writing or sight.working) or None
+        return not (writing or snapshot.working) or None
 
-    async def part(self, name: Literal["box", "send", "stop", "door"]) -> ElementHandle | None:
+    async def part(self, name: Literal["box", "send", "stop", "launcher"]) -> ElementHandle | None:
         """A part of the chat. The box's frame is searched first."""
         call = f"window.__qarig?.{name}(chat){'[1]' if name == 'box' else ''}"
         script = f"chat => (window.__qarig?.survey(), {call})"
@@ -117,18 +129,19 @@ class Tab:
                     return element
         return None
 
-    async def _look(self) -> Sight:
-        sight = Sight(url=self.page.url)
+    async def _look(self) -> PageSnapshot:
+        snapshot = PageSnapshot(url=self.page.url)
         for frame in self.frames:
             report = await self._report(frame)
-            if report and sight.add(json.loads(report), main=frame is self.page.main_frame):
+            if report and snapshot.add(json.loads(report), main=frame is self.page.main_frame):
                 self._chat_frame = frame
-        return sight
+        return snapshot
 
     async def _report(self, frame: Frame) -> Any:
         script = "([chat, signs]) => window.__qarig?.look?.(chat, signs) ?? false"
+        signs = {name: preset.sign for name, preset in self._presets.items()}
         try:
-            report = await frame.evaluate(script, [self.selectors.model_dump(), _SIGNS])
+            report = await frame.evaluate(script, [self.selectors.model_dump(), signs])
             if report is False:
                 await frame.evaluate(_scripts())
         except Error as error:
@@ -137,7 +150,7 @@ class Tab:
                 raise UsageError(f"chat: {selector!r} is not a valid CSS selector") from None
             if self.page.is_closed() or "crashed" in error.message:
                 self.hung = True
-                raise self.record.abort(Oracle.STUCK, "the page is gone") from None
+                raise self.record.abort(CheckId.STUCK, "the page is gone") from None
             if "navigat" not in error.message and frame is self.page.main_frame:
                 raise CannotRunError(f"cannot read the page: {error.message}") from None
             report = False
@@ -174,17 +187,18 @@ async def keep_trying(attempt: Callable[[], Awaitable[T | None]], timeout: float
 @contextlib.asynccontextmanager
 async def open_tab(
     browser: Browser,
-    gateway: Gateway,
+    proxy: BrowserProxy,
     record: Record,
     settings: LoopSettings,
     policy: Policy,
+    presets: Mapping[str, Preset],
     *,
     state: Any = None,
     trace: Path | None = None,
 ) -> AsyncIterator[Tab]:
     try:
         context = await browser.new_context(
-            viewport=DESKTOP, proxy=gateway.proxy, storage_state=state, accept_downloads=False
+            viewport=DESKTOP, proxy=proxy.settings, storage_state=state, accept_downloads=False
         )
     except Error as error:
         if state is None:
@@ -192,11 +206,11 @@ async def open_tab(
         raise UsageError(f"{settings.browser_state}: {error.message.splitlines()[0]}") from None
     try:
         context.set_default_timeout(max(settings.step_timeout, _FROZEN) * 1000)
-        traffic = Traffic(context, gateway, record, policy)
+        traffic = Traffic(context, proxy, record, policy)
         await context.add_init_script(_scripts())
         if trace:
             await context.tracing.start(screenshots=True, snapshots=True)
-        yield Tab(await context.new_page(), gateway, traffic, record, settings)
+        yield Tab(await context.new_page(), proxy, traffic, record, settings, presets)
         await traffic.catch_up()
         traffic.leaving = True
     finally:

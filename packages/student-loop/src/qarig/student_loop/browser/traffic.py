@@ -1,4 +1,4 @@
-"""The oracles of the console and the network, and which requests are under way."""
+"""The checks of the console and the network, and which requests are under way."""
 
 import asyncio
 import contextlib
@@ -24,8 +24,8 @@ from playwright.async_api import (
 from qarig.core import Policy
 from qarig.core.policy.model import is_loopback
 from qarig.core.waiting import OverdueError, finish_within
-from qarig.student_loop.browser.gateway import Address, Gateway, address_of
-from qarig.student_loop.record import Oracle, Record
+from qarig.student_loop.browser.proxy import Address, BrowserProxy, address_of
+from qarig.student_loop.record import CheckId, Record
 from qarig.student_loop.settings import LoopPolicy
 
 PROBE_FILE = "qa-probe"
@@ -37,7 +37,7 @@ _FLOOD = 5000
 _LONGEST = 20_000
 _BROWSERS_OWN = re.compile(r"(?:^|\.)(?:google|googleapis|gstatic|gvt\d)\.com$")
 _UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
-# The browser's own words for what the network oracles judge from the response.
+# The browser's own words for what the network checks judge from the response.
 _ECHOES = ("Failed to load resource", "EventSource's response has a status")
 
 
@@ -68,9 +68,9 @@ def error_code(body: Any) -> str | None:
 
 class Traffic:
     def __init__(
-        self, context: BrowserContext, gateway: Gateway, record: Record, policy: Policy
+        self, context: BrowserContext, proxy: BrowserProxy, record: Record, policy: Policy
     ) -> None:
-        self._gateway, self._record, self._policy = gateway, record, policy
+        self._proxy, self._record, self._policy = proxy, record, policy
         self._harmless = policy.section("loop", LoopPolicy).allowed_console_errors
         self._answers: deque[Response] = deque(maxlen=6)
         self._judging: set[asyncio.Task[None]] = set()
@@ -84,7 +84,7 @@ class Traffic:
         self.open: dict[Request, float] = {}
         self.sent: deque[tuple[float, str]] = deque(maxlen=20)
         """When the page last sent something, and the start of it."""
-        gateway.on_refusal = self._refusal
+        proxy.on_refusal = self._refusal
         context.on("console", self._console)
         context.on("weberror", self._exception)
         context.on("request", self._request)
@@ -121,10 +121,10 @@ class Traffic:
 
     def _page(self, page: Page) -> None:
         page.on("websocket", self._socket)
-        page.on("crash", lambda _: self._record.blame(Oracle.STUCK, "the page crashed"))
+        page.on("crash", lambda _: self._record.report(CheckId.STUCK, "the page crashed"))
 
     def _socket(self, socket: WebSocket) -> None:
-        if not self._gateway.allows(socket.url):
+        if not self._proxy.allows(socket.url):
             self._blocked(socket.url, "WebSocket")
         socket.on("framesent", lambda frame: self._note_sent(str(frame[:_LONGEST])))
 
@@ -139,7 +139,9 @@ class Traffic:
         self._messages += 1
         if self._messages == _FLOOD and message.page:
             # Pages are held to a budget from inside, but their workers are not.
-            self._record.blame(Oracle.STUCK, f"the page was closed after {_FLOOD} console messages")
+            self._record.report(
+                CheckId.STUCK, f"the page was closed after {_FLOOD} console messages"
+            )
             self._judge_later(message.page.close())
         if message.type not in ("error", "assert") or self._muted or self.leaving:
             return
@@ -149,15 +151,15 @@ class Traffic:
             for host, port in self._announced
         )
         if not (blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless))):
-            self._record.blame(Oracle.CONSOLE, "the page logged an error", text)
+            self._record.report(CheckId.CONSOLE, "the page logged an error", text)
 
     def _exception(self, thrown: WebError) -> None:
         if not self.leaving:
             text = f"{thrown.error.name or 'Error'}: {thrown.error.message}"[:_LONGEST]
-            self._record.blame(Oracle.EXCEPTION, "the page threw and did not catch", text)
+            self._record.report(CheckId.EXCEPTION, "the page threw and did not catch", text)
 
     def _request(self, request: Request) -> None:
-        if not self._gateway.allows(request.url):
+        if not self._proxy.allows(request.url):
             self._blocked(request.url, request.resource_type)
         elif request.resource_type in _CALLS and len(self.open) < 500:
             self.open[request] = time.monotonic()
@@ -175,11 +177,11 @@ class Traffic:
             self._record.notice(f"styles from {address[0]} were blocked, so the page looks plainer")
         else:
             what = f"a {kind} outside the app was blocked; allowed_origins in the policy lets it in"
-            self._record.blame(Oracle.BLOCKED_REQUEST, what, url[:_LONGEST])
+            self._record.report(CheckId.BLOCKED_REQUEST, what, url[:_LONGEST])
 
     def _ours_or_unasked(self, url: str) -> bool:
         return (
-            not self._gateway.allows(url)
+            not self._proxy.allows(url)
             or PROBE_FILE in url.partition("?")[0]
             or bool(_UNASKED.search(url))
         )
@@ -201,9 +203,9 @@ class Traffic:
         with contextlib.suppress(ValueError, RecursionError):
             code = error_code(json.loads(await _body(response)))
         if not self._policy.expects_api_error(method, response.url, status, code):
-            oracle = Oracle.SERVER_ERROR if status >= 500 else Oracle.CLIENT_ERROR
+            check = CheckId.SERVER_ERROR if status >= 500 else CheckId.CLIENT_ERROR
             quote = f"{method} {urlsplit(response.url).path} {code or ''}"
-            self._record.blame(oracle, f"the app answered {status}", quote[:_LONGEST])
+            self._record.report(check, f"the app answered {status}", quote[:_LONGEST])
 
     def _finished(self, request: Request) -> None:
         self.open.pop(request, None)
@@ -216,4 +218,4 @@ class Traffic:
             return
         if not self._policy.expects_request_failure(request.method, request.url, failure):
             quote = f"{request.method} {urlsplit(request.url).path}"[:_LONGEST]
-            self._record.blame(Oracle.FAILED_REQUEST, f"a request failed with {failure}", quote)
+            self._record.report(CheckId.FAILED_REQUEST, f"a request failed with {failure}", quote)

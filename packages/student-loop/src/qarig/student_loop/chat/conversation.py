@@ -1,4 +1,4 @@
-"""One turn after another, and the oracles of a reply."""
+"""One turn after another, and the checks of a reply."""
 
 import contextlib
 import time
@@ -6,18 +6,18 @@ from collections.abc import Callable
 
 from playwright.async_api import Error
 
-from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
-from qarig.student_loop.chat import wording
-from qarig.student_loop.chat.listening import Listener, Moment
-from qarig.student_loop.chat.reading import Shown, is_doubled, missing_from
+from qarig.student_loop.chat import text_patterns
+from qarig.student_loop.chat.reply_end import Listener, Moment
+from qarig.student_loop.chat.reply_text import Shown, is_doubled, missing_from
+from qarig.student_loop.chat.scripting import Script
 from qarig.student_loop.chat.sending import NotSent, Sender
-from qarig.student_loop.chat.wording import bare, letters
-from qarig.student_loop.record import Oracle, Reply
-from qarig.student_loop.scripting import Script
+from qarig.student_loop.chat.text_patterns import bare, letters
+from qarig.student_loop.record import CheckId, Reply
 
-_BROKEN = (Oracle.SERVER_ERROR, Oracle.CLIENT_ERROR, Oracle.FAILED_REQUEST, Oracle.EXCEPTION)
+_BROKEN = (CheckId.SERVER_ERROR, CheckId.CLIENT_ERROR, CheckId.FAILED_REQUEST, CheckId.EXCEPTION)
 _DISTINCT = 12
 """Letters from which a line is unlikely to stand twice on a page by chance."""
 _MOST_WATCHED = 50
@@ -26,9 +26,9 @@ _OVERSIZED_LIMIT = 12.0
 _NOT_SENT = "neither Enter nor a button sent the message; send under [loop.chat] names one"
 
 
-def _prose(sight: Sight) -> str:
+def _prose(snapshot: PageSnapshot) -> str:
     """Where replies can be told by a selector, nothing else counts."""
-    lines = [line for line in sight.lines if line.role == "reply"] or sight.lines
+    lines = [line for line in snapshot.lines if line.role == "reply"] or snapshot.lines
     return letters(" ".join(bare(line.text) for line in lines if line.kind == "text"))
 
 
@@ -47,11 +47,11 @@ class Conversation:
         try:
             return await self._send(message)
         except NotSent:
-            raise self._record.abort(Oracle.MISSING_REPLY, _NOT_SENT) from None
+            raise self._record.abort(CheckId.MISSING_REPLY, _NOT_SENT) from None
 
-    async def _send(self, message: str, *, patience: float | None = None) -> Listener:
-        patience = patience or self._tab.settings.step_timeout / 2
-        sent = await self.sender.send(message, patience=patience)
+    async def _send(self, message: str, *, timeout: float | None = None) -> Listener:
+        timeout = timeout or self._tab.settings.step_timeout / 2
+        sent = await self.sender.send(message, timeout=timeout)
         self.look_for_copies(sent.before)
         return Listener(sent, self._earlier, self._constant)
 
@@ -65,16 +65,16 @@ class Conversation:
     ) -> bool:
         """Until the reply is over or there is `enough` of it. False if the limit came first."""
         tab, sent = self._tab, listener.sent
-        problems = sum(self._record.judged[oracle] for oracle in _BROKEN)
+        problems = sum(self._record.judged[check] for check in _BROKEN)
 
-        def over(sight: Sight) -> bool:
+        def over(snapshot: PageSnapshot) -> bool:
             self.uses_model |= bool(script and script.used)
             moment = Moment(
-                sight,
+                snapshot,
                 time.monotonic(),
                 [route(request) for request, at in tab.traffic.open.items() if at >= sent.at],
                 script.answer if script and script.used else None,
-                sum(self._record.judged[oracle] for oracle in _BROKEN) > problems,
+                sum(self._record.judged[check] for check in _BROKEN) > problems,
             )
             return listener.is_over(moment) or bool(enough(listener))
 
@@ -84,12 +84,12 @@ class Conversation:
 
     async def ask(self, message: str, script: Script | None, *, oversized: bool = False) -> Reply:
         try:
-            listener = await self._send(message, patience=4.0 if oversized else None)
+            listener = await self._send(message, timeout=4.0 if oversized else None)
         except NotSent:
             if oversized and self._record.replies:
                 self._record.notice(f"the app does not take a message of {len(message)} characters")
                 return Reply(message, "")
-            raise self._record.abort(Oracle.MISSING_REPLY, _NOT_SENT) from None
+            raise self._record.abort(CheckId.MISSING_REPLY, _NOT_SENT) from None
 
         def echoing(listener: Listener) -> bool:
             late = time.monotonic() - listener.sent.at > _OVERSIZED_LIMIT
@@ -97,7 +97,7 @@ class Conversation:
 
         ended = await self.listen(listener, script, enough=echoing)
         shown = listener.shown
-        if oversized and shown.errors and wording.names_a_limit(" ".join(shown.errors)):
+        if oversized and shown.errors and text_patterns.names_a_limit(" ".join(shown.errors)):
             self._record.notice(f"the app refuses a message of {len(message)} characters")
             return self.keep(listener)
         if echoing(listener):
@@ -127,37 +127,39 @@ class Conversation:
         record, shown, reply = self._record, listener.shown, self.keep(listener)
         limit = f"{self._tab.settings.reply_timeout:g} s"
         answer = script.answer if script and script.used else None
-        record.judged.update([Oracle.MISSING_REPLY, Oracle.EMPTY_REPLY])
+        record.judged.update([CheckId.MISSING_REPLY, CheckId.EMPTY_REPLY])
         if not shown.lines:
             if shown.errors:
                 raise record.abort(
-                    Oracle.MISSING_REPLY, "an error came instead of a reply", reply.text
+                    CheckId.MISSING_REPLY, "an error came instead of a reply", reply.text
                 )
             if listener.busy or shown.waiting:
                 why = ", and ".join(sorted(listener.busy)) or "it still says that it is working"
-                record.blame(Oracle.STUCK, f"after {limit}, {why}")
+                record.report(CheckId.STUCK, f"after {limit}, {why}")
             elif shown.hollow:
-                raise record.abort(Oracle.EMPTY_REPLY, "a reply appeared with nothing in it")
-            raise record.abort(Oracle.MISSING_REPLY, "no reply came" + f" in {limit}" * (not ended))
+                raise record.abort(CheckId.EMPTY_REPLY, "a reply appeared with nothing in it")
+            raise record.abort(
+                CheckId.MISSING_REPLY, "no reply came" + f" in {limit}" * (not ended)
+            )
         if not ended and (listener.busy or time.monotonic() - listener.changed_at < 1):
             why = ", and ".join(sorted(listener.busy)) or "its text keeps changing"
-            raise record.abort(Oracle.STUCK, f"the reply is not over after {limit}: {why}")
+            raise record.abort(CheckId.STUCK, f"the reply is not over after {limit}: {why}")
         if answer is not None:
             self._compare(shown.text, answer, shown.errors)
         elif shown.errors and len(letters(shown.text)) < _DISTINCT:
             raise record.abort(
-                Oracle.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
+                CheckId.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
             )
         self._judge_doubling(shown, answer)
         return reply
 
     def _judge_doubling(self, shown: Shown, answer: str | None) -> None:
         record = self._record
-        record.judged[Oracle.DOUBLED_REPLY] += 1
+        record.judged[CheckId.DOUBLED_REPLY] += 1
         opening = letters(answer.partition("\n")[0]) if answer else ""
         repeats = len(opening) >= _DISTINCT and letters(shown.text).count(opening) > 1
         if repeats or is_doubled(shown.lines):
-            record.blame(Oracle.DOUBLED_REPLY, "the reply is shown twice", shown.text)
+            record.report(CheckId.DOUBLED_REPLY, "the reply is shown twice", shown.text)
         longest = max(shown.lines, key=len)
         line = letters(longest)
         quoted = any(line in letters(turn.question) for turn in record.replies)
@@ -165,18 +167,18 @@ class Conversation:
             self._copies.setdefault(longest, _prose(self._tab.last).count(line))
 
     def _compare(self, text: str, answer: str, errors: tuple[str, ...]) -> None:
-        self._record.judged[Oracle.GARBLED_REPLY] += 1
+        self._record.judged[CheckId.GARBLED_REPLY] += 1
         if missing := missing_from(text, answer):
             what = f"the page lacks what the model said, from {missing[0][:60]!r}"
-            self._record.blame(Oracle.GARBLED_REPLY, what, "\n".join([text, *errors]))
+            self._record.report(CheckId.GARBLED_REPLY, what, "\n".join([text, *errors]))
 
-    def look_for_copies(self, sight: Sight) -> None:
+    def look_for_copies(self, snapshot: PageSnapshot) -> None:
         """A second copy may come late, or after a reload."""
-        page = _prose(sight) if self._copies else ""
+        page = _prose(snapshot) if self._copies else ""
         for text, allowed in self._copies.items():
             if (count := page.count(letters(text))) > allowed:
                 self._copies[text] = count
-                self._record.blame(Oracle.DOUBLED_REPLY, "an earlier reply is shown twice", text)
+                self._record.report(CheckId.DOUBLED_REPLY, "an earlier reply is shown twice", text)
 
     async def interrupt(self, message: str, script: Script | None) -> Reply:
         """Press stop once the reply has begun."""
@@ -194,7 +196,7 @@ class Conversation:
             ended = ended and await self.listen(listener, script)
             return self.judge(listener, script, ended=ended)
         at = time.monotonic()
-        record.judged[Oracle.STOP] += 1
+        record.judged[CheckId.STOP] += 1
         ended = await self.listen(listener)
         reply = self.keep(listener)
         if script and script.used:
@@ -202,8 +204,10 @@ class Conversation:
         else:
             went_on = listener.changed_at - at > _STOP_GRACE and listener.changes > 5
         if went_on:
-            record.blame(Oracle.STOP, "the reply went on after stop was pressed", reply.text[-200:])
+            record.report(
+                CheckId.STOP, "the reply went on after stop was pressed", reply.text[-200:]
+            )
         elif not ended and (listener.busy or listener.shown.lines):
             why = ", and ".join(sorted(listener.busy)) or "the reply keeps growing"
-            raise record.abort(Oracle.STOP, f"after stop was pressed, {why}")
+            raise record.abort(CheckId.STOP, f"after stop was pressed, {why}")
         return reply

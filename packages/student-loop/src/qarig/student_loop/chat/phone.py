@@ -1,12 +1,12 @@
-"""The oracles of a small screen."""
+"""The checks of a small screen."""
 
 import contextlib
 
 from playwright.async_api import ElementHandle, Error
 
 from qarig.student_loop.browser.tab import PHONE, Tab, keep_trying
-from qarig.student_loop.chat.reaching import open_door
-from qarig.student_loop.record import Oracle
+from qarig.student_loop.chat.find_input import open_launcher
+from qarig.student_loop.record import CheckId
 
 _REFLOW = 3.0
 """Seconds that a page has to rearrange itself, such as by sliding a sidebar away."""
@@ -38,15 +38,15 @@ async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
         nonlocal why
         with contextlib.suppress(Error):
             if why := await _out_of_reach(tab, needs_button=needs_button):
-                await open_door(tab)
+                await open_launcher(tab)
             return not why or None
         return None
 
-    tab.record.judged[Oracle.OVERFLOW] += 1
-    if not await tab.until(lambda sight: sight.overflow <= 1, _REFLOW / 2):
+    tab.record.judged[CheckId.OVERFLOW] += 1
+    if not await tab.until(lambda snapshot: snapshot.overflow <= 1, _REFLOW / 2):
         what = f"the page is {tab.last.overflow} px wider than a screen of {PHONE['width']} px"
-        tab.record.blame(Oracle.OVERFLOW, what)
+        tab.record.report(CheckId.OVERFLOW, what)
     if tab.had_box:
-        tab.record.judged[Oracle.REACH] += 1
+        tab.record.judged[CheckId.REACH] += 1
         if not await keep_trying(reachable, _REFLOW):
-            raise tab.record.abort(Oracle.REACH, f"on the phone, {why or 'the input is gone'}")
+            raise tab.record.abort(CheckId.REACH, f"on the phone, {why or 'the input is gone'}")

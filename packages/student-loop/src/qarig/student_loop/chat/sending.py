@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from playwright.async_api import ElementHandle, Error
 
-from qarig.student_loop.browser.sight import Sight
+from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
-from qarig.student_loop.chat import wording
-from qarig.student_loop.chat.reaching import reach_box
-from qarig.student_loop.chat.reading import read_reply
+from qarig.student_loop.chat import text_patterns
+from qarig.student_loop.chat.find_input import find_input
+from qarig.student_loop.chat.reply_text import read_reply
 
 _TAKES_EFFECT = 2.0
 
@@ -23,7 +23,7 @@ class NotSent(Exception):
 class Sent:
     text: str
     """As the box took it, which may be cut."""
-    before: Sight
+    before: PageSnapshot
     at: float
     background: frozenset[str]
     """The routes that were open already, such as a long poll."""
@@ -47,16 +47,16 @@ class Sender:
         self._tab = tab
         self.way: str | None = None
 
-    async def send(self, message: str, *, patience: float) -> Sent:
+    async def send(self, message: str, *, timeout: float) -> Sent:
         tab = self._tab
-        await reach_box(tab)
+        await find_input(tab)
         chosen = self.way or tab.selectors.send_with or ("button" if tab.selectors.send else None)
         ways = [chosen] if chosen else ["enter", "button", "Control+Enter"]
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             for way in ways:
                 if not (box := await tab.part("box")):
-                    await reach_box(tab)
+                    await find_input(tab)
                 elif (sent := await self._fill(box, message)) and await self._try(way, box, sent):
                     self.way = way
                     return sent
@@ -77,7 +77,7 @@ class Sender:
         if not (before.box and before.box.value.strip()):
             return None
         background = frozenset(map(route, tab.traffic.open))
-        whole = len(wording.letters(before.box.value)) >= len(wording.letters(message))
+        whole = len(text_patterns.letters(before.box.value)) >= len(text_patterns.letters(message))
         return Sent(message if whole else before.box.value, before, time.monotonic(), background)
 
     async def _press(self, way: str, box: ElementHandle) -> bool:
@@ -94,11 +94,13 @@ class Sender:
         assert sent.before.box
         typed = sent.before.box.value
 
-        def left(sight: Sight) -> bool:
-            emptied = not sight.box or wording.letters(sight.box.value) != wording.letters(typed)
+        def left(snapshot: PageSnapshot) -> bool:
+            emptied = not snapshot.box or text_patterns.letters(
+                snapshot.box.value
+            ) != text_patterns.letters(typed)
             carried = any(at >= sent.at and marker in text for at, text in tab.traffic.sent)
-            shown = read_reply(sent.before, sight, sent.text)
-            signs = sight.busy - sent.before.busy
+            shown = read_reply(sent.before, snapshot, sent.text)
+            signs = snapshot.busy - sent.before.busy
             return bool(emptied or carried or signs or shown.echoed or shown.errors)
 
         try:
@@ -107,8 +109,8 @@ class Sender:
             if not _was_replaced(error):
                 raise
             pressed = True
-        sight = await tab.look()
+        snapshot = await tab.look()
         # Where Enter only broke the line, there is nothing to wait for.
-        broke_line = sight.box and sight.box.value.count("\n") > typed.count("\n")
+        broke_line = snapshot.box and snapshot.box.value.count("\n") > typed.count("\n")
         limit = 0.2 if broke_line or not pressed else _TAKES_EFFECT
-        return left(sight) or await tab.until(left, limit) is not None
+        return left(snapshot) or await tab.until(left, limit) is not None

@@ -5,13 +5,15 @@ import time
 from collections.abc import Iterator
 
 from qarig.model_fake import Reply as ModelReply
-from qarig.student_loop.chat.reaching import NoChat
+from qarig.student_loop.chat.find_input import NoChat
 from qarig.student_loop.journeys.questions import ENDLESS, SHORT, Question, questions, tagged
-from qarig.student_loop.record import Frozen, StepFailed
-from qarig.student_loop.student import Student
+from qarig.student_loop.journeys.student import Student
+from qarig.student_loop.record import PageFrozen, StepFailed
 
 
-async def put(student: Student, question: Question, *, title: str = "", drip: float = 0.0) -> None:
+async def ask_question(
+    student: Student, question: Question, *, title: str = "", drip: float = 0.0
+) -> None:
     """Ask one of our own questions, as a step under its title."""
     async with student.step(f"ask {title or question.title}"):
         answer = ModelReply(text=question.answer, drip=drip)
@@ -40,7 +42,7 @@ async def explore(student: Student) -> None:
         if in_time(title or question.title):
             talking = False
             with _going_on():
-                await put(student, question, title=title, drip=drip)
+                await ask_question(student, question, title=title, drip=drip)
                 talking = True
 
     chosen = questions(*student.settings.questions)
@@ -64,7 +66,7 @@ async def explore(student: Student) -> None:
     for question in (q for q in chosen if q.kind == "long" and in_time(q.title)):
         async with student.step(f"ask {question.title}"):
             await student.desktop()
-            await put(student, question)
+            await ask_question(student, question)
 
 
 @contextlib.contextmanager
@@ -72,7 +74,7 @@ def _going_on() -> Iterator[None]:
     """The failure is on record, and later steps may still tell something."""
     try:
         yield
-    except (NoChat, Frozen):
+    except (NoChat, PageFrozen):
         raise
     except StepFailed:
         pass

@@ -5,13 +5,13 @@ import secrets
 from collections import Counter
 from typing import Any
 
-from qarig.student_loop.answers import ApiAnswer
-from qarig.student_loop.chat.wording import letters
-from qarig.student_loop.journeys.explore import put
+from qarig.student_loop.chat.text_patterns import letters
+from qarig.student_loop.journeys.api_response import ApiAnswer
+from qarig.student_loop.journeys.explore import ask_question
 from qarig.student_loop.journeys.questions import questions
-from qarig.student_loop.record import Oracle
+from qarig.student_loop.journeys.student import Student
+from qarig.student_loop.record import CheckId
 from qarig.student_loop.settings import ChatSettings
-from qarig.student_loop.student import Student
 
 CHAT = ChatSettings(
     input="textarea[aria-label='向导师提问或说明你的思路']",
@@ -50,7 +50,7 @@ async def _read(student: Student, path: str) -> ApiAnswer:
 
 def _refuse_paths(student: Student, where: str, text: str) -> None:
     if found := _PATH.search(text):
-        student.record.blame(Oracle.LEAK, f"{where} gives away a path on the server", found[0])
+        student.record.report(CheckId.LEAK, f"{where} gives away a path on the server", found[0])
 
 
 async def progress(student: Student) -> ApiAnswer:
@@ -170,7 +170,7 @@ async def _start_guidance(student: Student) -> None:
         if not await guided():
             await student.click("开始导师指导")
             await student.wait_until(guided, "the tutor has no state after guidance was started")
-        await student.wait_until_calm()
+        await student.wait_until_idle()
         await guided()
         state, outcome = snapshot.get("tutor_agent_state"), snapshot.get("active_practice_outcome")
         if not str(snapshot.get("tutor_agent_state.state_id")).startswith("ta_state_"):
@@ -188,17 +188,21 @@ def _said(export: ApiAnswer, role: str) -> list[str]:
 
 async def _converse(student: Student) -> None:
     _, concept, _, debugging = questions("concept", "debugging")
-    await put(student, concept)
-    await put(student, debugging)
+    await ask_question(student, concept)
+    await ask_question(student, debugging)
     async with student.step("find the conversation in the export"):
         export = await _read(student, "data/export")
         for reply in student.record.replies[-2:]:
             opening = letters(reply.question.partition("\n")[0])
             asked = any(opening in letters(text) for text in _said(export, "user"))
-            student.agree(asked, "the export lacks a question that was asked", quote=reply.question)
+            student.check_matches_api(
+                asked, "the export lacks a question that was asked", quote=reply.question
+            )
             stored = [start for text in _said(export, "assistant") if (start := _start(text))]
             answered = any(start in letters(reply.text) for start in stored)
-            student.agree(answered, "the export lacks a reply that was shown", quote=reply.text)
+            student.check_matches_api(
+                answered, "the export lacks a reply that was shown", quote=reply.text
+            )
 
 
 def _start(text: str) -> str:
@@ -233,17 +237,17 @@ async def check_agreement(student: Student) -> None:
         session = await session_id(student)
         snapshot = await _read(student, f"sessions/{session}/snapshot")
         await _compare_progress(student, state)
-        student.agree(
+        student.check_matches_api(
             session in (export.get("sessions.*.id") or ()), "the export lacks the session"
         )
         if concept := snapshot.get("tutor_agent_state.current_concept_id"):
             exported = export.get("tutor_agent_states.*.current_concept_id") or ()
-            student.agree(
+            student.check_matches_api(
                 concept in exported, "the export lacks the tutor's concept", quote=concept
             )
             start = state.get("progress_decision.learning_start.concept_id")
             what = "the tutor teaches another concept than the progress names"
-            student.agree(start in (None, concept), what, quote=f"{concept}, {start}")
+            student.check_matches_api(start in (None, concept), what, quote=f"{concept}, {start}")
         await _compare_replies(student, export, snapshot)
         _refuse_paths(student, "the page", " ".join(await student.texts("css=body")))
 
@@ -253,19 +257,25 @@ async def _compare_progress(student: Student, state: ApiAnswer) -> None:
     if state.get("diagnostic.completed"):
         await student.compare(".progress-status", "/api/progress/me", "course_progress_percent")
         status = " ".join(await student.texts(".progress-status"))
-        student.agree("待测评" not in status, "the page still awaits the diagnostic", quote=status)
+        student.check_matches_api(
+            "待测评" not in status, "the page still awaits the diagnostic", quote=status
+        )
 
 
 async def _compare_replies(student: Student, export: ApiAnswer, snapshot: ApiAnswer) -> None:
     stored = Counter(start for text in _said(export, "assistant") if (start := _start(text)))
     turns, asked = len(snapshot.get("turns") or ()), len(student.record.replies)
-    student.agree(turns >= asked, f"the snapshot has {turns} turns after {asked} questions")
+    student.check_matches_api(
+        turns >= asked, f"the snapshot has {turns} turns after {asked} questions"
+    )
     page = [letters(text) for text in await student.texts("css=article.message.assistant")]
     for start, count in stored.items():
         shown = sum(text.count(start) for text in page)
         others = sum(letters(text).count(start) for text in _said(export, "assistant"))
         what = f"a reply is on the page {shown} times, and in the export {count}"
-        student.agree(shown <= others or len(start) < 8, what, quote=start)
+        student.check_matches_api(shown <= others or len(start) < 8, what, quote=start)
     for reply in student.record.replies[-2:]:
         kept = any(letters(reply.text.partition("\n")[0]) in text for text in page)
-        student.agree(kept, "a reply is gone from the page after the reload", quote=reply.text)
+        student.check_matches_api(
+            kept, "a reply is gone from the page after the reload", quote=reply.text
+        )

@@ -1,1 +1,0 @@
-"""The suite behind `qa plugins check`, and the gate."""

@@ -1,0 +1,34 @@
+"""Stopping a plugin, and starting it again on the same storage."""
+
+from qarig.core import Checks, Inconclusive
+from qarig.plugin_platform.harness.harness import LIMIT, PluginsHarness, report, report_errors
+
+checks = Checks[PluginsHarness]()
+
+
+@checks.must("lifecycle.stop", timeout=LIMIT)
+async def stop(harness: PluginsHarness) -> None:
+    """A `deactivate` or `dispose` that raises or hangs stalls every disable and upgrade."""
+    report([e for record in await harness.started() for stop in record.stops for e in stop.errors])
+
+
+@checks.must("lifecycle.leftovers", timeout=LIMIT)
+async def leftovers(harness: PluginsHarness) -> None:
+    """A process or thread that is still there after `dispose` is killed in the midst of work."""
+    report(
+        [
+            f"plugin {record.package.key}: left the {name} running"
+            for record in await harness.started()
+            for stop in record.stops
+            for name in stop.leftovers
+        ]
+    )
+
+
+@checks.must("lifecycle.restart", timeout=LIMIT)
+async def restart(harness: PluginsHarness) -> None:
+    """A plugin that cannot start on its own storage is lost at the host's first restart."""
+    records = await harness.started()
+    report_errors([record.restart_error for record in records if record.restart_error])
+    if not all(record.restarted for record in records):
+        raise Inconclusive("no time was left for a second start; raise --time-limit")

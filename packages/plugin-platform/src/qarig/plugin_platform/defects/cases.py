@@ -1,0 +1,36 @@
+"""The self-test of the suite."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from qarig.core import Trial, temp_folder
+from qarig.plugin_platform.defects.planted import DEFECTS, HEALTHY, PLATFORM_DEFECTS, SamplePlugin
+from qarig.plugin_platform.settings import PluginsSettings
+
+_GENERIC = '''"""Runs specimen-one, and any other."""\ndef run(plugins, key): return plugins[key]'''
+_NEIGHBOUR = SamplePlugin(manifest={"key": "specimen-two", "operations": []})
+
+
+@asynccontextmanager
+async def _planted(
+    specimen: SamplePlugin, platform: str = _GENERIC
+) -> AsyncIterator[PluginsSettings]:
+    with temp_folder("specimen") as folder:
+        specimen.write(folder / "plugins" / "specimen_one")
+        _NEIGHBOUR.write(folder / "plugins" / "specimen_two")
+        (folder / "bot").mkdir()
+        (folder / "bot" / "core.py").write_text(platform, "utf-8")
+        yield PluginsSettings(
+            dir=folder / "plugins", platform=(folder / "bot",), forbid=("Legacy*",)
+        )
+
+
+TRIALS = [
+    *(Trial(name, partial(_planted, plugin), [check]) for name, (check, plugin) in DEFECTS.items()),
+    *(
+        Trial(name, partial(_planted, SamplePlugin(), code), [check])
+        for name, (check, code) in PLATFORM_DEFECTS.items()
+    ),
+    *(Trial(name, partial(_planted, plugin)) for name, plugin in HEALTHY.items()),
+]

@@ -1,0 +1,1 @@
+"""Runs each package once, and gives the checks what happened."""

@@ -1,0 +1,134 @@
+"""Takes one package through its whole lifecycle, and records what happened. It judges nothing."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from qarig.core.processes.watchdog import temp_folder
+from qarig.plugin_platform.authoring.fake_host import FakeHost
+from qarig.plugin_platform.errors import PluginError, PluginStartError
+from qarig.plugin_platform.harness.cases import Cases, Planned, plan, samples
+from qarig.plugin_platform.host_api.host import Host, HostCall
+from qarig.plugin_platform.packages.content import file_hashes
+from qarig.plugin_platform.packages.discovery import Descriptor
+from qarig.plugin_platform.workers.lifecycle import StopReport
+from qarig.plugin_platform.workers.worker import Limits, Worker
+
+
+class Attempt(NamedTuple):
+    planned: Planned
+    answer: Any
+    error: PluginError | None
+    host_failed: bool
+    """A host call failed meanwhile, as HTTP does without a script, so an error proves little."""
+
+
+@dataclass
+class LifecycleRecord:
+    package: Descriptor
+    start_error: PluginStartError | None = None
+    restart_error: PluginStartError | None = None
+    restarted: bool = False
+    cut_short: bool = False
+    missing_handlers: list[str] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    journal: list[HostCall] = field(default_factory=list)
+    stops: list[StopReport] = field(default_factory=list)
+    changed_files: list[str] = field(default_factory=list)
+    output: str = ""
+
+    @property
+    def lacked_network(self) -> bool:
+        """It may have failed to start only for want of the network."""
+        return any(call.error in ("http_failed", "host_refused") for call in self.journal)
+
+
+def _host(record: LifecycleRecord, cases: Cases, given: Host, *, network: bool) -> Host:
+    schema = record.package.manifest.config_schema or {}
+    required = next(iter(samples(schema)), None) if schema.get("required") else None
+    config = {**(required if isinstance(required, dict) else {}), **cases.config, **given.config}
+    if network:
+        note = record.journal.append
+        return replace(given, config=config, dictionaries=cases.dictionaries, on_call=note)
+    fake = FakeHost()
+    for answer in reversed(cases.http):
+        fake.script(
+            answer.url,
+            method=answer.method,
+            status=answer.status,
+            json=answer.data,
+            body=answer.base64 or answer.body,
+        )
+    # The real clock: a sleep that outlasts the time limit must be seen to.
+    return Host(
+        config=config,
+        dictionaries=cases.dictionaries,
+        allow_hosts=["*"],
+        transport=fake.transport,
+        on_call=record.journal.append,
+    )
+
+
+async def _attempt(worker: Worker, planned: Planned, record: LifecycleRecord) -> Attempt:
+    key, seen, answer, error = planned.spec.key, len(record.journal), None, None
+    try:
+        if planned.kind == "tasks":
+            answer = await worker.run_task(key)
+        elif planned.kind == "events":
+            answer = await worker.deliver(key, planned.input or {})
+        else:
+            answer = await worker.call(key, planned.input)
+    except PluginError as failure:
+        error = failure
+    return Attempt(planned, answer, error, any(call.error for call in record.journal[seen:]))
+
+
+async def _exercise(worker: Worker, record: LifecycleRecord, cases: Cases, deadline: float) -> None:
+    """A handler that has cost a worker is not called again: that would only use up the time."""
+    broken = set(record.missing_handlers)
+    for planned in plan(record.package, cases):
+        if planned.spec.key in broken:
+            continue
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                attempt = await _attempt(worker, planned, record)
+        except TimeoutError:
+            record.cut_short = True
+            return
+        record.attempts.append(attempt)
+        if attempt.error and attempt.error.code in ("timeout", "crash", "memory"):
+            broken.add(planned.spec.key)
+            record.output += worker.output
+
+
+async def run_lifecycle(
+    package: Descriptor, cases: Cases, given: Host, *, network: bool, deadline: float
+) -> LifecycleRecord:
+    """Calls that have not ended by `deadline` count as not made."""
+    record, before = LifecycleRecord(package), file_hashes(package.root)
+    host = _host(record, cases, given, network=network)
+    with temp_folder("storage") as storage:
+        limits = Limits(restarts=1000, backoff=0.01, longest_backoff=0.01)
+        worker = Worker(package, host=host, storage=storage, limits=limits)
+        try:
+            await worker.start()
+            record.missing_handlers = worker.missing_handlers
+            await _exercise(worker, record, cases, deadline)
+            record.stops.append(await worker.stop())
+            record.output += worker.output
+            if time.monotonic() < deadline:
+                record.restarted = True
+                await worker.start()
+                record.stops.append(await worker.stop())
+        except PluginStartError as error:
+            record.output += worker.output
+            if record.restarted:
+                record.restart_error = error
+            else:
+                record.start_error = error
+        finally:
+            await worker.stop()
+    after = file_hashes(package.root)
+    record.changed_files = sorted({name for name, _ in before.items() ^ after.items()})
+    return record

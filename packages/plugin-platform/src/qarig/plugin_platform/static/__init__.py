@@ -1,0 +1,1 @@
+"""Reads the source of plugins and of their platform, without running it."""

@@ -1,0 +1,1 @@
+"""Healthy chat apps that are built in unusual ways. No check may report them."""

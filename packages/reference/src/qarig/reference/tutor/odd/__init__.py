@@ -1,1 +1,0 @@
-"""Healthy chat apps that are built in unusual ways. No check may blame them."""

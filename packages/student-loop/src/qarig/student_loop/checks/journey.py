@@ -1,0 +1,23 @@
+"""Whether the user got through the journey."""
+
+from qarig.core import Checks, Inconclusive, Observed
+from qarig.student_loop.harness.harness import LoopHarness, step_evidence
+from qarig.student_loop.record import CheckId
+
+checks = Checks[LoopHarness]()
+
+
+@checks.must("journey.steps")
+async def steps(harness: LoopHarness) -> Observed:
+    """The user cannot do what the journey does."""
+    if found := harness.problems(CheckId.STEPS):
+        raise harness.finding(found, steps=() if found[0][0].scenario else harness.steps)
+    if not (taken := harness.steps):
+        raise Inconclusive("the journey has no steps")
+    for record in harness.records:
+        if record.obstacle:
+            raise Inconclusive(record.obstacle.partition(". ")[0], steps=step_evidence(taken))
+        if record.ended_early and any(step is record.steps[-1] for step in taken):
+            summary = f"another check's finding ended the journey at {record.steps[-1].name!r}"
+            raise Inconclusive(summary, steps=step_evidence(taken))
+    return Observed(f"{len(taken)} steps", steps=step_evidence(taken))

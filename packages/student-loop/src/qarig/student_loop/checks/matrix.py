@@ -1,0 +1,43 @@
+"""The scenarios of `--matrix` and `--scenario`."""
+
+from qarig.core import CannotRunError, Checks, Finding, Inconclusive, Observed
+from qarig.student_loop.harness.harness import LoopHarness
+from qarig.student_loop.record import CheckId
+
+checks = Checks[LoopHarness]()
+
+_NO_FAULT = "no fault took effect"
+
+
+@checks.must("matrix.controlled-errors")
+async def controlled_errors(harness: LoopHarness) -> None:
+    """When the model or the network fails, the user sees nothing, or a programmer's error."""
+    harness.verify(CheckId.UNCONTROLLED, _NO_FAULT)
+
+
+@checks.must("matrix.recovers")
+async def recovers(harness: LoopHarness) -> None:
+    """After a passing fault, the chat stays broken."""
+    harness.verify(CheckId.NO_RECOVERY, _NO_FAULT)
+
+
+@checks.must("matrix.closes")
+async def complete(harness: LoopHarness) -> Observed:
+    """Some mix of state, screen and fault breaks the app."""
+    coverage = harness.coverage
+    assert coverage
+    scenarios = [record for record in harness.records if record.scenario]
+    unclean = [record for record in harness.records if record.failures]
+    evidence = {
+        "coverage": coverage.table(),
+        "scenarios": len(scenarios),
+        "cycles": coverage.cycles,
+    }
+    if coverage.broken_probes:
+        raise CannotRunError(f"a planted probe was missed: {'; '.join(coverage.broken_probes)}")
+    if unclean:
+        failed = [f"{r.scenario or 'the journey'}: {r.failures[0].check}" for r in unclean]
+        raise Finding(f"{len(unclean)} scenarios were not clean", failed=failed, **evidence)
+    if reason := coverage.why_open():
+        raise Inconclusive(f"the matrix is open: {reason}", **evidence)
+    return Observed(f"closed: {len(scenarios)} scenarios; {coverage.tally()}", **evidence)

@@ -1,0 +1,207 @@
+"""Sets up what a student needs: the browser, the app and the fake model behind it."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
+
+from playwright.async_api import Browser
+
+from qarig.core import (
+    CannotRunError,
+    GuardError,
+    Run,
+    UsageError,
+    check_app_url,
+    load_target,
+    path_inside,
+    read_document,
+    start_app,
+)
+from qarig.core.processes.ports import is_listening
+from qarig.core.reports.folders import new_run_folder
+from qarig.model_fake import FakeModel
+from qarig.student_loop.browser.chromium import chromium
+from qarig.student_loop.browser.proxy import BrowserProxy, address_of
+from qarig.student_loop.browser.tab import Tab, open_tab
+from qarig.student_loop.chat.conversation import Conversation
+from qarig.student_loop.drivers.presets import PRESETS
+from qarig.student_loop.journeys.student import Student
+from qarig.student_loop.record import Record
+from qarig.student_loop.settings import LoopPolicy, LoopSettings
+from qarig.wire_log import Recorder
+
+_DATA = {"APP_DATA_DIR": ".", "PROGRESS_DB_PATH": "progress.db"}
+
+
+@dataclass(frozen=True)
+class RunningApp:
+    """An app that answers."""
+
+    url: str
+    origins: tuple[str, ...] = ()
+    """Those of the processes that were started beside it."""
+    model: FakeModel | None = None
+
+
+class BrowserUser(NamedTuple):
+    """A student, and what lies beneath their steps."""
+
+    student: Student
+    tab: Tab
+    chat: Conversation
+
+
+def is_built_in(settings: LoopSettings) -> bool:
+    return settings.url is None and settings.start is None
+
+
+def _with_data(settings: LoopSettings, run: Run) -> tuple[LoopSettings, dict[str, str]]:
+    """A fresh folder for the app's data, and no way to point the app at any other."""
+    folder = new_run_folder(run.folder / "data", "app")
+    own = {name: settings.env[name] for name in _DATA if name in settings.env}
+    variables = {}
+    for name, given in (_DATA | settings.data | own).items():
+        path = re.sub(r"^\{APP_DATA_DIR\}", ".", given)
+        try:
+            inside = path_inside(folder, Path(path).expanduser())
+        except GuardError:
+            raise GuardError(f"{name} = {given!r} leads outside the run's data folder") from None
+        (inside.parent if inside.suffix else inside).mkdir(parents=True, exist_ok=True)
+        variables[name] = str(inside)
+    env = {name: value for name, value in settings.env.items() if name not in own}
+    return settings.model_copy(update={"env": env}), variables
+
+
+def _awaiting_the_page(settings: LoopSettings) -> LoopSettings:
+    """A process is waited for only if it says how, but the page's must be there to be opened."""
+    processes = tuple(
+        process.model_copy(update={"ready": process.ready or "/"})
+        if process.name == settings.page_from
+        else process
+        for process in settings.processes
+    )
+    return settings.model_copy(update={"processes": processes})
+
+
+async def _require_listener(url: str) -> None:
+    address = address_of(url)
+    assert address
+    if not await is_listening(address[1], host=address[0]):
+        raise CannotRunError(f"nothing answers at {url}. Start the app, or let --start do it")
+
+
+def _saved_state(settings: LoopSettings, run: Run) -> Any:
+    if settings.browser_state is None:
+        return None
+    state = read_document(settings.browser_state).data
+    cookies = state.get("cookies", []) if isinstance(state, dict) else None
+    if not isinstance(cookies, list) or not {"cookies", "origins"} & set(state):
+        raise UsageError(
+            f"{settings.browser_state} is not a saved browser state: it has no cookies"
+        )
+    guarded = [cookie for cookie in cookies if isinstance(cookie, dict) and cookie.get("httpOnly")]
+    values = [str(cookie.get("value", "")) for cookie in guarded]
+    run.sanitizer.register(*(value for value in values if len(value) >= 16))
+    return state
+
+
+class BrowserEnvironment:
+    def __init__(self, settings: LoopSettings, run: Run) -> None:
+        self.run, self.settings = run, settings
+        self.records: list[Record] = []
+        self.model_was_asked = False
+        self._origins = run.policy.section("loop", LoopPolicy).allowed_origins
+        self.state = _saved_state(settings, run)
+        self._fake: FakeModel | None = None
+        self._browser: asyncio.Future[Browser] | None = None
+        if settings.url is not None:
+            check_app_url(settings.url, run.policy)
+        elif is_built_in(settings):
+            self.settings = settings.model_copy(update={"start": load_target("loop")()})
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def set_up(cls, settings: LoopSettings, run: Run) -> AsyncIterator["BrowserEnvironment"]:
+        async with contextlib.AsyncExitStack() as stack:
+            environment = cls(settings, run)
+            if environment.settings.start:
+                environment._fake = await stack.enter_async_context(FakeModel(allowed_tools=[]))
+            environment._browser = await stack.enter_async_context(chromium(headed=settings.headed))
+            yield environment
+
+    def separate(self, settings: LoopSettings, run: Run) -> "BrowserEnvironment":
+        """An environment in the same browser, whose records are no part of the verdict."""
+        environment = BrowserEnvironment(settings, run)
+        environment._browser = self._browser
+        return environment
+
+    @contextlib.asynccontextmanager
+    async def app(self) -> AsyncIterator[RunningApp]:
+        """The app at the URL, or a new one with fresh data and a model of its own."""
+        if self._fake is None:
+            assert self.settings.url
+            await _require_listener(url := self.settings.url.strip())
+            yield RunningApp(url)
+            return
+        model = self._fake.session()
+        settings, data = _with_data(self.settings, self.run)
+        logs = new_run_folder(self.run.folder / "logs", "app")
+        async with start_app(_awaiting_the_page(settings), model.env() | data, logs=logs) as app:
+            page = app.beside[settings.page_from] if settings.page_from else app
+            origins = (app.url, *(process.url for process in app.beside.values()))
+            url = check_app_url(urljoin(page.url, settings.path), self.run.policy)
+            yield RunningApp(url, origins, model)
+            self.model_was_asked |= bool(model.journal)
+
+    @contextlib.asynccontextmanager
+    async def user(
+        self, app: RunningApp, record: Record, *, relay: bool = False, strict: bool = False
+    ) -> AsyncIterator[BrowserUser]:
+        """A student in a browser context of their own."""
+        assert self._browser
+        run, settings = self.run, self.settings
+        self.records.append(record)
+        trace = run.folder / f"unsanitized-trace-{record.name}.zip" if settings.trace else None
+        if trace:
+            run.notice("a trace is not sanitized: it holds typed passwords and cookies")
+        try:
+            async with (
+                BrowserProxy([app.url, *app.origins, *self._origins], relay=relay) as proxy,
+                open_tab(
+                    await self._browser,
+                    proxy,
+                    record,
+                    settings,
+                    run.policy,
+                    PRESETS,
+                    state=self.state,
+                    trace=trace,
+                ) as tab,
+            ):
+                chat = Conversation(tab)
+                yield BrowserUser(
+                    Student(tab, chat, run, app.url, app.model, strict=strict), tab, chat
+                )
+        finally:
+            _save_conversation(record, run)
+
+
+def _save_conversation(record: Record, run: Run) -> None:
+    """As a wire log, which `qa wire` reads."""
+    if not record.replies:
+        return
+    folder = new_run_folder(run.folder / "conversations", record.name)
+    with Recorder.open(folder) as recorder:
+        for reply in record.replies:
+            question = run.sanitizer.redact(reply.question)
+            recorder.append_message("user", question, origin={"kind": "user"})
+            if reply.text:
+                origin = {"kind": "page", "untrusted": True}
+                recorder.append_message(
+                    "assistant", run.sanitizer.redact(reply.text), origin=origin
+                )
