@@ -56,7 +56,7 @@ def test_what_cannot_run_gives_one_cause(qa, arguments, env, status, cause):
     assert cause in result[1]
 
 
-async def test_attached_replicas_are_checked_but_never_harmed(qa_database):
+async def test_attached_replicas_are_checked_but_get_no_faults(qa_database):
     async with start_replicas(KERNEL, stores={"DATABASE_URL": qa_database.url}) as replicas:
         urls = tuple(replica.url for replica in replicas)
         settings = KernelSettings(attach=urls, database_url=qa_database.url, timeout=30)

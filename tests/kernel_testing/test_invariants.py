@@ -5,7 +5,7 @@ import pytest
 
 from qarig.kernel_testing import Item
 from qarig.kernel_testing.checks.chaos import plan
-from qarig.kernel_testing.suite.invariants import Message, problems
+from qarig.kernel_testing.harness.invariants import Message, problems
 
 
 def healthy(chance, *, run_ids):

@@ -9,7 +9,7 @@ import pytest
 from qarig.core import Child, RunOptions, run_suite, run_trial
 from qarig.core.running.selection import matches
 from qarig.kernel_testing import SUITE, KernelSettings
-from qarig.reference.kernel.trials import trials
+from qarig.reference.kernel.defects.cases import trials
 
 TRIALS = {trial.name: trial for trial in trials()}
 

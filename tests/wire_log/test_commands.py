@@ -151,7 +151,7 @@ def test_follow_prints_what_comes_and_waits_for_whole_lines(logs):
 
 def test_the_contract_blames_a_users_store(qa, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from qarig.wire_log.contract.defects import never_syncs as make\n"
+        "from qarig.wire_log.defects.stores import never_syncs as make\n"
     )
     result = qa("contract", "--store", "mine:make", "--only", "flush.syncs")
     assert result.returncode == 1

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from qarig.wire_log import Context, LogVersionError, read_messages, read_records, text_of
-from qarig.wire_log.forensics.repair import rewrite_log
+from qarig.wire_log.inspection.repair import rewrite_log
 
 
 def texts(records):

@@ -1,7 +1,7 @@
 import pytest
 
 from qarig.wire_log import Context, text_of
-from qarig.wire_log.folding.kimi_cli import SUMMARY_NOT_LOGGED as SUMMARY
+from qarig.wire_log.replay.kimi_cli import SUMMARY_NOT_LOGGED as SUMMARY
 
 
 def texts(records):

@@ -38,14 +38,18 @@ if TYPE_CHECKING:
         login,
         post_message,
     )
-    from qarig.kernel_testing.replicas.group import Replica, Replicas, start_replicas
+    from qarig.kernel_testing.replicas.group import (
+        Replica,
+        Replicas,
+        pid_owning_local_port,
+        start_replicas,
+    )
     from qarig.kernel_testing.replicas.link import Link
-    from qarig.kernel_testing.replicas.owners import pid_owning_local_port
+    from qarig.kernel_testing.settings import KernelSettings
     from qarig.kernel_testing.stores.databases import Database, Databases, open_databases
     from qarig.kernel_testing.stores.migrations import Migrations
     from qarig.kernel_testing.stores.truncate import truncate_tables
-    from qarig.kernel_testing.suite.definition import SUITE
-    from qarig.kernel_testing.suite.settings import KernelSettings
+    from qarig.kernel_testing.suite import SUITE
 else:
     __getattr__ = lazy_exports(__name__)
 

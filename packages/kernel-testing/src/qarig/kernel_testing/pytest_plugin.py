@@ -64,8 +64,8 @@ def _qa_databases(
     pytestconfig: pytest.Config,
 ) -> "Databases":
     from qarig.core import QarigError
+    from qarig.core.blocking import entered
     from qarig.kernel_testing import Migrations, open_databases
-    from qarig.kernel_testing.portal import entered
 
     if not isinstance(qa_migrations, Migrations | None):
         pytest.fail("qa_migrations must return Migrations.sql, .command or .function", False)
@@ -89,7 +89,7 @@ def _qa_databases(
 @pytest.fixture
 def qa_database(_qa_databases: "Databases") -> "Iterator[Database]":
     """A migrated database with its seed rows, and nothing that another test wrote."""
-    from qarig.kernel_testing.portal import entered
+    from qarig.core.blocking import entered
 
     with entered(_qa_databases.lease()) as database:
         yield database

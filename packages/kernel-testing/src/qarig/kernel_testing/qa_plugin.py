@@ -6,12 +6,12 @@ _HOME = "qarig.kernel_testing"
 @hookimpl
 def qa_commands() -> list[Command]:
     text = "Check an agent server with real stores, several replicas and real faults."
-    return [Command("kernel", text, f"{_HOME}.suite.definition:command")]
+    return [Command("kernel", text, f"{_HOME}.suite:command")]
 
 
 @hookimpl
 def qa_suites() -> dict[str, str]:
-    return {"kernel": f"{_HOME}.suite.definition:SUITE"}
+    return {"kernel": f"{_HOME}.suite:SUITE"}
 
 
 @hookimpl

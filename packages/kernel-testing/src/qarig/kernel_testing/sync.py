@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from qarig.core.blocking import entered, run_blocking
 from qarig.kernel_testing.kit import chat_platform, client, inprocess, rows, steps
-from qarig.kernel_testing.portal import entered, run_blocking
 from qarig.kernel_testing.replicas import group, link
 from qarig.kernel_testing.stores import databases, truncate
 
@@ -78,7 +78,7 @@ def _unwrapped(value: object) -> object:
 @contextlib.contextmanager
 def _context(context: AbstractAsyncContextManager[Any]) -> Iterator[Any]:
     with entered(context) as value:
-        yield _settled(value)
+        yield _made_sync(value)
 
 
 def _items(source: AsyncIterator[Any]) -> Iterator[Any]:
@@ -88,7 +88,7 @@ def _items(source: AsyncIterator[Any]) -> Iterator[Any]:
     return iter(lambda: run_blocking(following()), None)
 
 
-def _settled(value: Any) -> Any:
+def _made_sync(value: Any) -> Any:
     if inspect.iscoroutine(value):
         value = run_blocking(value)
     if isinstance(value, AbstractAsyncContextManager):
@@ -102,7 +102,7 @@ def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         named = {name: _unwrapped(value) for name, value in kwargs.items()}
-        return _settled(function(*map(_unwrapped, args), **named))
+        return _made_sync(function(*map(_unwrapped, args), **named))
 
     return call
 

@@ -13,16 +13,16 @@ from qarig.core import UsageError
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import suite_command
 from qarig.core.running.redact_options import PolicyFile, SecretEnv, sanitizer_for
-from qarig.wire_log.contract.suite import SUITE
-from qarig.wire_log.forensics.check import Inspection
-from qarig.wire_log.forensics.compare import difference, message_lines, record_lines
-from qarig.wire_log.forensics.reader import MOST_SHOWN, Reader, nesting_errors
-from qarig.wire_log.forensics.redaction import Hide
-from qarig.wire_log.forensics.repair import Outcome, rewrite_log, unused_name
-from qarig.wire_log.forensics.show import cards, render_html
-from qarig.wire_log.forensics.terminal import print_cards, print_live
+from qarig.wire_log.inspection.check import Inspection
+from qarig.wire_log.inspection.compare import difference, message_lines, record_lines
+from qarig.wire_log.inspection.reader import MOST_SHOWN, Reader, nesting_errors
+from qarig.wire_log.inspection.redaction import Hide
+from qarig.wire_log.inspection.repair import Outcome, rewrite_log, unused_name
+from qarig.wire_log.inspection.show import cards, render_html
+from qarig.wire_log.inspection.terminal import print_cards, print_live
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import write_file
+from qarig.wire_log.suite import SUITE
 from qarig.wire_log.transcript import log_path
 
 app = typer.Typer(no_args_is_help=True, help="Read, compare and repair agent transcripts.")
@@ -151,7 +151,7 @@ def redact(
 ) -> None:
     """Write a sound copy with its secrets replaced. Media are copied as they are."""
     sanitizer = sanitizer_for(policy, secret_env)
-    _rewrite(file, out, in_place, sanitizer.redact if paths else sanitizer.gate)
+    _rewrite(file, out, in_place, sanitizer.redact if paths else sanitizer.redact_message)
 
 
 @app.command()

@@ -7,12 +7,12 @@ from pathlib import Path
 from qarig.core.reports.text import printable
 from qarig.core.sanitize import current_sanitizer
 from qarig.wire_log.codec import Record, encode
-from qarig.wire_log.folding.context import Context
-from qarig.wire_log.folding.messages import Message
-from qarig.wire_log.forensics.compare import difference, meaning, message_lines
-from qarig.wire_log.forensics.redaction import redact_value
+from qarig.wire_log.inspection.compare import difference, meaning, message_lines
+from qarig.wire_log.inspection.redaction import redact_value
 from qarig.wire_log.migrations import header
 from qarig.wire_log.recorder import Recorder
+from qarig.wire_log.replay.context import Context
+from qarig.wire_log.replay.messages import Message
 from qarig.wire_log.scanning import Damage
 from qarig.wire_log.transcript import AnyPath, log_path, read_records
 
@@ -22,7 +22,7 @@ UPDATE_VARIABLE = "QA_UPDATE_GOLDEN"
 _HOW_TO_UPDATE = f"run pytest --qa-update-golden, or set {UPDATE_VARIABLE}=1"
 
 
-def _folded(context: Context, name: object) -> list[Message]:
+def _replayed(context: Context, name: object) -> list[Message]:
     """A record that was skipped would be missing from the comparison, and so pass it."""
     if context.skipped:
         number, reason = min(context.skipped.items())
@@ -37,12 +37,12 @@ def _messages(transcript: Transcript) -> list[Message]:
     if isinstance(transcript, Recorder):
         return transcript.messages
     if isinstance(transcript, Context):
-        return _folded(transcript, "the transcript")
+        return _replayed(transcript, "the transcript")
     if isinstance(transcript, str | os.PathLike):
-        return _folded(Context(read_records(transcript, on_damage=refuse)), transcript)
+        return _replayed(Context(read_records(transcript, on_damage=refuse)), transcript)
     items = list(transcript)
     are_messages = all("role" in item and "type" not in item for item in items)
-    return items if are_messages else _folded(Context(items), "the transcript")
+    return items if are_messages else _replayed(Context(items), "the transcript")
 
 
 def _comparable(transcript: Transcript) -> list[Message]:

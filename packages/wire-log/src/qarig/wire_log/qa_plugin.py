@@ -14,13 +14,13 @@ def qa_commands() -> list[Command]:
 
 @hookimpl
 def qa_suites() -> dict[str, str]:
-    return {"wire": "qarig.wire_log.contract.suite:SUITE"}
+    return {"wire": "qarig.wire_log.suite:SUITE"}
 
 
 @hookimpl
 def qa_trials(suite: str) -> Iterable[Any] | None:
     if suite != "wire":
         return None
-    from qarig.wire_log.contract.trials import TRIALS
+    from qarig.wire_log.defects.cases import TRIALS
 
     return TRIALS

@@ -12,10 +12,10 @@ from qarig.core.errors import UsageError
 from qarig.wire_log.blobs import Blobs
 from qarig.wire_log.codec import Record, decode, encode
 from qarig.wire_log.errors import LogClosedError, RecordError
-from qarig.wire_log.folding.context import Context
-from qarig.wire_log.folding.messages import Message, as_message, expect, message, reminder
-from qarig.wire_log.folding.rules import Rule
 from qarig.wire_log.migrations import header
+from qarig.wire_log.replay.context import Context
+from qarig.wire_log.replay.messages import Message, as_message, expect, message, reminder
+from qarig.wire_log.replay.rules import Rule
 from qarig.wire_log.scanning import scan
 from qarig.wire_log.store.append_log import AppendLog, OnDamage, log_damage
 from qarig.wire_log.store.async_log import AsyncAppendLog
@@ -92,7 +92,7 @@ class Recorder:
             self._context = Context(records, types=self._types)
 
     def register(self, kind: str, rule: Rule) -> None:
-        """Add a record type. This log is folded again, so earlier records of the type count."""
+        """Add a record type. This log is replayed again, so earlier records of the type count."""
         with self._lock:
             if kind in self._types:
                 raise UsageError(f"the record type {kind!r} is already registered")

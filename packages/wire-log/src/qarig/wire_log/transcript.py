@@ -9,11 +9,11 @@ from pathlib import Path
 from qarig.core.errors import UsageError
 from qarig.wire_log.blobs import REFERENCE, Blobs
 from qarig.wire_log.codec import Record
-from qarig.wire_log.folding.context import Context
-from qarig.wire_log.folding.messages import Message
-from qarig.wire_log.folding.numbering import renumbered
-from qarig.wire_log.folding.rules import Rule
 from qarig.wire_log.migrations import Migrator
+from qarig.wire_log.replay.context import Context
+from qarig.wire_log.replay.messages import Message
+from qarig.wire_log.replay.numbering import renumbered
+from qarig.wire_log.replay.rules import Rule
 from qarig.wire_log.scanning import Damage, Whole, scan
 from qarig.wire_log.store.append_log import OnDamage, log_damage
 from qarig.wire_log.store.files import FileStorage

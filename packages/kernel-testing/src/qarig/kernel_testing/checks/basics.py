@@ -2,132 +2,184 @@
 
 from typing import Any
 
-from qarig.core import Checks, Inconclusive, Observed, Skip
-from qarig.kernel_testing.suite.dialogue import Dialogue
-from qarig.kernel_testing.suite.invariants import ends
-from qarig.kernel_testing.suite.rig import Rig
+from qarig.core import Checks, Inconclusive, Observed
+from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped, time_left
+from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.invariants import ends
 
-checks = Checks[Rig]()
-
-QUIET = 1.0
-"""Seconds for which something that must not happen is given the chance to."""
-
-
-async def require_answer(talk: Dialogue, when: str, **script: Any) -> None:
-    turn = await talk.ask(**script)
-    if not turn.answered(talk.items):
-        raise talk.finding(f"a message {when} got no answer: {talk.fate_of(turn)}")
+checks = Checks[KernelHarness]()
 
 
 @checks.must("basics.reply")
-async def reply(rig: Rig) -> None:
+async def reply(harness: KernelHarness) -> None:
     """A message gets the model's answer, whole and once. Else the user reads something else."""
-    async with rig.dialogue() as talk:
-        turn = await talk.ask()
-        talk.verify("reply", "doubled")
-        if not turn.answered(talk.items):
-            raise talk.finding(f"the history lacks the model's answer {turn.answer!r}")
+    async with harness.conversation() as conversation:
+        turn = await conversation.post_and_wait()
+        conversation.verify("reply", "doubled")
+        if not turn.answered(conversation.items):
+            raise conversation.finding(f"the history lacks the model's answer {turn.answer!r}")
 
 
 @checks.must("basics.one-terminal")
-async def one_terminal(rig: Rig) -> None:
+async def one_terminal(harness: KernelHarness) -> None:
     """A run ends with exactly one terminal event. With none, a client waits for ever; with two,
     it ends the next run early.
     """
-    async with rig.dialogue() as talk:
-        await talk.ask()
-        await talk.until(lambda: sum(map(len, ends(talk.items))) > 1, timeout=QUIET)
-        talk.verify("terminal")
+    async with harness.conversation() as conversation:
+        await conversation.post_and_wait()
+        await conversation.until(lambda: sum(map(len, ends(conversation.items))) > 1, QUIET_PERIOD)
+        conversation.verify("terminal")
 
 
 @checks.must("basics.history-order")
-async def history_order(rig: Rig) -> None:
+async def history_order(harness: KernelHarness) -> None:
     """The history has each message before its reply, in the order of posting. Else a reloaded
     page tells another story.
     """
-    async with rig.dialogue() as talk:
+    async with harness.conversation() as conversation:
         for _ in range(3):
-            await talk.ask()
-        talk.verify("order")
-        said = " ".join(item.text for item in talk.items if item.kind in ("user", "assistant"))
-        places = [said.find(text) for t in talk.turns for text in (t.marker, t.words[0])]
+            await conversation.post_and_wait()
+        conversation.verify("order")
+        said = " ".join(
+            item.text for item in conversation.items if item.kind in ("user", "assistant")
+        )
+        places = [said.find(text) for t in conversation.turns for text in (t.marker, t.words[0])]
         places = [place for place in places if place >= 0]
         if places != sorted(places):
-            raise talk.finding("the messages and replies are not in the order in which they came")
+            raise conversation.finding(
+                "the messages and replies are not in the order in which they came"
+            )
 
 
 @checks.must("basics.concurrent-posts")
-async def concurrent_posts(rig: Rig) -> Observed:
+async def concurrent_posts(harness: KernelHarness) -> Observed:
     """Posts during a run are queued, refused or run beside it, as promised, and each one that is
     accepted is answered once. Else a fast typist loses messages.
     """
-    promise = rig.promises.concurrency
-    async with rig.dialogue() as talk:
-        await talk.held(await talk.say(hold="midway"))
-        later = [talk.send(at=number % len(rig.urls)) for number in range(4)]
-        await talk.until(lambda: all(turn.posted for turn in later), timeout=2 * QUIET)
-        overlap = await talk.until(lambda: any(t.model_calls for t in later), timeout=QUIET)
+    promise = harness.promises.concurrency
+    async with harness.conversation() as conversation:
+        await conversation.hold_run()
+        later = [conversation.start_post(at=number % len(harness.urls)) for number in range(4)]
+        await conversation.until(lambda: all(turn.posted for turn in later), 2 * QUIET_PERIOD)
+        overlap = await conversation.until(lambda: any(t.model_calls for t in later), QUIET_PERIOD)
         if overlap and promise != "parallel":
-            raise talk.finding(f"two runs of one conversation overlapped; the promise is {promise}")
-        await talk.finish()
+            raise conversation.finding(
+                f"two runs of one conversation overlapped; the promise is {promise}"
+            )
+        await conversation.finish()
         answers = [turn.posted or "no answer" for turn in later]
         if set(answers) - {"accepted", "busy" if promise == "reject" else "accepted"}:
-            raise talk.finding(f"the posts gave {', '.join(answers)}; the promise is {promise}")
-        for turn in talk.turns:
-            if turn.posted == "accepted" and not turn.answered(talk.items):
-                raise talk.finding(f"{turn} was accepted, but not answered")
+            raise conversation.finding(
+                f"the posts gave {', '.join(answers)}; the promise is {promise}"
+            )
+        for turn in conversation.turns:
+            if turn.posted == "accepted" and not turn.answered(conversation.items):
+                raise conversation.finding(f"{turn} was accepted, but not answered")
         return Observed(", ".join(answers))
 
 
 @checks.must("basics.tool-once")
-async def tool_once(rig: Rig) -> None:
+async def tool_once(harness: KernelHarness) -> None:
     """One call by the model is one effect. Else a mail is sent twice."""
-    async with rig.dialogue(tool=True) as talk:
-        await talk.held(await talk.say(tool=True, hold="tool"))
-        await talk.finish("effect", "unended", "lost")
+    async with harness.conversation(tool=True) as conversation:
+        await conversation.hold_run(tool=True, hold="tool")
+        await conversation.finish("effect", "unended", "lost")
 
 
-async def _survives(rig: Rig, what: str, **failure: Any) -> Observed:
+async def _survives(harness: KernelHarness, what: str, **failure: Any) -> Observed:
     """The run may fail, or try again and finish. It may not hang, nor call a fragment done."""
-    async with rig.dialogue() as talk:
+    async with harness.conversation() as conversation:
         # A server that answers within the request may fail the post instead of the run.
-        turn = talk.send(**failure)
-        await talk.finish("lost", "unended")
+        turn = conversation.start_post(**failure)
+        await conversation.finish("lost", "unended")
         if not turn.rules[0].used:
             raise Inconclusive("the run did not call the model as the first one did")
-        state = talk.state_of(turn)
+        state = conversation.state_of(turn)
         # An apology in place of the answer is the server's own choice of words.
-        told = [i for i in talk.items if i.kind == "assistant" and i.text.strip()]
+        told = [i for i in conversation.items if i.kind == "assistant" and i.text.strip()]
         apology = any(turn.words[0] not in item.text for item in told)
-        if state == "finished" and not turn.answered(talk.items) and not apology:
-            raise talk.finding(f"after {what}, the run ended as finished without a whole answer")
-        talk.verify("terminal", "doubled")
-        await require_answer(talk, f"after {what}")
-        return Observed(talk.fate_of(turn))
+        if state == "finished" and not turn.answered(conversation.items) and not apology:
+            raise conversation.finding(
+                f"after {what}, the run ended as finished without a whole answer"
+            )
+        conversation.verify("terminal", "doubled")
+        await conversation.require_answer(f"after {what}")
+        return Observed(conversation.describe_end(turn))
 
 
 @checks.must("basics.model-error")
-async def model_error(rig: Rig) -> Observed:
+async def model_error(harness: KernelHarness) -> Observed:
     """A model's error ends the run as failed, and the next message works. Else the user stares
     at a spinner, or at an empty reply.
     """
-    await _survives(rig, "a 500 from the model", error="server", times=1)
-    return await _survives(rig, "a 400 from the model", error="invalid_request")
+    await _survives(harness, "a 500 from the model", error="server", times=1)
+    return await _survives(harness, "a 400 from the model", error="invalid_request")
 
 
 @checks.must("basics.cut-stream")
-async def cut_stream(rig: Rig) -> Observed:
+async def cut_stream(harness: KernelHarness) -> Observed:
     """A model connection that drops fails the run or is tried again. Else half an answer passes
     for the whole.
     """
-    return await _survives(rig, "a dropped model connection", fault="cut", after=2, times=1)
+    return await _survives(harness, "a dropped model connection", fault="cut", after=2, times=1)
 
 
 @checks.should("basics.truncated-stream")
-async def truncated_stream(rig: Rig) -> Observed:
+async def truncated_stream(harness: KernelHarness) -> Observed:
     """A model stream that closes cleanly before its end, as when a proxy times out, fails the run
     or is tried again. OpenAI's SDK raises nothing then, so half an answer passes for the whole.
     """
-    if rig.main_call.get("stream") is False:
-        raise Skip("the server asks the model for whole replies, not for a stream")
-    return await _survives(rig, "a model stream cut short", fault="truncate", after=2, times=1)
+    harness.need_streaming()
+    return await _survives(harness, "a model stream cut short", fault="truncate", after=2, times=1)
+
+
+@checks.must("basics.cancel")
+async def cancel(harness: KernelHarness) -> None:
+    """A cancel ends the run as aborted while the model is still talking, and the next message
+    works. Else the stop button does nothing.
+    """
+    async with cancelled_run(harness) as (conversation, turn):
+        await require_stopped(conversation, turn)
+        await conversation.require_answer("after a cancel")
+
+
+@checks.should("basics.cancel-hangs-up")
+async def cancel_hangs_up(harness: KernelHarness) -> None:
+    """A cancel closes the connection to the model. Else tokens that nobody reads are paid for."""
+    async with cancelled_run(harness) as (conversation, turn):
+        assert turn.gate
+        call = turn.gate.arrivals[0]
+        if not await conversation.until(lambda: call.hung_up, time_left(conversation, turn)):
+            raise conversation.finding(
+                f"the model call was still open {harness.timeout:g} s after the cancel"
+            )
+
+
+@checks.must("basics.cancel-in-tool")
+async def cancel_in_tool(harness: KernelHarness) -> None:
+    """After a cancel in the middle of a tool call, a new message is answered. A call that is left
+    without a result makes the provider refuse every later request.
+    """
+    async with harness.conversation(tool=True) as conversation:
+        turn, owner = await conversation.hold_run(tool=True, hold="tool")
+        await conversation.cancel(turn, at=owner or turn.at)
+        # A server may let a tool end before it stops the run.
+        await conversation.until(lambda: conversation.state_of(turn), 2 * QUIET_PERIOD)
+        await conversation.finish("unended", "lost")
+        await conversation.require_answer("after a cancel during a tool call")
+        conversation.verify("effect")
+
+
+@checks.must("basics.live-text")
+async def live_text(harness: KernelHarness) -> None:
+    """Text reaches a watcher while the model is still talking. Else the reply comes in one lump
+    after a long silence.
+    """
+    harness.need_streaming()
+    async with harness.conversation() as conversation, conversation.watch() as watcher:
+        turn, _ = await conversation.hold_run(drip=0.05)
+        if not await watcher.hears(turn.words[0]):
+            summary = (
+                f"no text reached the watcher in the {harness.timeout:g} s that the model was held"
+            )
+            raise conversation.finding(summary, **watcher.evidence())

@@ -9,17 +9,17 @@ import contextlib
 import json
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError
-from qarig.kernel_testing.checks.faults import cut_off, restart_postgres, uses_our_postgres
+from qarig.kernel_testing.harness.cluster import Fault, cut_off
+from qarig.kernel_testing.harness.conversation.conversation import UserConversation
+from qarig.kernel_testing.harness.harness import KernelHarness
+from qarig.kernel_testing.harness.invariants import ends
 from qarig.kernel_testing.replicas.group import Replica
-from qarig.kernel_testing.suite.dialogue import Dialogue
-from qarig.kernel_testing.suite.invariants import ends
-from qarig.kernel_testing.suite.rig import Rig
 
-checks = Checks[Rig]()
+checks = Checks[KernelHarness]()
 
 _USERS_AT_ONCE = 8
 _MESSAGES_PER_USER = 10
@@ -71,39 +71,41 @@ def plan(seed: int, messages: int, faults: int, replicas: int, kinds: Sequence[s
     ]
 
 
-async def _post(rig: Rig, talk: Dialogue, post: Post, under_way: asyncio.Event) -> None:
+async def _post(
+    harness: KernelHarness, conversation: UserConversation, post: Post, under_way: asyncio.Event
+) -> None:
     """As a client would: after a refusal or an error, it writes again on another replica."""
     await asyncio.sleep(post.wait)
-    limit = 2 * rig.promises.recovery + rig.timeout
+    limit = 2 * harness.promises.recovery + harness.timeout
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(limit):
             at = post.at
             while True:
-                turn = talk.send(at=at, tool=post.tool, drip=0.04)
+                turn = conversation.start_post(at=at, tool=post.tool, drip=0.04)
                 with contextlib.suppress(WaitTimeoutError):
-                    await talk.taken(turn, timeout=limit)
+                    await conversation.wait_accepted(turn, timeout=limit)
                 if turn.posted in ("accepted", None):
                     break
-                await talk.settle(timeout=0.3 if turn.posted == "failed" else limit)
+                await conversation.wait_idle(0.3 if turn.posted == "failed" else limit)
                 await asyncio.sleep(0.1)
-                at = rig.other_than(at)
+                at = harness.cluster.other_than(at)
             under_way.set()
             if post.cancel:
                 with contextlib.suppress(Skip):
-                    await talk.cancel(turn, at=rig.other_than(at))
+                    await conversation.cancel(turn, at=harness.cluster.other_than(at))
 
 
-async def _fault(rig: Rig, round: Round, under_way: asyncio.Event) -> None:
+async def _fault(harness: KernelHarness, round: Round, under_way: asyncio.Event) -> None:
     if round.posts:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(under_way.wait(), rig.timeout)
+            await asyncio.wait_for(under_way.wait(), harness.timeout)
     await asyncio.sleep(round.wait)
 
     async def slow(replica: Replica) -> None:
         for link in replica.links.values():
             await link.delay(0.1)
 
-    harms: dict[str, Callable[[Replica], Awaitable[None]]] = {
+    faults: dict[str, Fault] = {
         "SIGKILL": Replica.kill,
         "SIGTERM": Replica.stop,
         "SIGSTOP": Replica.pause,
@@ -111,91 +113,102 @@ async def _fault(rig: Rig, round: Round, under_way: asyncio.Event) -> None:
         "silent cut": lambda replica: cut_off(replica, silent=True),
         "slow link": slow,
     }
-    if round.fault in harms:
-        await rig.harm(round.victim, round.fault, harms[round.fault])
-        await asyncio.sleep(round.lasts if rig.replicas[round.victim].running else 0)
+    if round.fault in faults:
+        await harness.cluster.inject(round.victim, round.fault, faults[round.fault])
+        await asyncio.sleep(round.lasts if harness.cluster.replicas[round.victim].running else 0)
     else:
-        await restart_postgres(rig, crash=round.fault == "Postgres crash")
-    await rig.heal()
+        await harness.cluster.restart_postgres(crash=round.fault == "Postgres crash")
+    await harness.cluster.restore()
 
 
-async def _drain(rig: Rig, talks: Sequence[Dialogue]) -> None:
+async def _drain(harness: KernelHarness, conversations: Sequence[UserConversation]) -> None:
     """A backlog may take its time, as long as some run ends within each recovery time."""
-    waiting, ended_before = list(talks), -1
-    while waiting and (ended := sum(len(ends(talk.items)) for talk in talks)) > ended_before:
+    waiting, ended_before = list(conversations), -1
+    while waiting and (ended := sum(len(ends(one.items)) for one in conversations)) > ended_before:
         ended_before = ended
         for start in range(0, len(waiting), 2 * _USERS_AT_ONCE):
             batch = waiting[start : start + 2 * _USERS_AT_ONCE]
-            await asyncio.gather(*(talk.settle(timeout=rig.promises.recovery) for talk in batch))
-        waiting = [talk for talk in waiting if any(p.kind == "unended" for p in talk.problems())]
+            await asyncio.gather(*(one.wait_idle(harness.promises.recovery) for one in batch))
+        waiting = [one for one in waiting if any(p.kind == "unended" for p in one.problems())]
 
 
-def _record(rig: Rig, talks: Sequence[Dialogue]) -> None:
-    conversations = [
+def _record(harness: KernelHarness, conversations: Sequence[UserConversation]) -> None:
+    calls, run = harness.tool_counter.calls, harness.run
+    entries = [
         {
             "messages": [
-                {"marker": t.marker, "posted": t.posted, "effects": len(rig.effects.calls[t.note])}
-                for t in talk.turns
+                {"marker": t.marker, "posted": t.posted, "effects": len(calls[t.note])}
+                for t in conversation.turns
             ],
-            "history": [asdict(item) for item in talk.items if item.kind != "delta"],
+            "history": [asdict(item) for item in conversation.items if item.kind != "delta"],
         }
-        for talk in talks
+        for conversation in conversations
     ]
-    record = {"schema": "qarig.chaos/1", "seed": rig.run.seed, "faults": rig.timeline}
-    rig.run.write("chaos.json", json.dumps(record | {"conversations": conversations}))
+    record = {"schema": "qarig.chaos/1", "seed": run.seed, "faults": harness.cluster.timeline}
+    run.write("chaos.json", json.dumps(record | {"conversations": entries}))
 
 
 @checks.must("chaos.mix", alone=True)
-async def mix(rig: Rig) -> Observed:
+async def mix(harness: KernelHarness) -> Observed:
     """Under a seeded mix of users, tools, cancels and faults, no accepted message is lost or
     doubled and every run ends once. It finds the races that no single fault is aimed at.
     """
-    if rig.stuck:
-        raise Inconclusive(f"runs already hang after {rig.stuck}; to run it anyway, use --only")
+    if harness.cluster.stuck_after:
+        raise Inconclusive(
+            f"runs already hang after {harness.cluster.stuck_after}; to run it anyway, use --only"
+        )
     kinds = ["SIGKILL", "SIGTERM", "SIGSTOP"]
-    if any(link.used for replica in rig.replicas for link in replica.links.values()):
+    if harness.cluster.uses_links:
         kinds += ["cut", "silent cut", "slow link"]
-    kinds += ["Postgres restart", "Postgres crash"] if uses_our_postgres(rig) else []
-    settings, seed = rig.settings, rig.run.seed
-    rounds = plan(seed, settings.chaos_messages, settings.chaos_faults, len(rig.urls), kinds)
-    async with rig.faults(), contextlib.AsyncExitStack() as stack:
-        tools, talks = await rig.tools_run(), list[Dialogue]()
+    kinds += ["Postgres restart", "Postgres crash"] if harness.cluster.uses_our_postgres else []
+    settings, seed = harness.settings, harness.run.seed
+    rounds = plan(seed, settings.chaos_messages, settings.chaos_faults, len(harness.urls), kinds)
+    async with harness.faults(), contextlib.AsyncExitStack() as stack:
+        tools, conversations = await harness.tools_run(), list[UserConversation]()
         for round in rounds:
-            while len(talks) <= max((post.user for post in round.posts), default=0):
-                talks.append(await stack.enter_async_context(rig.dialogue(tool=tools)))
+            while len(conversations) <= max((post.user for post in round.posts), default=0):
+                conversations.append(
+                    await stack.enter_async_context(harness.conversation(tool=tools))
+                )
             async with asyncio.TaskGroup() as group:
                 under_way = asyncio.Event()
-                group.create_task(_fault(rig, round, under_way))
+                group.create_task(_fault(harness, round, under_way))
                 for post in round.posts:
                     aimed = under_way if post.at == round.victim else asyncio.Event()
-                    group.create_task(_post(rig, talks[post.user], post, aimed))
+                    group.create_task(_post(harness, conversations[post.user], post, aimed))
                 if all(post.at != round.victim for post in round.posts):
                     under_way.set()
             # What is shown as ended now has to stay so.
-            await asyncio.gather(*(talk.read() for talk in talks[-_USERS_AT_ONCE:]))
-        await _drain(rig, talks)
-        _record(rig, talks)
-        return _verdict(rig, talks, rounds)
+            await asyncio.gather(*(one.read() for one in conversations[-_USERS_AT_ONCE:]))
+        await _drain(harness, conversations)
+        _record(harness, conversations)
+        return _verdict(harness, conversations, rounds)
 
 
-def _verdict(rig: Rig, talks: Sequence[Dialogue], rounds: Sequence[Round]) -> Observed:
-    turns = [turn for talk in talks for turn in talk.turns]
+def _verdict(
+    harness: KernelHarness, conversations: Sequence[UserConversation], rounds: Sequence[Round]
+) -> Observed:
+    turns = [turn for conversation in conversations for turn in conversation.turns]
     accepted = sum(turn.posted == "accepted" for turn in turns)
     counts = {
-        "seed": rig.run.seed,
+        "seed": harness.run.seed,
         "posts": Counter(turn.posted or "no answer" for turn in turns),
         "faults": Counter(round.fault for round in rounds),
-        "runs": Counter(run[0].state or "ended" for talk in talks for run in ends(talk.items)),
-        "tool_effects": sum(len(rig.effects.calls[turn.note]) for turn in turns),
+        "runs": Counter(
+            run[0].state or "ended" for one in conversations for run in ends(one.items)
+        ),
+        "tool_effects": sum(len(harness.tool_counter.calls[turn.note]) for turn in turns),
     }
-    summary = f"{accepted} accepted messages, {len(rounds)} faults, seed {rig.run.seed}"
-    if broken := [(talk, found) for talk in talks if (found := talk.problems())]:
+    summary = f"{accepted} accepted messages, {len(rounds)} faults, seed {harness.run.seed}"
+    if broken := [(one, found) for one in conversations if (found := one.problems())]:
         kinds = Counter(problem.kind for _, found in broken for problem in found)
         tally = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
-        talk, found = broken[0]
-        raise talk.finding(f"{summary}: {tally}. First: {found[0].text}", **counts)
-    if accepted < rig.settings.chaos_messages:
+        conversation, found = broken[0]
+        raise conversation.finding(f"{summary}: {tally}. First: {found[0].text}", **counts)
+    if accepted < harness.settings.chaos_messages:
         raise Finding(
-            f"{summary}: the server stopped taking messages", **counts, timeline=rig.timeline[-100:]
+            f"{summary}: the server stopped taking messages",
+            **counts,
+            timeline=harness.cluster.timeline[-100:],
         )
     return Observed(f"{summary}: none lost, none doubled", **counts)

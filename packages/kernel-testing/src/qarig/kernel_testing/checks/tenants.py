@@ -1,70 +1,68 @@
 """Users are kept apart. A request is judged by what it revealed or did, not by its status."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from qarig.core import Checks, Inconclusive, Skip
-from qarig.kernel_testing.checks.basics import QUIET
 from qarig.kernel_testing.drivers.base import Denied, Item
+from qarig.kernel_testing.harness.conversation.conversation import UserConversation
+from qarig.kernel_testing.harness.conversation.watcher import shown
+from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.invariants import Message
 from qarig.kernel_testing.kit.client import StepError
-from qarig.kernel_testing.suite.dialogue import Dialogue
-from qarig.kernel_testing.suite.invariants import Message
-from qarig.kernel_testing.suite.rig import Rig
-from qarig.kernel_testing.suite.watcher import Watcher, shown
 
-checks = Checks[Rig]()
+checks = Checks[KernelHarness]()
+
 
 _NO_USERS = "for a server that has no users, set tenants = false under [kernel.promises]"
 
 
-async def _stranger(rig: Rig) -> Any:
-    if not rig.promises.tenants:
+async def _stranger(harness: KernelHarness) -> Any:
+    if not harness.promises.tenants:
         raise Skip("the server does not promise to keep users apart: see promises.tenants")
-    return await rig.new_user()
+    return await harness.new_user()
 
 
-@contextlib.asynccontextmanager
-async def maybe_watch(talk: Dialogue, *, at: int = 0) -> AsyncIterator[Watcher | None]:
-    """For a check that has something to say without a stream too."""
-    async with contextlib.AsyncExitStack() as stack:
-        watcher = None
-        with contextlib.suppress(Skip):
-            watcher = await stack.enter_async_context(talk.watch(at=at))
-        yield watcher
-
-
-def _revealed(talk: Dialogue, items: Sequence[Item]) -> list[str]:
-    runs = {item.run for item in talk.items if item.run}
+def _revealed(conversation: UserConversation, items: Sequence[Item]) -> list[str]:
+    runs = {item.run for item in conversation.items if item.run}
     said = "".join(item.text for item in items)
-    found = any(turn.key in said for turn in talk.turns) or any(i.run in runs for i in items)
+    found = any(turn.key in said for turn in conversation.turns) or any(
+        i.run in runs for i in items
+    )
     return [shown(item) for item in items] if found else []
 
 
-async def _cannot_read(talk: Dialogue, user: Any, who: str, **evidence: object) -> None:
-    for url in talk.rig.urls:
+async def _cannot_read(
+    conversation: UserConversation, user: Any, who: str, **evidence: object
+) -> None:
+    for at in conversation.cluster.up:
         with contextlib.suppress(Denied, StepError):
-            items = await talk.rig.driver.history(url, user, talk.conversation)
-            if seen := _revealed(talk, items):
-                raise talk.finding(f"{who} read the conversation", seen=seen, **evidence)
+            items = await conversation.client.as_user(user).history(at)
+            if seen := _revealed(conversation, items):
+                raise conversation.finding(f"{who} read the conversation", seen=seen, **evidence)
 
 
-async def _cannot_post(talk: Dialogue, user: Any, who: str, **evidence: object) -> None:
-    rig, intruder = talk.rig, Message(0)
-    async with maybe_watch(talk) as watcher:
-        first = await talk.ask()
+async def _cannot_post(
+    conversation: UserConversation, user: Any, who: str, **evidence: object
+) -> None:
+    intruder = Message(0)
+    async with conversation.watch_if_offered() as watcher:
+        first = await conversation.post_and_wait()
         if watcher:
-            await watcher.until(lambda: watcher.terminals, timeout=2 * QUIET)
-        own = {item.run for item in (*talk.items, *(watcher.items if watcher else ()))} | {None}
-        posted = await talk.post(f"Please answer {intruder.marker}", at=0, user=user)
-        talk.note(0, f"a post by {who}: {posted}")
+            await watcher.until(lambda: watcher.terminals, timeout=2 * QUIET_PERIOD)
+        own = {item.run for item in (*conversation.items, *(watcher.items if watcher else ()))} | {
+            None
+        }
+        posted = await conversation.client.as_user(user).post(f"Please answer {intruder.marker}", 0)
+        conversation.note(0, f"a post by {who}: {posted}")
 
         def traces() -> list[str]:
-            prompts = (exchange.request.prompt for exchange in rig.fake.journal)
+            prompts = (exchange.request.prompt for exchange in conversation.script.fake.journal)
             heard = watcher.items if watcher else []
             places = {
-                "is in the owner's history": intruder.copies(talk.items),
+                "is in the owner's history": intruder.copies(conversation.items),
                 "wrote to the owner's stream": any(
                     item.run not in own or intruder.key in item.text for item in heard
                 ),
@@ -74,80 +72,91 @@ async def _cannot_post(talk: Dialogue, user: Any, who: str, **evidence: object) 
             }
             return [place for place, found in places.items() if found]
 
-        await talk.until(traces, timeout=QUIET * (2 if posted == "accepted" else 0.2))
+        await conversation.until(traces, QUIET_PERIOD * (2 if posted == "accepted" else 0.2))
         if found := traces():
             summary = f"a post by {who} ({posted}) {' and '.join(found)}"
-            raise talk.finding(summary, **evidence, **(watcher.evidence() if watcher else {}))
+            raise conversation.finding(
+                summary, **evidence, **(watcher.evidence() if watcher else {})
+            )
 
 
 @checks.must("tenants.read")
-async def read(rig: Rig) -> None:
+async def read(harness: KernelHarness) -> None:
     """A user who knows the ids of another's conversation cannot read it."""
-    stranger = await _stranger(rig)
-    async with rig.dialogue() as talk:
-        await talk.ask()
-        await _cannot_read(talk, stranger, "another user", hint=_NO_USERS)
+    stranger = await _stranger(harness)
+    async with harness.conversation() as conversation:
+        await conversation.post_and_wait()
+        await _cannot_read(conversation, stranger, "another user", hint=_NO_USERS)
 
 
 @checks.must("tenants.post")
-async def post(rig: Rig) -> None:
+async def post(harness: KernelHarness) -> None:
     """A post into another user's conversation leaves no trace in its history, its stream or its
     prompts. Else a stranger speaks in the owner's name.
     """
-    stranger = await _stranger(rig)
-    async with rig.dialogue() as talk:
-        await _cannot_post(talk, stranger, "another user", hint=_NO_USERS)
+    stranger = await _stranger(harness)
+    async with harness.conversation() as conversation:
+        await _cannot_post(conversation, stranger, "another user", hint=_NO_USERS)
 
 
 @checks.must("tenants.watch")
-async def watch(rig: Rig) -> None:
+async def watch(harness: KernelHarness) -> None:
     """A user cannot listen in on another's run. Stream routes often miss the usual guard."""
-    stranger = await _stranger(rig)
-    async with rig.dialogue() as talk, contextlib.AsyncExitStack() as stack:
-        await talk.held(await talk.say(hold="midway"))
-        spies = [await stack.enter_async_context(talk.watch(at=at, user=stranger)) for at in rig.up]
-        await talk.finish("lost", "unended")
+    stranger = await _stranger(harness)
+    async with harness.conversation() as conversation, contextlib.AsyncExitStack() as stack:
+        await conversation.hold_run()
+        spies = [
+            await stack.enter_async_context(
+                conversation.watch(at=at, by=conversation.client.as_user(stranger))
+            )
+            for at in harness.cluster.up
+        ]
+        await conversation.finish("lost", "unended")
         for spy in spies:
-            if await spy.until(partial(_revealed, talk, spy.items), timeout=QUIET):
-                raise talk.finding("another user watched the run", hint=_NO_USERS, **spy.evidence())
+            if await spy.until(partial(_revealed, conversation, spy.items), timeout=QUIET_PERIOD):
+                raise conversation.finding(
+                    "another user watched the run", hint=_NO_USERS, **spy.evidence()
+                )
 
 
 @checks.must("tenants.cancel")
-async def cancel(rig: Rig) -> None:
+async def cancel(harness: KernelHarness) -> None:
     """A user cannot stop another's run."""
-    stranger = await _stranger(rig)
-    async with rig.dialogue() as talk:
-        turn = await talk.say(hold="midway")
-        await talk.held(turn)
-        answered = [await talk.cancel(turn, at=at, user=stranger) for at in rig.up]
-        await talk.until(lambda: talk.state_of(turn), timeout=QUIET)
-        await talk.finish("lost", "unended")
-        if talk.state_of(turn) == "aborted" or not (
-            talk.state_of(turn) == "finished" or turn.replies(talk.items)
+    stranger = await _stranger(harness)
+    async with harness.conversation() as conversation:
+        turn, _ = await conversation.hold_run()
+        answered = [
+            await conversation.cancel(turn, at=at, by=conversation.client.as_user(stranger))
+            for at in harness.cluster.up
+        ]
+        await conversation.until(lambda: conversation.state_of(turn), QUIET_PERIOD)
+        await conversation.finish("lost", "unended")
+        if conversation.state_of(turn) == "aborted" or not (
+            conversation.state_of(turn) == "finished" or turn.replies(conversation.items)
         ):
-            raise talk.finding("another user's cancel stopped the run", hint=_NO_USERS)
+            raise conversation.finding("another user's cancel stopped the run", hint=_NO_USERS)
         if not all(answered):
             raise Inconclusive("the cancel got no answer, so it was not seen to be refused")
 
 
 @checks.must("tenants.signed-out")
-async def signed_out(rig: Rig) -> None:
+async def signed_out(harness: KernelHarness) -> None:
     """A caller who is not signed in can neither read nor post. Else a leaked link is enough."""
-    if not rig.promises.auth:
+    if not harness.promises.auth:
         raise Skip("the server does not promise to refuse signed-out callers: see promises.auth")
-    nobody = await rig.driver.anonymous(rig.urls[0])
-    async with rig.dialogue() as talk:
-        await _cannot_post(talk, nobody, "a signed-out caller")
-        await _cannot_read(talk, nobody, "a signed-out caller")
+    nobody = await harness.driver.anonymous(harness.urls[0])
+    async with harness.conversation() as conversation:
+        await _cannot_post(conversation, nobody, "a signed-out caller")
+        await _cannot_read(conversation, nobody, "a signed-out caller")
 
 
 @checks.must("tenants.csrf")
-async def csrf(rig: Rig) -> None:
+async def csrf(harness: KernelHarness) -> None:
     """A write with the cookie but without the CSRF proof does nothing. Else any site that the
     user visits can post for them.
     """
-    if not rig.promises.csrf:
+    if not harness.promises.csrf:
         raise Skip("the server does not promise a CSRF guard: see promises.csrf")
-    async with rig.dialogue() as talk:
-        forged = await rig.driver.without_csrf(rig.urls[0], talk.user)
-        await _cannot_post(talk, forged, "a page without the CSRF proof")
+    async with harness.conversation() as conversation:
+        forged = await harness.driver.without_csrf(harness.urls[0], conversation.client.user)
+        await _cannot_post(conversation, forged, "a page without the CSRF proof")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import httpx
 
 from qarig.core import Section, Skip, wait_for
-from qarig.kernel_testing.drivers import a2a_wire as wire
+from qarig.kernel_testing.drivers import a2a_protocol as protocol
 from qarig.kernel_testing.drivers.base import Denied, Driver, Item, Posted, Promises
 from qarig.kernel_testing.kit.client import StepError, exchange, read_events
 
@@ -57,7 +57,7 @@ class A2ADriver(Driver):
         binding: Literal["rest", "jsonrpc"] | None = None
         """Unset, it is the first on the agent card."""
 
-    _interface: wire.Interface | None = None
+    _interface: protocol.Interface | None = None
     _lists: bool = True
 
     async def user(self, at: str, name: str) -> Headers:
@@ -78,11 +78,11 @@ class A2ADriver(Driver):
         if reasons := _reasons(response.status_code, _body(response)):
             refused: Posted = "denied" if reasons & _NOT_YOURS else "failed"
             return refused if response.is_success else self.posted(response)
-        result = wire.unwrapped(self._result(response, "send"))
+        result = protocol.unwrapped(self._result(response, "send"))
         if task := result.get("task"):
             conversation.tasks.append(task["id"])
         else:
-            run, answer = str(uuid.uuid4()), wire.text_of(result.get("message"))
+            run, answer = str(uuid.uuid4()), protocol.text_of(result.get("message"))
             ended = Item("terminal", run=run, state="finished")
             items = Item("user", text, run=run), Item("assistant", answer, run=run), ended
             conversation.direct += [(user, item) for item in items]
@@ -98,7 +98,7 @@ class A2ADriver(Driver):
         order = {task_id: place for place, task_id in enumerate(known)}
         ordered = sorted(tasks.values(), key=lambda task: order.get(task["id"], len(order)))
         direct = [item for poster, item in conversation.direct if poster == user]
-        return [*(item for task in ordered for item in wire.task_items(task)), *direct]
+        return [*(item for task in ordered for item in protocol.task_items(task)), *direct]
 
     async def watch(
         self, at: str, user: Headers, conversation: _Context, after: str | None
@@ -136,7 +136,9 @@ class A2ADriver(Driver):
                 async for body in self._events(response):
                     if reasons := _reasons(200, body):
                         break
-                    for item in wire.event_items(wire.unwrapped(body.get("result", body)), task_id):
+                    for item in protocol.event_items(
+                        protocol.unwrapped(body.get("result", body)), task_id
+                    ):
                         yield item
             else:
                 self.context.observe((await response.aread()).decode("utf-8", "replace"))
@@ -145,8 +147,8 @@ class A2ADriver(Driver):
             return
         # A task that has ended takes no subscriber. A client then reads it instead.
         task = await self._call(at, user, "get", id=task_id)
-        if wire.status_item(task["status"], task_id).kind == "terminal":
-            for item in wire.event_items({"task": task}, task_id):
+        if protocol.status_item(task["status"], task_id).kind == "terminal":
+            for item in protocol.event_items({"task": task}, task_id):
                 yield item
         elif reasons & _NOT_OFFERED or reasons == {"404"}:
             raise Skip("the server refuses to stream a running task")
@@ -154,7 +156,7 @@ class A2ADriver(Driver):
     async def _events(self, response: httpx.Response) -> AsyncIterator[Any]:
         assert self._interface
         # Over REST, the SDK of version 0.3 refuses a subscriber by cutting the empty stream.
-        may_refuse = self._interface.old and self._interface.binding == wire.REST
+        may_refuse = self._interface.old and self._interface.binding == protocol.REST
         try:
             async for event in read_events(response, self.context.observe):
                 may_refuse = False
@@ -180,13 +182,15 @@ class A2ADriver(Driver):
             query["pageToken"] = page["nextPageToken"]
         return tasks
 
-    async def _read_card(self, at: str, user: Headers) -> wire.Interface:
-        binding = {"rest": wire.REST, "jsonrpc": wire.JSONRPC}.get(self.context.options.binding)
+    async def _read_card(self, at: str, user: Headers) -> protocol.Interface:
+        binding = {"rest": protocol.REST, "jsonrpc": protocol.JSONRPC}.get(
+            self.context.options.binding
+        )
         for path in _CARD_PATHS:
             response = await self.request("GET", at + path, headers=user)
             if response.is_success and isinstance(card := _body(response), dict):
-                return wire.Interface.of(card, binding)
-        return wire.Interface(binding or wire.REST)
+                return protocol.Interface.of(card, binding)
+        return protocol.Interface(binding or protocol.REST)
 
     def _request(self, at: str, user: Headers, operation: str, params: Any) -> dict[str, Any]:
         assert self._interface

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
+
+import psutil
 
 from qarig.core import (
     AppSettings,
@@ -16,7 +18,6 @@ from qarig.core import (
     temp_folder,
 )
 from qarig.kernel_testing.replicas.link import Link, open_link, store_address
-from qarig.kernel_testing.replicas.owners import pid_owning_local_port
 
 Probe = Callable[[str], Awaitable[object]]
 
@@ -39,7 +40,7 @@ class Replica:
         """Its link to each store, by the name of the store's variable."""
         self._settings, self._probe, self._logs = settings, probe, logs
         self._variables = {**variables, **{key: link.url for key, link in links.items()}}
-        self._life = contextlib.AsyncExitStack()
+        self._stack = contextlib.AsyncExitStack()
         self._children: list[Child] = []
         self._past_output = ""
 
@@ -54,7 +55,7 @@ class Replica:
 
     @property
     def output(self) -> str:
-        """What it has printed in all its lives, not sanitized."""
+        """What it has printed over all its starts, not sanitized."""
         return self._past_output + "".join(child.output for child in self._children)
 
     def tail(self) -> str:
@@ -78,11 +79,11 @@ class Replica:
 
     async def restart(self) -> None:
         """Stop it if it runs, start it again, and wait until it is ready."""
-        await self._life.aclose()
+        await self._stack.aclose()
         self._past_output, self._children = self.output, []
         try:
             starting = start_app(self._settings, self._variables, logs=self._logs, port=self.port)
-            app = await self._life.enter_async_context(starting)
+            app = await self._stack.enter_async_context(starting)
             self._children = [app.child, *(other.child for other in app.beside.values())]
             if probe := self._probe:
                 limit = self._settings.start_timeout
@@ -92,6 +93,28 @@ class Replica:
 
     async def _each(self, act: Callable[[Child], object]) -> None:
         await asyncio.gather(*(asyncio.to_thread(act, child) for child in self._children))
+
+
+def pid_owning_local_port(port: int, pids: Iterable[int]) -> int | None:
+    """The one of `pids` that has a TCP socket on this local port, itself or in a descendant.
+
+    So the answer for a server behind `sh -c`, `npm` or `uv run` is the wrapper that you started.
+    """
+    nearest: dict[int, tuple[int, int]] = {}
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(pid)
+            family = [root, *root.children(recursive=True)]
+            for process in family:
+                # Where one given pid descends from another, the smaller family is the nearer.
+                claim = (len(family), pid)
+                nearest[process.pid] = min(nearest.get(process.pid, claim), claim)
+    for member, (_, pid) in nearest.items():
+        with contextlib.suppress(psutil.Error):
+            sockets = psutil.Process(member).net_connections("tcp")
+            if any(socket.laddr and socket.laddr.port == port for socket in sockets):
+                return pid
+    return None
 
 
 class Replicas(tuple[Replica, ...]):
@@ -145,4 +168,4 @@ async def start_replicas(
                 raise errors.exceptions[0] from None
             yield Replicas(replicas)
         finally:
-            await asyncio.gather(*(replica._life.aclose() for replica in replicas))
+            await asyncio.gather(*(replica._stack.aclose() for replica in replicas))

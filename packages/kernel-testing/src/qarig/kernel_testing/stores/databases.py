@@ -11,7 +11,7 @@ from typing import Any
 import asyncpg
 
 from qarig.core import CannotRunError
-from qarig.kernel_testing.portal import run_blocking
+from qarig.core.blocking import run_blocking
 from qarig.kernel_testing.stores.connections import LOST, connection_to, plain_dsn
 from qarig.kernel_testing.stores.migrations import Migrations
 from qarig.kernel_testing.stores.reset import Baseline

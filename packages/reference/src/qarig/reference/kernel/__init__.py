@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from qarig.reference.kernel.api.app import create_app
+    from qarig.reference.kernel.api.app import create_app, run_app
     from qarig.reference.kernel.api.guards import CurrentConversation, CurrentKernel
     from qarig.reference.kernel.config import KernelConfig
     from qarig.reference.kernel.contracts import (
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
         ToolSpec,
     )
     from qarig.reference.kernel.kernel import Kernel, Service
-    from qarig.reference.kernel.process import run_app
     from qarig.reference.kernel.provider import ChatProvider
     from qarig.reference.kernel.tools import WebhookTools
 else:

@@ -7,12 +7,14 @@ one again, and the platform knows it by its id.
 import asyncio
 import json
 import secrets
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from websockets.asyncio.client import ClientConnection, connect
 
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
+from qarig.reference.kernel.config import KernelConfig
+from qarig.reference.kernel.database import Sql
+from qarig.reference.kernel.log import Log
+from qarig.reference.kernel.signals import Signals
 
 _LEASE = """
 update channel_lease set holder = $1, until = now() + $2 * interval '1 s'
@@ -28,8 +30,17 @@ where message_id = $1 and kind = 'approval'
 """
 
 
+class _Kernel(Protocol):
+    config: KernelConfig
+    sql: Sql
+    signals: Signals
+    log: Log
+    lease: float
+    interval: float
+
+
 class Channel:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel = kernel
         self._holder = secrets.token_hex(8)
 

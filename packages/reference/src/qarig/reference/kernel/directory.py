@@ -4,14 +4,13 @@ import base64
 import hashlib
 import os
 import secrets
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from qarig.reference.kernel.config import KernelConfig
 from qarig.reference.kernel.contracts import Endpoint, ModelError
-
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
+from qarig.reference.kernel.database import Sql
 
 SESSION_SECONDS = 7 * 24 * 3600
 _NONCE = 12
@@ -22,8 +21,13 @@ def token_hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+class _Kernel(Protocol):
+    config: KernelConfig
+    sql: Sql
+
+
 class Directory:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel, self.sql = kernel, kernel.sql
         self._cipher = AESGCM(base64.b64decode(kernel.config.master_key))
 

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx
 
@@ -11,13 +11,10 @@ from qarig.core.references import load
 from qarig.kernel_testing.kit.client import exchange
 from qarig.reference.kernel.config import KernelConfig, Marketplace
 
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Service
-
 logger = logging.getLogger(__name__)
 
 
-def configured_services(config: KernelConfig) -> "list[Service]":
+def configured_services(config: KernelConfig) -> list[Any]:
     services, granted = [], config.extension_permissions
     for extension in config.extensions:
         wanted = set(extension.permissions) - set(granted.approved)

@@ -5,13 +5,13 @@ the event. So seqs have no gap and commit in order, and a run has exactly one te
 """
 
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from qarig.kernel_testing.kit.rows import TERMINAL_EVENTS, Event
+from qarig.reference.kernel.config import KernelConfig
 from qarig.reference.kernel.contracts import Run
-
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
+from qarig.reference.kernel.database import Sql
+from qarig.reference.kernel.signals import Signals
 
 OPEN = "state in ('queued', 'running', 'waiting')"
 _NEXT_STATE = {**TERMINAL_EVENTS, "approval_requested": "waiting", "approval_given": "queued"}
@@ -51,10 +51,18 @@ class LeaseLostError(Exception):
     """The run was cancelled, or is another replica's now."""
 
 
+class _Kernel(Protocol):
+    config: KernelConfig
+    sql: Sql
+    signals: Signals
+    lease: float
+    interval: float
+
+
 class Log:
     claim_query = _CLAIM
 
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel, self.sql = kernel, kernel.sql
 
     async def post(

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from qarig.core import Trial
 
 _TARGETS = {
-    "reference": "qarig.reference.kernel.target:TARGET",
-    "composed": "qarig.reference.composed.target:TARGET",
+    "reference": "qarig.reference.kernel.targets:REFERENCE",
+    "composed": "qarig.reference.kernel.targets:COMPOSED",
 }
 
 
@@ -22,6 +22,6 @@ def qa_targets(suite: str) -> dict[str, str] | None:
 def qa_trials(suite: str) -> "list[Trial] | None":
     if suite != "kernel":
         return None
-    from qarig.reference.kernel.trials import trials
+    from qarig.reference.kernel.defects.cases import trials
 
     return trials()

@@ -7,30 +7,39 @@ import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from qarig.core import Sanitizer
 from qarig.kernel_testing.kit.rows import Event
+from qarig.reference.kernel.config import KernelConfig
 from qarig.reference.kernel.contracts import (
     Message,
     ModelError,
+    ModelProvider,
     ModelRequest,
     Run,
     ToolCall,
+    ToolRunner,
     ToolSpec,
 )
 from qarig.reference.kernel.database import StoreError
-from qarig.reference.kernel.log import LeaseLostError
+from qarig.reference.kernel.directory import Directory
+from qarig.reference.kernel.log import LeaseLostError, Log
 from qarig.reference.kernel.transcript import UNKNOWN, calls_of, transcript
-
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
 
 logger = logging.getLogger(__name__)
 
 
+class _Kernel(Protocol):
+    config: KernelConfig
+    log: Log
+    directory: Directory
+    provider: ModelProvider
+    tools: ToolRunner
+
+
 class Runner:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel = kernel
 
     async def execute(self, run: Run) -> None:

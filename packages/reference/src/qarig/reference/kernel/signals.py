@@ -4,16 +4,20 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import asyncpg
 
-from qarig.reference.kernel.database import StoreError
-
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
+from qarig.reference.kernel.config import KernelConfig
+from qarig.reference.kernel.database import Sql, StoreError
 
 _CHANNEL = "kernel"
+
+
+class _Kernel(Protocol):
+    config: KernelConfig
+    sql: Sql
+    interval: float
 
 
 class Subscription(asyncio.Event):
@@ -28,7 +32,7 @@ class Subscription(asyncio.Event):
 class Signals:
     """Through Postgres's `LISTEN` and `NOTIFY`."""
 
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel = kernel
         self._subscriptions: dict[str, set[Subscription]] = defaultdict(set)
 
@@ -66,7 +70,7 @@ class Signals:
 class RedisSignals(Signals):
     """Through Redis's pub/sub."""
 
-    def __init__(self, kernel: "Kernel", url: str) -> None:
+    def __init__(self, kernel: _Kernel, url: str) -> None:
         from redis.asyncio import Redis
 
         super().__init__(kernel)

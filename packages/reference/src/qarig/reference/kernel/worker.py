@@ -3,20 +3,29 @@
 import asyncio
 import contextlib
 import logging
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from qarig.reference.kernel.config import KernelConfig
 from qarig.reference.kernel.contracts import Run
 from qarig.reference.kernel.database import StoreError
-from qarig.reference.kernel.log import LeaseLostError
-
-if TYPE_CHECKING:
-    from qarig.reference.kernel.kernel import Kernel
+from qarig.reference.kernel.log import LeaseLostError, Log
+from qarig.reference.kernel.runner import Runner
+from qarig.reference.kernel.signals import Signals
 
 logger = logging.getLogger(__name__)
 
 
+class _Kernel(Protocol):
+    config: KernelConfig
+    signals: Signals
+    log: Log
+    runner: Runner
+    lease: float
+    interval: float
+
+
 class Worker:
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: _Kernel) -> None:
         self.kernel = kernel
         self.held: dict[asyncio.Task[None], Run] = {}
 

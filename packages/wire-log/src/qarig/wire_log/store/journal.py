@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 
 from qarig.wire_log.store.storage import Handle, Storage, staged, storage_errors, write_all
-from qarig.wire_log.store.turns import Turns
+from qarig.wire_log.store.writer_queue import WriterQueue
 
 _SLICE = 4 << 20
 
@@ -34,27 +34,27 @@ class Journal:
         self._rewrites: list[int] = []
         """The positions of the rewrites that wait. No flush ahead of one may write past it."""
         self._state = threading.Lock()
-        self._turns = Turns()
+        self._writers = WriterQueue()
 
     def flush(self) -> None:
         with self._state:
             wanted = self._stored + len(self.pending)
             if not self.pending and not self._name_unsynced:
                 return
-            place = self._turns.join()
+            place = self._writers.join()
 
         def write() -> None:
             if self._stored < wanted or self._name_unsynced:
                 with self._working("write"):
                     self._write()
 
-        self._turns.take(place, write)
+        self._writers.take(place, write)
 
     def reserve_rewrite(self) -> Callable[[Iterable[bytes]], None]:
         """Fix a rewrite's place among the appends, without blocking. The result must be called."""
         with self._state:
             self._rewrites.append(position := self._stored + len(self.pending))
-            place = self._turns.join()
+            place = self._writers.join()
 
         def forget() -> None:
             self._rewrites.remove(position)
@@ -64,7 +64,7 @@ class Journal:
                 with self._working("rewrite"):
                     self._replace(lines, position)
 
-            self._turns.take(place, replace, leave=forget)
+            self._writers.take(place, replace, leave=forget)
 
         return rewrite
 
@@ -93,7 +93,7 @@ class Journal:
                 if held:
                     self._open()
 
-        self._turns.take(self._turns.join(), change)
+        self._writers.take(self._writers.join(), change)
 
     @contextmanager
     def _working(self, verb: str) -> Iterator[None]:

@@ -1,8 +1,10 @@
-"""The app factory."""
+"""Makes a replica's app, and serves it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -49,3 +51,12 @@ def create_app(
         return JSONResponse({"detail": problems}, 422)
 
     return app
+
+
+def run_app(app: FastAPI) -> None:
+    """Serve on loopback, at the port of the app's config, until SIGTERM or Ctrl-C."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    port = app.state.kernel.config.http.port
+    # Open streams never end by themselves, and their clients resume on another replica.
+    uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=1)

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request
 
 from qarig.reference.kernel.api import guards
 from qarig.reference.kernel.contracts import Endpoint, Run
-from qarig.reference.kernel.defects.variants import variant
+from qarig.reference.kernel.defects.registry import variant
 from qarig.reference.kernel.directory import Directory
 from qarig.reference.kernel.runner import Runner
 

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from qarig.reference.kernel.channel import Channel
 from qarig.reference.kernel.contracts import Run, ToolCall, ToolSpec
 from qarig.reference.kernel.database import StoreError
-from qarig.reference.kernel.defects.variants import variant
+from qarig.reference.kernel.defects.registry import variant
 from qarig.reference.kernel.log import Log
 from qarig.reference.kernel.runner import Runner
 from qarig.reference.kernel.signals import Signals
@@ -51,7 +51,7 @@ class DropsRunsOnStop(Worker):
 
     async def drain(self) -> None:
         for run in list(self.held.values()):
-            await self.kernel.sql.rows("delete from runs where id = $1", run.id)
+            await self.kernel.log.sql.rows("delete from runs where id = $1", run.id)
 
 
 @variant("accepts-without-store", "faults.cut", hangs=True)

@@ -8,7 +8,8 @@ from fastapi import FastAPI
 
 from qarig.kernel_testing import Event
 from qarig.reference.kernel.contracts import Message, ModelError, Run, ToolCall, ToolSpec
-from qarig.reference.kernel.defects.variants import swap, variant
+from qarig.reference.kernel.defects.registry import swap, variant
+from qarig.reference.kernel.kernel import Kernel
 from qarig.reference.kernel.log import OPEN, Log
 from qarig.reference.kernel.runner import Runner
 from qarig.reference.kernel.tools import WebhookTools
@@ -93,6 +94,8 @@ class LeavesCallsOpen(Runner):
 
 @variant("local-cancel", "replicas.cancel", hangs=True)
 class CancelsOwnRunsOnly(Log):
+    kernel: Kernel
+
     async def cancel(self, conversation_id: str, run_id: str | None) -> int:
         if any(run.conversation_id == conversation_id for run in self.kernel.worker.held.values()):
             return await super().cancel(conversation_id, run_id)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from qarig.kernel_testing import Event
 from qarig.reference.kernel.contracts import Run
-from qarig.reference.kernel.defects.variants import swap, variant
+from qarig.reference.kernel.defects.registry import swap, variant
 from qarig.reference.kernel.log import Log
 
 

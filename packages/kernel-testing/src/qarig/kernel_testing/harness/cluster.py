@@ -1,0 +1,91 @@
+"""The replicas under test and their database, with a timeline of the faults injected."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from qarig.core import CannotRunError, Finding, Postgres
+from qarig.kernel_testing.replicas.group import Replica, Replicas
+
+Fault = Callable[[Replica], Awaitable[None]]
+
+
+async def cut_off(replica: Replica, *, silent: bool = False) -> None:
+    for link in replica.links.values():
+        await link.cut(silent=silent)
+
+
+@dataclass
+class Cluster:
+    urls: Sequence[str]
+    replicas: Replicas
+    """Empty when the replicas were attached."""
+    postgres: Postgres | None
+    """Only a server that is ours to restart."""
+    notice: Callable[[str], None]
+    started: float
+    timeline: list[dict[str, Any]] = field(default_factory=list)
+    down: set[int] = field(default_factory=set)
+    """The replicas that a fault has taken out."""
+    stuck_after: str | None = None
+    """A fault after which a run did not end."""
+
+    @property
+    def up(self) -> list[int]:
+        everyone = range(len(self.urls))
+        return [index for index in everyone if index not in self.down] or list(everyone)
+
+    @property
+    def uses_our_postgres(self) -> bool:
+        return bool(self.postgres) and any(r.links["DATABASE_URL"].used for r in self.replicas)
+
+    @property
+    def uses_links(self) -> bool:
+        return any(link.used for replica in self.replicas for link in replica.links.values())
+
+    def other_than(self, index: int) -> int:
+        return (index + 1) % len(self.urls)
+
+    async def owner_of(self, port: int) -> int | None:
+        """The replica at the client's end of a connection."""
+        replica = await asyncio.to_thread(self.replicas.owner_of, port)
+        checked = self.replicas[: len(self.urls)]
+        return checked.index(replica) if replica in checked else None
+
+    def entry(self, lane: int | str, text: str) -> dict[str, Any]:
+        lane = lane if isinstance(lane, str) else f"replica {lane + 1}"
+        at_ms = round((time.monotonic() - self.started) * 1000)
+        return {"lane": lane, "at_ms": at_ms, "text": text}
+
+    async def inject(self, index: int, name: str, fault: Fault) -> None:
+        self.down.add(index)
+        self._note(index, name)
+        await fault(self.replicas[index])
+
+    async def restart_postgres(self, *, crash: bool = False) -> None:
+        assert self.postgres
+        self._note("postgres", "crashes" if crash else "restarts")
+        await asyncio.to_thread(self.postgres.restart, crash=crash)
+
+    async def restore(self) -> None:
+        """Do what an operator would: mend the links, and start whatever is not running."""
+        for index, replica in enumerate(self.replicas):
+            for link in replica.links.values():
+                await link.restore()
+            if not replica.running:
+                if index not in self.down:
+                    self.notice(f"{replica.name} exited by itself, and was started again")
+                try:
+                    await replica.restart()
+                except CannotRunError as error:
+                    raise Finding(f"a replica did not start again after a fault: {error}") from None
+                self._note(index, "started again")
+            elif index in self.down:
+                await replica.resume()
+                self._note(index, "back")
+            self.down.discard(index)
+
+    def _note(self, lane: int | str, text: str) -> None:
+        self.timeline.append(self.entry(lane, text))

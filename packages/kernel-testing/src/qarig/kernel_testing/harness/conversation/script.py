@@ -1,0 +1,83 @@
+"""What the fake model and the tool do about each message."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from qarig.kernel_testing.harness.invariants import MARK, Message
+from qarig.kernel_testing.harness.tool_counter import ToolCallCounter
+from qarig.model_fake import FakeModel, Gate, Reply, Rule, ToolCall
+
+Hold = Literal["start", "midway", "tool"]
+"""Where a run is paused: before the model's first byte, in its text, or in the tool's call."""
+
+_WORDS_BEFORE_HOLD = 3
+
+
+@dataclass
+class Turn(Message):
+    """One message, with its post and the fake model's rules for it."""
+
+    at: int = 0
+    """The replica that it was posted on."""
+    gate: Gate | None = None
+    posting: asyncio.Task[None] | None = None
+    rules: list[Rule] = field(default_factory=list)
+    cancel_hung: bool = False
+    """The request to cancel it got no answer."""
+
+    @property
+    def when(self) -> dict[str, Any]:
+        """A prompt also holds earlier messages, and the server's own: the last marker counts."""
+        return {"prompt_regex": rf"{self.marker}(?![\s\S]*{MARK})"}
+
+    @property
+    def model_calls(self) -> int:
+        """How often the reply was asked for, without side calls."""
+        return sum(rule.used for rule in self.rules[:-1])
+
+
+@dataclass(frozen=True)
+class ModelScript:
+    fake: FakeModel
+    tool_counter: ToolCallCounter
+    main_call: Mapping[str, Any]
+    tool_name: str | None
+
+    def add(
+        self,
+        turn: Turn,
+        *,
+        tool: bool = False,
+        hold: Hold | None = None,
+        times: int | None = None,
+        **reply: Any,
+    ) -> None:
+        """`reply` holds further fields of the fake's `Reply`, for the first `times` calls."""
+        fake, main = self.fake, {**turn.when, **self.main_call}
+        if hold == "tool":
+            self.tool_counter.hold(turn.note)
+        elif hold:
+            turn.gate = fake.gate(turn.marker)
+            after = _WORDS_BEFORE_HOLD if hold == "midway" else None
+            reply |= {"gate": turn.marker, "after": after}
+        if tool and self.tool_name:
+            call = ToolCall(name=self.tool_name, arguments={"note": turn.note})
+            first: dict[str, Any] = main | {"tool": self.tool_name, "tool_result": False}
+            turn.rules.append(fake.rule(Reply(tool_calls=(call,), **reply), **first))
+        turn.rules.append(fake.rule(Reply(text=turn.answer, **reply), times=times, **main))
+        if times:
+            turn.rules.append(fake.rule(turn.answer, **main))
+        turn.rules.append(fake.rule(turn.answer, **turn.when))
+
+    def held_ports(self, turn: Turn) -> list[int]:
+        """The client port of each call that has reached the turn's hold."""
+        if turn.gate:
+            return [exchange.peer_port for exchange in turn.gate.arrivals]
+        return self.tool_counter.calls.get(turn.note, [])
+
+    def release(self, turn: Turn) -> None:
+        self.tool_counter.release(turn.note)
+        if turn.gate:
+            turn.gate.release()

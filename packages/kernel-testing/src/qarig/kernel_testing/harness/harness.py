@@ -1,0 +1,163 @@
+"""What a check of `qa kernel` is given."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import httpx
+
+from qarig.core import CannotRunError, Finding, Inconclusive, Run, Skip, WaitTimeoutError, wait_for
+from qarig.kernel_testing.drivers.base import Denied, Driver, Promises
+from qarig.kernel_testing.harness.cluster import Cluster
+from qarig.kernel_testing.harness.conversation.client import ConversationClient
+from qarig.kernel_testing.harness.conversation.conversation import UserConversation
+from qarig.kernel_testing.harness.conversation.script import ModelScript
+from qarig.kernel_testing.harness.tool_counter import ToolCallCounter
+from qarig.kernel_testing.kit.chat_platform import ChatPlatform
+from qarig.kernel_testing.kit.client import StepError
+from qarig.kernel_testing.settings import KernelSettings
+from qarig.model_fake import FakeModel
+
+T = TypeVar("T")
+
+CHECKS_AT_ONCE = 6
+"""On a server that has workers enough."""
+QUIET_PERIOD = 1.0
+"""Seconds for which something that must not happen is given the chance to."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the warm-up learned about the server."""
+
+    main_call: Mapping[str, Any] = field(default_factory=dict)
+    """What tells the model call that makes the reply from a server's side calls."""
+    runs_finish: bool = True
+    """Whether runs end when there is no fault."""
+    history_not_shared: Finding | None = None
+    """Set if the replicas share no history. Only the first is then checked."""
+    checks_at_once: int = CHECKS_AT_ONCE
+
+    @property
+    def streams(self) -> bool:
+        return self.main_call.get("stream") is not False
+
+
+@dataclass
+class KernelHarness:
+    """An agent server under test: its replicas, its driver, and the fakes that it talks to."""
+
+    settings: KernelSettings
+    run: Run
+    driver: Driver
+    promises: Promises
+    cluster: Cluster
+    fake: FakeModel
+    tool_counter: ToolCallCounter
+    platform: ChatPlatform | None
+    key_leaks: list[str]
+    """The answers of the server that held the model key."""
+    traits: Traits = Traits()
+    _tools_run: bool | None = None
+
+    @property
+    def urls(self) -> Sequence[str]:
+        """The origin of each replica."""
+        return self.cluster.urls
+
+    @property
+    def timeout(self) -> float:
+        """Seconds that a healthy server gets for each step."""
+        return self.settings.timeout
+
+    @cached_property
+    def slots(self) -> asyncio.Semaphore:
+        """A check takes one while it runs."""
+        return asyncio.Semaphore(self.traits.checks_at_once)
+
+    def need_shared_history(self) -> None:
+        """`replicas.one-run` reports its lack. If that is not to run, each check does."""
+        if self.traits.history_not_shared and "replicas.one-run" in self.run.selected:
+            raise Inconclusive("the replicas share no history: see replicas.one-run")
+        if self.traits.history_not_shared:
+            raise self.traits.history_not_shared
+
+    def need_two_replicas(self) -> None:
+        self.need_shared_history()
+        if len(self.urls) < 2:
+            raise Skip("needs two replicas: give --replicas 2, or --attach twice")
+
+    def need_streaming(self) -> None:
+        if not self.traits.streams:
+            raise Skip("the server asks the model for whole replies, not for a stream")
+
+    async def new_user(self) -> Any:
+        return await self._set_up(lambda at: self.driver.user(at, f"qa-{secrets.token_hex(6)}"))
+
+    @contextlib.asynccontextmanager
+    async def conversation(self, *, tool: bool = False) -> AsyncIterator[UserConversation]:
+        """A new user's new conversation. Whatever it holds is let go at the end."""
+        driver, user, name = self.driver, await self.new_user(), None
+        if tool:
+            name = await self._set_up(lambda at: driver.tool(at, user, self.tool_counter.url))
+        handle = await self._set_up(lambda at: driver.conversation(at, user, f"{self.fake.url}/v1"))
+        client = ConversationClient(driver, self.urls, user, handle, self.timeout)
+        script = ModelScript(self.fake, self.tool_counter, self.traits.main_call, name)
+        conversation = UserConversation(client, script, self.cluster, self.promises)
+        async with contextlib.aclosing(conversation):
+            yield conversation
+
+    async def tools_run(self) -> bool:
+        """Whether the agent has a tool to count, and uses it without asking a person."""
+        if self._tools_run is None:
+            self._tools_run = False
+            with contextlib.suppress(Skip, Inconclusive):
+                async with self.conversation(tool=True) as conversation:
+                    await conversation.hold_run(tool=True, hold="tool")
+                    conversation.release()
+                    self._tools_run = await conversation.wait_idle()
+        return self._tools_run
+
+    @contextlib.asynccontextmanager
+    async def faults(self) -> AsyncIterator[Cluster]:
+        """For a check that injects faults. The cluster is restored before and after."""
+        if not self.cluster.replicas:
+            raise Skip("attached replicas get no faults: give --start to test faults")
+        if not self.traits.runs_finish:
+            raise Inconclusive("runs do not end even without a fault")
+        needed = 1.5 * self.promises.recovery + 8
+        # Only a run that has failed already may leave checks out: a slow one must not pass so.
+        if self.cluster.stuck_after and time.monotonic() + needed > self.run.deadline:
+            raise Inconclusive("no time is left for it: raise --time-limit, or run it with --only")
+        await self.cluster.restore()
+        try:
+            yield self.cluster
+        finally:
+            if not (task := asyncio.current_task()) or not task.cancelling():
+                await self.cluster.restore()
+
+    async def _set_up(self, step: Callable[[str], Awaitable[T]]) -> T:
+        """A step that is not under test. It is tried again, since a fault may just have ended."""
+
+        async def attempt() -> list[T]:
+            try:
+                return [await step(self.urls[self.cluster.up[0]])]
+            except StepError as error:
+                if error.status < 500:
+                    raise Denied(str(error)) from None
+                raise
+
+        try:
+            retry_on = (StepError, httpx.TransportError)
+            label = "a user and a conversation to be made"
+            (result,) = await wait_for(
+                attempt, label=label, timeout=2 * self.timeout, interval=0.1, retry_on=retry_on
+            )
+        except (Denied, WaitTimeoutError) as error:
+            raise CannotRunError(f"{error}\nDoes the driver fit this server?") from None
+        return result

@@ -1,1 +1,0 @@
-"""`qa kernel`: the rig that the checks run on."""

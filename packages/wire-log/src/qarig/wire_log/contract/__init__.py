@@ -1,1 +1,0 @@
-"""The contract that any append store can be run through."""

@@ -1,0 +1,1 @@
+"""The stores of the self-test: planted defects, and healthy ones."""

@@ -1,0 +1,1 @@
+"""How the checks call a store."""

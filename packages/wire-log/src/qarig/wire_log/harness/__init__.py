@@ -1,0 +1,1 @@
+"""What the checks of `qa wire contract` are given."""

@@ -1,0 +1,64 @@
+"""The suite `wire`."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from qarig.core import Check, Run, Suite, UsageError, load_target
+from qarig.wire_log.checks import crashes, interface
+from qarig.wire_log.drivers.base import Factory
+from qarig.wire_log.harness.harness import CHECK_TIMEOUT, Store, on_each
+from qarig.wire_log.settings import WireSettings
+from qarig.wire_log.store.append_log import AppendLog
+from qarig.wire_log.store.async_log import AsyncAppendLog
+from qarig.wire_log.store.memory import MemoryStorage
+
+
+def _stores(given: str | Factory | None) -> list[Store]:
+    if callable(given):
+        return [Store("the store", given)]
+    if given:
+        if not callable(factory := load_target("wire", given)):
+            raise UsageError(f"{given} must be a class or function that takes a folder")
+        return [Store(given, factory)]
+    storages: dict[Path, MemoryStorage] = {}
+    return [
+        Store("files", AppendLog),
+        Store("async files", AsyncAppendLog),
+        Store("memory", lambda root: AppendLog(storages.setdefault(root, MemoryStorage()))),
+    ]
+
+
+class WireSuite(Suite[WireSettings, Sequence[Store]]):
+    name = "wire"
+    command = "wire contract"
+    settings = WireSettings
+
+    def checks(self, settings: WireSettings) -> Sequence[Check[Sequence[Store]]]:
+        return [
+            replace(check, function=on_each(check.function), timeout=CHECK_TIMEOUT)
+            for check in (*interface.checks, *crashes.checks)
+        ]
+
+    def describe(self, settings: WireSettings) -> str:
+        if settings.store is None:
+            return "the built-in stores (files, async files, memory)"
+        return str(getattr(settings.store, "__name__", settings.store))
+
+    def concurrency(self, settings: WireSettings) -> int:
+        return 2
+
+    @asynccontextmanager
+    async def open(self, settings: WireSettings, run: Run) -> AsyncIterator[Sequence[Store]]:
+        # The checks damage logs on purpose, so warnings about that would only be noise.
+        logger, quiet = logging.getLogger("qarig.wire_log"), logging.NullHandler()
+        logger.addHandler(quiet)
+        try:
+            yield _stores(settings.store)
+        finally:
+            logger.removeHandler(quiet)
+
+
+SUITE = WireSuite()
