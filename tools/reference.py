@@ -14,6 +14,7 @@ from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
 from qarig.core.documents.sections import leaf_types
 from qarig.core.running.command import shared_flags
+from qarig.core.running.flag_parameters import flags_of
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."
@@ -64,7 +65,7 @@ def flag_rows(parameters: list[Any]) -> list[list[str]]:
 
 def key_docs(model: type[Section]) -> dict[str, str]:
     """The docstring under each key. Pydantic could read them, but on every start of `qa`."""
-    docs = {}
+    docs = {key: flag.help for key, flag in flags_of(model).items()}
     for kind in reversed([kind for kind in model.__mro__ if issubclass(kind, Section)]):
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
         for pair in pairwise(definition.body):

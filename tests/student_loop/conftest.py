@@ -8,7 +8,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from qarig.core import Policy, RunOptions
-from qarig.core.running.runner import new_run
+from qarig.core.running.execution import new_run
 from qarig.student_loop import SUITE, LoopSettings, StepFailed
 from qarig.student_loop.harness.launch import BrowserEnvironment, RunningApp
 from qarig.student_loop.record import Record

@@ -17,7 +17,7 @@ from qarig.tool_offload import (
     Tool,
     hint_text,
 )
-from qarig.tool_offload.suite.scene import Held
+from qarig.tool_offload.harness import HeldTool
 
 REPLICA = """
 import asyncio, random, sys
@@ -50,7 +50,7 @@ async def test_ours_pass_every_check(kind, name):
 
 
 async def test_a_stop_from_another_replica_and_a_result_across_a_restart(postgres):
-    chat, stopped, kept = Conversation("u", "two replicas", "a"), Held(), Held()
+    chat, stopped, kept = Conversation("u", "two replicas", "a"), HeldTool(), HeldTool()
     async with (
         PostgresBus(postgres.url) as first,
         PostgresBus(postgres.url) as second,

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from qarig.tool_offload import Conversation, ManualClock, MemoryBus, Offloader, Placeholder, Tool
-from qarig.tool_offload.suite.scene import Held
+from qarig.tool_offload.harness import HeldTool
 
 CHAT = Conversation("user", "session", "agent")
 
@@ -35,7 +35,7 @@ class Jittery(MemoryBus):
 
 
 async def race(seed):
-    rng, clock, held, stops = random.Random(seed), ManualClock(), Held(), []
+    rng, clock, held, stops = random.Random(seed), ManualClock(), HeldTool(), []
     bus = Jittery(rng)
     async with Offloader(bus, clock=clock) as offloader:
         tool = Tool("t", held.run, concurrency_safe=rng.random() < 0.5)

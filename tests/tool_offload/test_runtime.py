@@ -14,7 +14,7 @@ from qarig.tool_offload import (
     WakeupDispatcher,
     hint_text,
 )
-from qarig.tool_offload.suite.scene import Held
+from qarig.tool_offload.harness import HeldTool
 
 CHAT = Conversation("user", "session", "agent")
 
@@ -91,7 +91,7 @@ async def test_the_agent_lists_progress_and_stops(rig):
 
 @pytest.mark.parametrize("marks", [{"external": True}, {"uses_live_state": True}, {"name": "mine"}])
 async def test_some_tools_stay_in_the_foreground(rig, marks):
-    it, held = rig(exempt=["mine"]), Held()
+    it, held = rig(exempt=["mine"]), HeldTool()
     assert await it.slow(held.run, **marks) is None
     held.released.set()
     assert await it.call == held.result
@@ -99,7 +99,7 @@ async def test_some_tools_stay_in_the_foreground(rig, marks):
 
 async def test_each_limit_is_told_to_the_agent(rig):
     it = rig(max_tasks=1, max_run_time=60, max_result_size=10)
-    first, second, large = Held(), Held(), Held("x" * 25)
+    first, second, large = HeldTool(), HeldTool(), HeldTool("x" * 25)
     await it.slow(first.run)
     refused = await it.slow(second.run)
     assert (refused.task_id, second.cancelled) == (None, True)
@@ -113,7 +113,7 @@ async def test_each_limit_is_told_to_the_agent(rig):
 
 
 async def test_a_stopped_thread_keeps_its_turn_until_it_ends(rig):
-    it, leave, following = rig(), threading.Event(), Held()
+    it, leave, following = rig(), threading.Event(), HeldTool()
     first = await it.slow(lambda: leave.wait(30), concurrency_safe=False)
     await it.slow(following.run, name="other", concurrency_safe=False)
     await it.offloader.stop(CHAT, first.task_id)
@@ -132,7 +132,7 @@ async def test_a_tool_that_blocks_the_loop_is_named(caplog):
 
 
 async def test_shutdown_drains_or_cancels_and_says_which(rig):
-    it, quick, endless = rig(), Held(), Held()
+    it, quick, endless = rig(), HeldTool(), HeldTool()
     ids = [(await it.slow(held.run)).task_id for held in (quick, endless)]
     quick.released.set()
     report = await it.offloader.shutdown(drain=0.1)
@@ -146,7 +146,7 @@ async def test_with_the_bus_down_a_call_stays_in_the_foreground(rig):
         async def register(self, task, lease):
             raise ConnectionError
 
-    it, held = rig(Down()), Held()
+    it, held = rig(Down()), HeldTool()
     assert await it.slow(held.run) is None
     held.released.set()
     assert await it.call == held.result
@@ -161,7 +161,7 @@ async def test_a_push_that_fails_after_it_took_effect_is_not_doubled(rig):
             if await super().settle(task_id, entries):
                 raise ConnectionError
 
-    it, held = rig(bus := Ambiguous()), Held()
+    it, held = rig(bus := Ambiguous()), HeldTool()
     assert isinstance(await it.slow(held.run), Placeholder)
     held.released.set()
     await it.hint()
@@ -170,7 +170,7 @@ async def test_a_push_that_fails_after_it_took_effect_is_not_doubled(rig):
 
 
 async def test_a_result_that_lands_as_a_run_ends_still_wakes_it(rig):
-    it, held, woken, refusals = rig(), Held(), [], [False]
+    it, held, woken, refusals = rig(), HeldTool(), [], [False]
 
     async def wake(conversation):
         if refusals:

@@ -1,14 +1,14 @@
 import asyncio
 
-from qarig.core import run_trial
+from qarig.core import run_selftest_case
 from qarig.core.running.selftest import unproven
 from qarig.tool_offload import SUITE
-from qarig.tool_offload.suite.defects import all_trials
+from qarig.tool_offload.defects import CASES
 
 
 async def test_every_check_catches_its_defect():
-    defects = [trial for trial in all_trials() if trial.catches]
-    results = await asyncio.gather(*(run_trial(SUITE, t) for t in defects if not t.alone))
-    results += [await run_trial(SUITE, trial) for trial in defects if trial.alone]
-    assert [(r.trial.name, r.problem) for r in results if r.problem] == []
+    defects = [case for case in CASES if case.catches]
+    results = await asyncio.gather(*(run_selftest_case(SUITE, t) for t in defects if not t.alone))
+    results += [await run_selftest_case(SUITE, case) for case in defects if case.alone]
+    assert [(r.case.name, r.problem) for r in results if r.problem] == []
     assert unproven(SUITE, results) == []

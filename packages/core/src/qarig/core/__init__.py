@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from qarig.core.documents.sections import Section
     from qarig.core.errors import CannotRunError, GuardError, LeakError, QarigError, UsageError
     from qarig.core.files import read_text
-    from qarig.core.hooks import Command, hookimpl
+    from qarig.core.hooks import Command, SuiteInfo, hookimpl
     from qarig.core.policy.guards import check_app_url, check_model_url, path_inside
     from qarig.core.policy.model import Policy
     from qarig.core.policy.sockets import guard_sockets
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from qarig.core.running.command import suite_command
     from qarig.core.running.pytest_items import as_pytest
     from qarig.core.running.runner import run_suite
-    from qarig.core.running.selftest import Trial, run_trial
+    from qarig.core.running.selftest import run_selftest_case
     from qarig.core.sanitize import (
         REDACTED,
         Sanitizer,
@@ -36,17 +36,28 @@ if TYPE_CHECKING:
         register_secret,
     )
     from qarig.core.sse import SSEEvent, SSEReader, SSETooLargeError
+    from qarig.core.suites import evidence
     from qarig.core.suites.checks import Check, Checks, Finding, Inconclusive, Observed, Skip
+    from qarig.core.suites.defects import Defects, SelfTestCase
+    from qarig.core.suites.example import Clue, Example
+    from qarig.core.suites.flags import Flag
     from qarig.core.suites.options import RunOptions
     from qarig.core.suites.suite import Run, Suite
     from qarig.core.waiting import (
         ConditionBrokenError,
+        OverdueError,
         WaitTimeoutError,
+        finish_within,
         stays_true,
         stays_true_sync,
         wait_for,
         wait_for_sync,
     )
+
+    # isort: split
+    # Old names
+    from qarig.core.running.selftest import run_selftest_case as run_trial
+    from qarig.core.suites.defects import SelfTestCase as Trial
 else:
     __getattr__ = lazy_exports(__name__)
 
@@ -58,14 +69,19 @@ __all__ = [
     "Check",
     "Checks",
     "Child",
+    "Clue",
     "Command",
     "ConditionBrokenError",
+    "Defects",
     "Document",
+    "Example",
     "Finding",
+    "Flag",
     "GuardError",
     "Inconclusive",
     "LeakError",
     "Observed",
+    "OverdueError",
     "Policy",
     "Postgres",
     "QarigError",
@@ -80,8 +96,10 @@ __all__ = [
     "Sanitizer",
     "SanitizingFilter",
     "Section",
+    "SelfTestCase",
     "Skip",
     "Suite",
+    "SuiteInfo",
     "Trial",
     "UsageError",
     "WaitTimeoutError",
@@ -90,7 +108,9 @@ __all__ = [
     "check_app_url",
     "check_model_url",
     "current_sanitizer",
+    "evidence",
     "find_program",
+    "finish_within",
     "free_port",
     "guard_sockets",
     "hookimpl",
@@ -102,6 +122,7 @@ __all__ = [
     "read_report",
     "read_text",
     "register_secret",
+    "run_selftest_case",
     "run_suite",
     "run_trial",
     "start_app",

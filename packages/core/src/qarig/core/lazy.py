@@ -1,6 +1,5 @@
 """Lets a package list its public names without importing them at start-up."""
 
-import importlib
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -27,7 +26,7 @@ def lazy_exports(package: str) -> Callable[[str], Any]:
         if name not in sys.modules[package].__all__:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         module, attribute = homes()[name]
-        value = getattr(importlib.import_module(module), attribute)
+        value = getattr(__import__(module, fromlist=[attribute]), attribute)
         setattr(sys.modules[package], name, value)
         return value
 

@@ -29,11 +29,11 @@ class OverdueError(Exception):
     """`finish_within` ran out of time. Unlike `TimeoutError`, the work cannot have raised it."""
 
 
-async def finish_within(work: Awaitable[T], seconds: float) -> T:
+async def finish_within(work: Awaitable[T], seconds: float | None) -> T:
     """Like `asyncio.wait_for`, but work that ignores its cancellation is left behind."""
     task = asyncio.ensure_future(work)
     try:
-        if (await asyncio.wait([task], timeout=max(seconds, 0)))[0]:
+        if (await asyncio.wait([task], timeout=seconds and max(seconds, 0)))[0]:
             return task.result()
         raise OverdueError
     finally:

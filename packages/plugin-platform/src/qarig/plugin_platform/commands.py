@@ -16,7 +16,7 @@ from pydantic import RootModel
 from qarig.core import Policy, UsageError, current_sanitizer, read_document, read_text
 from qarig.core.documents.reading import DEEPEST, nests_too_deep
 from qarig.core.reports.terminal import say
-from qarig.core.running.command import given, run_until_signal, suite_command
+from qarig.core.running.command import explicit_flags, run_until_signal, suite_command
 from qarig.core.running.config import Config
 from qarig.plugin_platform.authoring.scaffold import write_plugin
 from qarig.plugin_platform.errors import PluginError
@@ -61,8 +61,8 @@ def _host(
     """Declared keys come from the environment, or else from `[plugins.config]`."""
     logging.getLogger("qarig.plugin_platform").handlers = [_Say()]
     loaded = Config.load(config)
-    settings = loaded.settings(SUITE, given({"allow_hosts": hosts}))
-    policy = loaded.options(given({"policy": policy})).policy
+    settings = loaded.settings(SUITE, explicit_flags({"allow_hosts": hosts}))
+    policy = loaded.options(explicit_flags({"policy": policy})).policy
     tables = RootModel[dict[str, list[dict[str, Any]]]]
     return Host(
         config=ChainMap[str, Any](os.environ, settings.config),
@@ -169,7 +169,7 @@ def gate(
 ) -> None:
     """Fail where a platform knows its plugins, or a plugin reaches past its package."""
     flags = {"dir": plugins, "platform": platform, "forbid": forbid, "public": public}
-    chosen = Config.load(config).settings(SUITE, given(flags))
+    chosen = Config.load(config).settings(SUITE, explicit_flags(flags))
     if not chosen.dir or not chosen.platform:
         raise UsageError("the gate needs --platform DIR and --plugins DIR")
     packages, rejected = packages_in(chosen.dir)

@@ -11,7 +11,7 @@ from typing import Any
 from qarig.core import RunOptions, temp_folder
 from qarig.core.blocking import entered, run_blocking
 from qarig.core.running.config import Config
-from qarig.core.running.runner import new_run
+from qarig.core.running.execution import new_run
 from qarig.student_loop.harness.launch import BrowserEnvironment
 from qarig.student_loop.journeys.student import Student
 from qarig.student_loop.record import Record, StepFailed

@@ -8,13 +8,20 @@ if TYPE_CHECKING:
     from qarig.tool_offload.buses.bus import Bus
     from qarig.tool_offload.buses.memory import MemoryBus
     from qarig.tool_offload.buses.postgres import PostgresBus
-    from qarig.tool_offload.clock import Clock, ManualClock
-    from qarig.tool_offload.dispatcher import WakeupDispatcher
+    from qarig.tool_offload.drivers.base import CallResult, OffloadDriver
+    from qarig.tool_offload.harness import OffloadHarness
     from qarig.tool_offload.model import Conversation, Entry, Placeholder, Shutdown, TaskInfo, Tool
-    from qarig.tool_offload.runtime import Offloader
-    from qarig.tool_offload.suite.suite import SUITE, Settings
-    from qarig.tool_offload.suite.target import CallResult, Target
-    from qarig.tool_offload.wording import hint_text
+    from qarig.tool_offload.runtime.agent_messages import hint_text
+    from qarig.tool_offload.runtime.clock import Clock, ManualClock
+    from qarig.tool_offload.runtime.dispatcher import WakeupDispatcher
+    from qarig.tool_offload.runtime.offloader import Offloader
+    from qarig.tool_offload.settings import OffloadSettings
+    from qarig.tool_offload.suite import SUITE
+
+    # isort: split
+    # Old names
+    from qarig.tool_offload.drivers.base import OffloadDriver as Target
+    from qarig.tool_offload.settings import OffloadSettings as Settings
 else:
     __getattr__ = lazy_exports(__name__)
 
@@ -27,6 +34,9 @@ __all__ = [
     "Entry",
     "ManualClock",
     "MemoryBus",
+    "OffloadDriver",
+    "OffloadHarness",
+    "OffloadSettings",
     "Offloader",
     "Placeholder",
     "PostgresBus",

@@ -1,10 +1,12 @@
 """The things that the runtime, the buses and the frameworks talk about."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
+LOGGER = logging.getLogger("qarig.tool_offload")
 WAKEUPS = "wakeups"
 """The queue of conversations to wake, and the channel that says when it has grown."""
 STOPS = "stops"

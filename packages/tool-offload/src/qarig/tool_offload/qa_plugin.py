@@ -2,44 +2,37 @@
 
 from typing import TYPE_CHECKING
 
-from qarig.core.hooks import Command, hookimpl
+from qarig.core.hooks import SuiteInfo, hookimpl
 
 if TYPE_CHECKING:
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
 
-_HERE = "qarig.tool_offload.suite"
-
-
-@hookimpl
-def qa_commands() -> list[Command]:
-    return [Command("offload", "Check a runtime for background tools.", f"{_HERE}.cli:command")]
-
-
-@hookimpl
-def qa_suites() -> dict[str, str]:
-    return {"offload": f"{_HERE}.suite:SUITE"}
+_DRIVERS = "qarig.tool_offload.drivers"
+_RUNTIMES = {
+    "reference": f"{_DRIVERS}.reference:in_memory",
+    "postgres": f"{_DRIVERS}.reference:on_postgres",
+    "agentscope": f"{_DRIVERS}.agentscope:target",
+}
+_BUSES = {name: f"{_DRIVERS}.reference:{name}_bus" for name in ("memory", "postgres")}
 
 
 @hookimpl
-def qa_targets(suite: str) -> dict[str, str]:
-    targets = {
-        "offload": {
-            "reference": f"{_HERE}.ours:in_memory",
-            "postgres": f"{_HERE}.ours:on_postgres",
-            "agentscope": f"{_HERE}.agentscope:target",
-        },
-        "offload-bus": {
-            "memory": f"{_HERE}.ours:memory_bus",
-            "postgres": f"{_HERE}.ours:postgres_bus",
-        },
-    }
-    return targets.get(suite, {})
+def qa_suites() -> list[SuiteInfo]:
+    text = "Check a runtime for background tools."
+    return [SuiteInfo("offload", text, "qarig.tool_offload.suite:SUITE")]
 
 
 @hookimpl
-def qa_trials(suite: str) -> "list[Trial]":
+def qa_targets(suite: str, mode: str) -> dict[str, str] | None:
+    if (suite, mode) in (("offload", "bus"), ("offload-bus", "")):
+        return _BUSES
+    return _RUNTIMES if suite == "offload" else None
+
+
+@hookimpl
+def qa_selftest_cases(suite: str) -> "list[SelfTestCase] | None":
     if suite != "offload":
-        return []
-    from qarig.tool_offload.suite.defects import all_trials
+        return None
+    from qarig.tool_offload.defects import CASES
 
-    return all_trials()
+    return CASES

@@ -9,15 +9,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from qarig.cli.packages import COMMAND_PACKAGES
 from qarig.core import references, registry
 from qarig.core.errors import CannotRunError, QarigError
+from qarig.core.hooks import SuiteInfo
 
 
 def load_command(name: str) -> Any:
     if name not in (commands := registry.commands()):
-        hint = registry.install_line(*registry.COMMAND_PACKAGES[name])
+        hint = registry.install_line(*COMMAND_PACKAGES[name])
         raise CannotRunError(f"`qa {name}` is not installed; {hint}")
     app = references.load(commands[name].reference)
+    if isinstance(commands[name], SuiteInfo):
+        from qarig.core.running.command import command_of
+
+        app = command_of(app)
     if not isinstance(app, typer.Typer):
         app, function = typer.Typer(), app
         app.command(name)(function)
@@ -29,7 +35,7 @@ def load_command(name: str) -> Any:
 class _Commands(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        helps = dict.fromkeys(registry.COMMAND_PACKAGES, "(not installed)")
+        helps = dict.fromkeys(COMMAND_PACKAGES, "(not installed)")
         helps |= {name: command.help for name, command in registry.commands().items()}
         # Stand-ins are enough for the help, for suggestions and for completing a command's name.
         self.commands = {name: TyperCommand(name, help=helps[name]) for name in sorted(helps)}

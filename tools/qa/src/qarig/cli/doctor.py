@@ -2,11 +2,13 @@
 
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import distributions
 from typing import Literal
 
 import typer
 
+from qarig.cli.packages import COMMAND_PACKAGES
 from qarig.core import QarigError, find_program, references, registry
 from qarig.core.policy.model import Policy
 from qarig.core.processes.programs import PROGRAMS
@@ -15,14 +17,13 @@ from qarig.core.running.config import Config
 
 Line = tuple[Literal["ok", "absent", "PROBLEM"], str]
 _STYLES = {"ok": "", "absent": "yellow", "PROBLEM": "bold red"}
-_NEEDED_BY = {"postgres": "kernel", "chromium": "loop"}
 
 
 def _packages() -> Iterator[Line]:
     ours = {d.name: d.version for d in distributions() if (d.name or "").startswith("qarig")}
     yield "ok", f"Python {platform.python_version()} on {platform.system()}"
     yield from (("ok", f"{name} {version}") for name, version in sorted(ours.items()))
-    folders = {folder for needed in registry.COMMAND_PACKAGES.values() for folder in needed}
+    folders = {folder for needed in COMMAND_PACKAGES.values() for folder in needed}
     members = sorted({f"qarig-{name}" for name in (*folders, "core", "cli", "reference")} & {*ours})
     if "qarig" in ours and members:
         fix = f"pip uninstall qarig {' '.join(members)}, then install only one of the two kinds"
@@ -31,7 +32,7 @@ def _packages() -> Iterator[Line]:
 
 def _plugins() -> Iterator[Line]:
     commands = registry.commands()
-    for name, folders in sorted(registry.COMMAND_PACKAGES.items()):
+    for name, folders in sorted(COMMAND_PACKAGES.items()):
         if name not in commands:
             yield "absent", f"`qa {name}`; {registry.install_line(*folders)}"
     for name, command in sorted(commands.items()):
@@ -43,11 +44,15 @@ def _plugins() -> Iterator[Line]:
 
 
 def _programs() -> Iterator[Line]:
+    needed: set[str] = set()
+    for suite in registry.suites():
+        with suppress(QarigError):  # its command was reported
+            needed.update(registry.load_suite(suite).needs)
     for name, program in PROGRAMS.items():
         try:
             yield "ok", f"{program.title} at {find_program(name)}"
         except QarigError as error:
-            yield "PROBLEM" if _NEEDED_BY.get(name) in registry.suites() else "absent", str(error)
+            yield "PROBLEM" if name in needed else "absent", str(error)
 
 
 def _config() -> Iterator[Line]:

@@ -1,6 +1,8 @@
 """The dispatcher's own commands, offered like anyone else's."""
 
+from qarig.cli.packages import SUITE_PACKAGES
 from qarig.core.hooks import Command, hookimpl
+from qarig.core.registry import install_line
 
 
 @hookimpl
@@ -15,3 +17,8 @@ def qa_commands() -> list[Command]:
         Command("report", "Merge, compare and summarize reports.", "qarig.cli.report:app"),
         Command("selftest", "Score the checks on planted defects.", "qarig.cli.selftest:command"),
     ]
+
+
+@hookimpl
+def qa_install_hints() -> dict[str, str]:
+    return {suite: install_line(*folders) for suite, folders in SUITE_PACKAGES.items()}

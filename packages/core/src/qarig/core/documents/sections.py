@@ -27,9 +27,9 @@ def leaf_types(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-def _is_sequence(annotation: Any) -> bool:
+def is_sequence(annotation: Any) -> bool:
     if get_origin(annotation) in (Union, types.UnionType):
-        return all(_is_sequence(a) for a in get_args(annotation) if a is not type(None))
+        return all(is_sequence(a) for a in get_args(annotation) if a is not type(None))
     return get_origin(annotation) in (list, tuple, set, frozenset)
 
 
@@ -42,7 +42,7 @@ def _tidy(value: Any, annotation: Any) -> Any:
         if get_origin(leaf) is Literal and str not in leaves
         for choice in get_args(leaf)
     }
-    if isinstance(value, str) and _is_sequence(annotation):
+    if isinstance(value, str) and is_sequence(annotation):
         value = [value]
     if choices and isinstance(value, list):
         return [choices.get(v.strip().lower(), v) if isinstance(v, str) else v for v in value]

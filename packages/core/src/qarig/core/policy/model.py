@@ -6,31 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from qarig.core.documents.reading import Document, read_document
-from qarig.core.documents.sections import Section, normalize_key
+from qarig.core.documents.sections import Section
 from qarig.core.errors import UsageError
+from qarig.core.policy.version1 import NamedSections
 from qarig.core.sanitize import Sanitizer, current_sanitizer
 
 S = TypeVar("S", bound=Section)
-
-# Policies written for the tutor app keep these at the top level.
-_LOOP_KEYS = frozenset(
-    map(
-        normalize_key,
-        (
-            "allowedDiagnosticStatuses",
-            "diagnosticTransitionTimeoutMs",
-            "expectedUnavailableCodes",
-            "fixtureScenarios",
-            "maxDiagnosticAnswers",
-            "maxRepairIterations",
-            "maxTechnicalUnavailableRetries",
-            "scenarioCoverage",
-        ),
-    )
-)
 
 
 def is_loopback(host: str) -> bool:
@@ -77,7 +61,7 @@ class ExpectedRequestFailure(_Route):
     """The browser's reasons, such as `net::ERR_ABORTED`."""
 
 
-class Policy(Section):
+class Policy(NamedSections):
     """The default allows any loopback name over http or https."""
 
     schema_version: Literal[1] = 1
@@ -100,33 +84,10 @@ class Policy(Section):
         (), alias="allowedRequestFailures"
     )
     """Requests that may fail."""
-    conformance: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa conformance`."""
-    fake: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa fake`."""
-    kernel: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa kernel`."""
-    loop: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa loop`."""
-    offload: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa offload`."""
-    plugins: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa plugins`."""
-    wire: dict[str, Any] = Field(default_factory=dict)
-    """The section of `qa wire`."""
     extensions: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """The sections of other people's packages, by name."""
+    """The sections of other packages, by name."""
 
     _document: Document | None = PrivateAttr(None)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _gather_loop_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(data.get("loop", {}), dict):
-            return data
-        flat = {key: value for key, value in data.items() if normalize_key(key) in _LOOP_KEYS}
-        rest = {key: value for key, value in data.items() if key not in flat}
-        return rest | {"loop": flat | data.get("loop", {})} if flat else data
 
     @classmethod
     def load(cls, path: Path | str) -> "Policy":

@@ -45,6 +45,8 @@ class Result(_Stored):
     """What the baseline makes of this outcome."""
     outcomes: list[Outcome] | None = None
     """The outcome of each repetition. `outcome` is the worst."""
+    blocked_by: str | None = None
+    """The id of the check whose violation kept this one from judging."""
 
     @property
     def excused(self) -> bool:

@@ -13,6 +13,7 @@ import typer
 from qarig.core.errors import CannotRunError
 from qarig.core.reports.terminal import TerminalReporter, say
 from qarig.core.running.config import Config
+from qarig.core.running.flag_parameters import keys_from, parameters_of
 from qarig.core.running.runner import run_suite
 from qarig.core.running.selection import select
 from qarig.core.suites.options import RunOptions
@@ -50,7 +51,7 @@ def shared_flags(
 _SHARED_PARAMETERS = inspect.signature(shared_flags).parameters
 
 
-def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+def explicit_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that the user typed. The others must not hide a variable or the config."""
     return {
         k: v for k, v in flags.items() if v is not None and v is not False and v not in ([], {})
@@ -86,7 +87,7 @@ def with_shared_flags(
     @functools.wraps(function)
     def command(context: typer.Context, **flags: Any) -> None:
         shared = {name: flags.pop(name) for name in _SHARED_PARAMETERS}
-        run(context, flags, given(shared))
+        run(context, flags, explicit_flags(shared))
 
     kind = inspect.Parameter.KEYWORD_ONLY
     own = inspect.signature(function, eval_str=True).parameters.values()
@@ -103,7 +104,7 @@ def typed_arguments(context: typer.Context, flags: Mapping[str, Any]) -> list[st
     """These flags as the user would type them again."""
     words: list[str] = []
     for parameter in context.command.params:
-        value = given(flags).get(parameter.name or "", [])
+        value = explicit_flags(flags).get(parameter.name or "", [])
         option = parameter.opts[:1] if parameter.opts[0].startswith("-") else []
         for item in value if isinstance(value, list | tuple) else [value]:
             words += option if item is True else [*option, str(getattr(item, "value", item))]
@@ -130,7 +131,7 @@ def list_checks(suite: Suite[Any, Any], settings: Any, options: RunOptions) -> N
 def suite_command(
     suite: Suite[Any, Any],
 ) -> Callable[[Callable[..., Mapping[str, Any]]], Callable[..., None]]:
-    """Decorate a function that declares the suite's own flags and returns them as settings.
+    """For flags that `Flag` cannot declare: decorate a function that returns them as settings.
 
     A value of `None`, `False` or `[]` counts as not given.
     """
@@ -138,7 +139,7 @@ def suite_command(
     def decorate(function: Callable[..., Mapping[str, Any]]) -> Callable[..., None]:
         def run(context: typer.Context, flags: dict[str, Any], shared: dict[str, Any]) -> None:
             config, options = load_options(shared)
-            settings = config.settings(suite, given(function(**flags)))
+            settings = config.settings(suite, explicit_flags(function(**flags)))
             if shared.get("list_checks"):
                 return list_checks(suite, settings, options)
             arguments: Sequence[str] = typed_arguments(context, flags | target_flags(shared))
@@ -149,3 +150,14 @@ def suite_command(
         return with_shared_flags(function, run)
 
     return decorate
+
+
+def command_of(suite: Suite[Any, Any]) -> Callable[..., None]:
+    """The command whose own flags are the `Flag`s of the suite's settings."""
+
+    def command(**values: Any) -> Mapping[str, Any]:
+        return keys_from(suite.settings, values)
+
+    command.__doc__ = type(suite).__doc__
+    command.__signature__ = inspect.Signature(parameters_of(suite.settings))  # type: ignore[attr-defined]
+    return suite_command(suite)(command)

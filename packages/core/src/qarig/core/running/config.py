@@ -115,7 +115,11 @@ class Config:
 
     def settings(self, suite: Suite[S, Any], flags: Mapping[str, Any]) -> S:
         table = self.table(suite.name) or {}
-        return self._merge(suite.settings, [suite.name], table, flags, suite.rivals)
+        groups = [
+            [key for keys in group for key in ([keys] if isinstance(keys, str) else keys)]
+            for group in (*suite.exclusive_keys, *suite.rivals)
+        ]
+        return self._merge(suite.settings, [suite.name], table, flags, groups)
 
     def _merge(
         self,
@@ -123,7 +127,7 @@ class Config:
         section: list[str],
         table: Mapping[str, Any],
         flags: Mapping[str, Any],
-        rivals: Sequence[Sequence[str]],
+        exclusive: Sequence[Sequence[str]],
     ) -> S:
         prefix = "_".join(["QA", *section, ""]).upper().replace("-", "_")
         variables = _from_environment(model, prefix)
@@ -131,8 +135,8 @@ class Config:
         if "start" in merged and "cwd" in model.model_fields and "start" not in flags:
             merged.setdefault("cwd", self.root)
         for layer in (variables, flags):
-            silenced = {key for group in rivals if set(group) & set(layer) for key in group}
-            merged = {key: value for key, value in merged.items() if key not in silenced}
+            hidden = {key for group in exclusive if set(group) & set(layer) for key in group}
+            merged = {key: value for key, value in merged.items() if key not in hidden}
             merged |= _anchored(model, layer, Path())
         try:
             return model.model_validate(merged)

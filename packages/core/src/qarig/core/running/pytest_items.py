@@ -4,19 +4,18 @@ import json
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from qarig.core.documents.sections import Section
 from qarig.core.errors import QarigError
 from qarig.core.processes.watchdog import temp_folder
-from qarig.core.reports.baseline import Baseline
+from qarig.core.reports import events
 from qarig.core.reports.model import Result
 from qarig.core.running.config import Config
-from qarig.core.running.judge import judge
-from qarig.core.running.runner import new_run
+from qarig.core.running.execution import Execution
 from qarig.core.running.selection import select
 from qarig.core.suites.checks import Check
 from qarig.core.suites.options import RunOptions
@@ -27,56 +26,52 @@ class CheckWarning(UserWarning):
     """The target broke a `should`."""
 
 
-class _Target:
-    """Opens the target for the first item, in an event loop of its own, and keeps it."""
+def _print_notice(event: events.Event) -> None:
+    if isinstance(event, events.Notice):
+        print(event.text)
 
-    def __init__(self, suite: Suite[Any, Any], settings: Section, options: RunOptions) -> None:
-        self.suite, self.settings, self.options = suite, settings, options
-        self.checks = select(suite, settings, options)
-        self.baseline = Baseline.load(options.baseline) if options.baseline else Baseline()
-        self.stack: ExitStack | None = None
+
+class _SharedRun:
+    """One execution for the items of a module, in an event loop of its own."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.stack = execution, ExitStack()
         self.failure: Exception | None = None
-        self.outcomes: list[str] = []
+        self.portal = self.stack.enter_context(start_blocking_portal())
+        folder = execution.options.out or self.stack.enter_context(temp_folder("run"))
+        folder.mkdir(parents=True, exist_ok=True)
+        execution.run.folder = folder.absolute()
+        if execution.options.repeat > 1:
+            # Each repetition needs a fresh target, so all are made before the first item ends.
+            self._attempt(self.portal.call, execution.judge_all)
+        else:
+            opening = self.portal.wrap_async_context_manager(execution.open())
+            self._attempt(self.stack.enter_context, opening)
 
-    def judge(self, check: Check[Any], request: pytest.FixtureRequest) -> Result:
-        if self.stack is None:
-            self.stack = ExitStack()
-            request.node.parent.addfinalizer(self._close)
-            try:
-                self._open(self.stack)
-            except Exception as error:
-                self.failure = error
+    def _attempt(self, function: Callable[..., object], *arguments: object) -> None:
+        try:
+            with self.execution.run.sanitizer.activate():
+                function(*arguments)
+        except Exception as error:
+            self.failure = error
+
+    def result(self, check: Check[Any]) -> Result:
+        if not self.failure and self.execution.options.repeat == 1:
+            self.execution.attempts[check.id].clear()
+            self._attempt(self.portal.call, self.execution.judge, [check])
         if isinstance(self.failure, QarigError):
             pytest.fail(f"could not run: {self.failure}", pytrace=False)
         if self.failure:
             raise self.failure
-        with self.run.sanitizer.activate():
-            result: Result = self.portal.call(judge, check, self.target, self.run.sanitizer)
-        self.outcomes.append(result.outcome)
-        return self.baseline.mark(result, self.suite.name)
+        return self.execution.result(check)
 
-    def _open(self, stack: ExitStack) -> None:
-        folder = self.options.out or stack.enter_context(temp_folder("run"))
-        folder.mkdir(parents=True, exist_ok=True)
-        self.run = new_run(self.suite, self.settings, self.options, folder.absolute())
-        self.run.selected = [check.id for check in self.checks]
-        self.run.notice = lambda text: print(self.run.sanitizer.redact(text))
-        with self.run.sanitizer.activate():
-            self.portal = stack.enter_context(start_blocking_portal())
-            opening = self.portal.wrap_async_context_manager(
-                self.suite.open(self.settings, self.run)
-            )
-            self.target = stack.enter_context(opening)
-
-    def _close(self) -> None:
-        stack, outcomes = self.stack, self.outcomes
-        self.stack, self.failure, self.outcomes = None, None, []
-        assert stack
-        stack.close()
-        if len(outcomes) == len(self.checks) and set(outcomes) <= {"skip", "inconclusive"}:
-            pytest.fail(
-                f"nothing was checked: no check of {self.suite.name} applied", pytrace=False
-            )
+    def close(self) -> None:
+        self.stack.close()
+        execution = self.execution
+        results = [execution.attempts[check.id] for check in execution.checks]
+        if all(r and r[0].outcome in ("skip", "inconclusive") for r in results):
+            name = execution.suite.name
+            pytest.fail(f"nothing was checked: no check of {name} applied", pytrace=False)
 
 
 def as_pytest(
@@ -94,10 +89,15 @@ def as_pytest(
     config = Config.empty()
     chosen = options.model_dump(exclude_unset=True) if options else {}
     options = config.options(chosen | ({"only": only} if only else {}))
-    target = _Target(suite, config.settings(suite, settings), options)
+    section = config.settings(suite, settings)
+    new_execution = partial(Execution, suite, section, options, _print_notice)
+    shared: list[_SharedRun] = []
 
     def test(check: Check[Any], request: pytest.FixtureRequest) -> None:
-        result = target.judge(check, request)
+        if not shared:
+            shared.append(_SharedRun(new_execution()))
+            request.node.parent.addfinalizer(lambda: shared.pop().close())
+        result = shared[0].result(check)
         request.node.user_properties.append(("qarig.outcome", result.outcome))
         if result.outcome in ("skip", "inconclusive"):
             pytest.skip(f"{result.outcome}: {result.summary}")
@@ -110,5 +110,6 @@ def as_pytest(
             message = f"{result.outcome}: {result.summary}\n\n{result.doc}\n\n{evidence}"
             pytest.fail(message, pytrace=False)
 
-    pytest.mark.parametrize("check", target.checks, ids=lambda check: check.id)(test)
+    checks = select(suite, section, options)
+    pytest.mark.parametrize("check", checks, ids=lambda check: check.id)(test)
     return test

@@ -1,9 +1,10 @@
-"""A check is an async function over a target. It returns to pass, and raises to say otherwise."""
+"""A check is an async function over a harness. It returns to pass, and raises to say otherwise."""
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Generic, Literal, TypeVar
 
 T = TypeVar("T")
@@ -13,7 +14,7 @@ _ID = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)+")
 
 
 class Verdict(Exception):
-    """What a check concluded, with its evidence in full: the runner sanitizes and cuts it."""
+    """What a check concluded, with its evidence in full: the runner redacts and cuts it."""
 
     def __init__(self, summary: str, /, **evidence: object) -> None:
         super().__init__(summary)
@@ -24,13 +25,34 @@ class Verdict(Exception):
 class Finding(Verdict):
     """The target broke the rule: `fail` for a `must`, `warn` for a `should`."""
 
+    others: Sequence["Finding"] = ()
+    """Further violations of the same rule."""
+
+    @staticmethod
+    def first_of(findings: Sequence["Finding"], /, **evidence: object) -> "Finding":
+        """One finding for several violations of a rule: the first, which remembers the others."""
+        first, *others = findings
+        finding = Finding(first.summary, **first.evidence | evidence)
+        finding.others = others
+        return finding
+
 
 class Skip(Verdict):
-    """The target does not offer this. Say how to enable it."""
+    """The check does not apply to this target. Say how to enable it."""
 
 
 class Inconclusive(Verdict):
     """The precondition never arose, so nothing can be said."""
+
+    blocker: str | None = None
+    violation: Finding | None = None
+
+    @staticmethod
+    def blocked_by(check_id: str, violation: Finding | None = None) -> "Inconclusive":
+        """The target broke the rule of another check, in the way that `violation` says."""
+        verdict = Inconclusive(f"not judged: see {check_id}")
+        verdict.blocker, verdict.violation = check_id, violation
+        return verdict
 
 
 class Observed:
@@ -46,15 +68,19 @@ CheckFunction = Callable[[T], Awaitable[Observed | None]]
 
 @dataclass(frozen=True)
 class Check(Generic[T]):
+    """One rule for the target. `Checks` makes these from decorated functions."""
+
     id: str
     level: Level
     function: CheckFunction[T]
     doc: str
     """What breaks for a client when this check fails."""
-    timeout: float = 60.0
-    """Past this the outcome is `error`. To blame a slow target, wait with a limit of your own."""
+    timeout: float | None = 60.0
+    """Past this the outcome is `error`. `None` is for a check whose every wait has a limit."""
     alone: bool = False
     """No other check runs at the same time."""
+    variant: str | None = None
+    """The first part of the id, if the check exists once for each dialect or the like."""
 
     def __post_init__(self) -> None:
         if not _ID.fullmatch(self.id):
@@ -64,32 +90,54 @@ class Check(Generic[T]):
 
 
 class Checks(Generic[T]):
-    """Collects checks in the order of their definition."""
+    """Collects checks in the order of their definition. Its arguments are their defaults."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, timeout: float | None = 60.0, variants: Sequence[str] = ()) -> None:
+        self._timeout, self._variants = timeout, variants
         self._checks: list[Check[T]] = []
 
     def must(
-        self, id: str, *, timeout: float = 60.0, alone: bool = False
+        self,
+        id: str,
+        *,
+        timeout: float | EllipsisType | None = ...,
+        alone: bool = False,
+        variants: Sequence[str] = (),
     ) -> Callable[[CheckFunction[T]], CheckFunction[T]]:
-        """Declare a check whose finding fails the run."""
-        return self._declare(id, "must", timeout, alone)
+        """Declare a check whose finding fails the run. Each variant gets the id `VARIANT.ID`."""
+        return self._declare(id, "must", timeout, alone, variants)
 
     def should(
-        self, id: str, *, timeout: float = 60.0, alone: bool = False
+        self,
+        id: str,
+        *,
+        timeout: float | EllipsisType | None = ...,
+        alone: bool = False,
+        variants: Sequence[str] = (),
     ) -> Callable[[CheckFunction[T]], CheckFunction[T]]:
         """Declare a check whose finding is a warning."""
-        return self._declare(id, "should", timeout, alone)
+        return self._declare(id, "should", timeout, alone, variants)
 
     def __iter__(self) -> Iterator[Check[T]]:
         return iter(self._checks)
 
     def _declare(
-        self, id: str, level: Level, timeout: float, alone: bool
+        self,
+        id: str,
+        level: Level,
+        timeout: float | EllipsisType | None,
+        alone: bool,
+        variants: Sequence[str],
     ) -> Callable[[CheckFunction[T]], CheckFunction[T]]:
+        limit = self._timeout if timeout is ... else timeout
+
         def add(function: CheckFunction[T]) -> CheckFunction[T]:
             doc = " ".join((inspect.getdoc(function) or "").split())
-            self._checks.append(Check(id, level, function, doc, timeout, alone))
+            for variant in variants or self._variants or [""]:
+                full_id = f"{variant}.{id}" if variant else id
+                self._checks.append(
+                    Check(full_id, level, function, doc, limit, alone, variant or None)
+                )
             return function
 
         return add

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,7 +12,8 @@ from qarig.core.documents.sections import Section
 from qarig.core.policy.guards import path_inside
 from qarig.core.policy.model import Policy
 from qarig.core.sanitize import Sanitizer
-from qarig.core.suites.checks import Check
+from qarig.core.suites.checks import Check, Observed
+from qarig.core.suites.example import Example
 
 S = TypeVar("S", bound=Section)
 T = TypeVar("T")
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 @dataclass
 class Run:
+    """What core gives a suite for one run."""
+
     id: str
     folder: Path
     seed: int
@@ -33,6 +36,8 @@ class Run:
     """The ids of the checks that will run, so that a suite starts only what they need."""
     deadline: float = math.inf
     """The `time.monotonic()` at which the run is cut off."""
+    jobs: int = 1
+    """How many checks run side by side. A suite may lower it in `open`."""
 
     def write(self, name: str, text: str) -> Path:
         """Save a text file in the run's folder, redacted."""
@@ -43,14 +48,28 @@ class Run:
 
 
 class Suite(ABC, Generic[S, T]):
-    """`S` is the suite's section of the config, and `T` what its checks are given."""
+    """`S` is the suite's table in the config, and `T` the harness that its checks are given.
+
+    The docstring of a subclass is the help of its command.
+    """
 
     name: ClassVar[str]
     settings: type[S]
     command: ClassVar[str | None] = None
     """The words after `qa` that run it, where they differ from the name."""
+    exclusive_keys: ClassVar[Sequence[Sequence[str | tuple[str, ...]]]] = ()
+    """Groups of keys of which only one may be set. A flag for one hides the others in the config.
+
+    Keys that may stand together form a tuple inside their group.
+    """
     rivals: ClassVar[Sequence[Sequence[str]]] = ()
-    """Groups of keys that exclude each other: a flag for one silences the others in the config."""
+    """The old form of `exclusive_keys`, which hides keys and refuses none."""
+    modes: ClassVar[Sequence[str]] = ("",)
+    """The kinds of target, where the harness differs between them."""
+    needs: ClassVar[Sequence[str]] = ()
+    """The programs that `qa doctor` must find: `postgres`, `redis` or `chromium`."""
+    example: ClassVar[Example | None] = None
+    """Its table in the file that `qa init` writes."""
 
     @abstractmethod
     def checks(self, settings: S) -> Sequence[Check[T]]:
@@ -61,8 +80,25 @@ class Suite(ABC, Generic[S, T]):
         """The target in a few words. Say so if it is the built-in one."""
 
     @abstractmethod
-    def open(self, settings: S, run: Run) -> AbstractAsyncContextManager[T]:
-        """Start or reach the target, and clean up after. Raises `CannotRunError` if it cannot."""
+    def open(self, settings: S, run: Run) -> AbstractAsyncContextManager[Any]:
+        """Start or reach the target, once for the run. Raises `CannotRunError` if it cannot."""
+
+    def open_check(self, opened: Any, check: Check[T]) -> AbstractAsyncContextManager[T]:
+        """Make the harness of one check from what `open` gave. By default that is the harness."""
+        return nullcontext(opened)
+
+    async def call_check(self, opened: Any, check: Check[T]) -> Observed | None:
+        """Run one check. Override it only to run a check elsewhere or more than once."""
+        async with self.open_check(opened, check) as harness:
+            return await check.function(harness)
+
+    def mode(self, settings: S) -> str:
+        """Which of `modes` these settings ask for."""
+        return self.modes[0]
+
+    def variants(self, settings: S) -> Sequence[str]:
+        """The variants whose checks run. Empty means all."""
+        return ()
 
     def catalog(self) -> Sequence[Check[Any]]:
         """Every check in any mode, for the docs and for the self-test's coverage."""

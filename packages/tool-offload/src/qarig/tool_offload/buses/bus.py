@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
-from qarig.tool_offload.execution import LOGGER
-from qarig.tool_offload.model import Conversation, Entry, TaskInfo
+from qarig.tool_offload.model import LOGGER, Conversation, Entry, TaskInfo
 
 Json = dict[str, Any]
 Subscriber = Callable[[Json], object]

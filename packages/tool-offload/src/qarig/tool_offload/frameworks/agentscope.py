@@ -6,7 +6,7 @@ from typing import Any
 
 from qarig.core.registry import missing_extra
 from qarig.tool_offload.model import Conversation, Placeholder, Tool
-from qarig.tool_offload.runtime import Offloader
+from qarig.tool_offload.runtime.offloader import Offloader
 
 try:
     from agentscope.message import AssistantMsg, HintBlock, TextBlock, ToolResultState

@@ -5,8 +5,8 @@ from typing import Any
 
 from qarig.core.registry import missing_extra
 from qarig.tool_offload.model import Conversation, Placeholder, Tool, as_text
-from qarig.tool_offload.runtime import Offloader
-from qarig.tool_offload.wording import hint_text
+from qarig.tool_offload.runtime.agent_messages import hint_text
+from qarig.tool_offload.runtime.offloader import Offloader
 
 try:
     from langchain.agents.middleware import AgentMiddleware

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
-from qarig.tool_offload import wording
-from qarig.tool_offload.clock import Clock
-from qarig.tool_offload.execution import STREAMED, is_async, run_in_thread, run_on_loop
 from qarig.tool_offload.model import Tool
+from qarig.tool_offload.runtime import agent_messages
+from qarig.tool_offload.runtime.clock import Clock
+from qarig.tool_offload.runtime.execution import STREAMED, is_async, run_in_thread, run_on_loop
 
 _KEPT_OBJECTS = 1000
 
@@ -86,15 +86,18 @@ class Job:
             text = self.latest if isinstance(self.latest, str) else self.tool.render([self.latest])
         except Exception as error:
             text = str(error)
-        return wording.inert(text[-wording.LONGEST_PROGRESS :])
+        return agent_messages.inert(text[-agent_messages.LONGEST_PROGRESS :])
 
     def ending(self) -> str:
         """How the finished tool's notification ends."""
         limit = self._limit
         try:
-            text = wording.shortened(self.tool.render(self.task.result()), limit, self._dropped)
+            text = agent_messages.shortened(
+                self.tool.render(self.task.result()), limit, self._dropped
+            )
         except (Exception, asyncio.CancelledError) as error:
-            return f"has failed.\n\n{wording.shortened(f'{type(error).__name__}: {error}', limit)}"
+            problem = f"{type(error).__name__}: {error}"
+            return f"has failed.\n\n{agent_messages.shortened(problem, limit)}"
         return f"has completed.\n\nResult:\n\n{text}" if text else "has completed with no output."
 
     def _emit(self, chunk: Any) -> None:

@@ -17,7 +17,7 @@ class CallResult:
     is_error: bool = False
 
 
-class Target(Protocol):
+class OffloadDriver(Protocol):
     """`--target` names a function of the deadline that returns an async context of one."""
 
     def call(

@@ -5,63 +5,65 @@ import json
 from dataclasses import asdict
 
 from qarig.core import Checks, Finding
+from qarig.tool_offload.harness import OffloadHarness, task_id_in
 from qarig.tool_offload.model import Tool
-from qarig.tool_offload.suite.scene import Scene, task_id_in
-from qarig.tool_offload.wording import hint_text
+from qarig.tool_offload.runtime.agent_messages import hint_text
 
-CHECKS = Checks[Scene]()
+checks = Checks[OffloadHarness](timeout=110)
 
 
-@CHECKS.must("basics.fast-result")
-async def fast_result(scene: Scene) -> None:
+@checks.must("basics.fast-result")
+async def fast_result(harness: OffloadHarness) -> None:
     """A call that ends in time must return its real result, and leave nothing behind."""
 
     async def quick() -> str:
         """Answer at once."""
         return "the real result"
 
-    result = await scene.call(Tool("quick", quick), "call-1")
+    result = await harness.call(Tool("quick", quick), "call-1")
     if (result.call_id, result.text, result.is_error) != ("call-1", "the real result", False):
         raise Finding(f"a fast call gave {result}")
 
     async def left() -> object:
-        target, conversation = scene.target, scene.conversation
+        target, conversation = harness.target, harness.conversation
         return await target.tasks(conversation) or await target.hints(conversation)
 
-    await scene.never(left, "a fast call left a task or a hint")
+    await harness.never(left, "a fast call left a task or a hint")
 
 
-@CHECKS.must("basics.fast-error")
-async def fast_error(scene: Scene) -> None:
+@checks.must("basics.fast-error")
+async def fast_error(harness: OffloadHarness) -> None:
     """The agent can only correct a call if it sees the tool's real error."""
-    held, tool = scene.held(ValueError("the real error"))
+    held, tool = harness.held(ValueError("the real error"))
     held.released.set()
-    result = await scene.call(tool)
+    result = await harness.call(tool)
     if not result.is_error or "the real error" not in result.text:
         raise Finding(f"a tool that raised at once gave {result}")
 
 
-@CHECKS.must("basics.placeholder")
-async def placeholder(scene: Scene) -> None:
+@checks.must("basics.placeholder")
+async def placeholder(harness: OffloadHarness) -> None:
     """A slow call must free the agent, with a placeholder under its call id that names the task."""
-    held, tool = scene.held()
-    result = await scene.call(tool, "call-1")
+    held, tool = harness.held()
+    result = await harness.call(tool, "call-1")
     task_id = task_id_in(result.text)
     if result.call_id != "call-1" or "background" not in result.text or not task_id:
         raise Finding(
             f"the placeholder needs the call's id, `background` and `id=`, but is {result}"
         )
-    if held.cancelled or task_id not in await scene.target.tasks(scene.conversation):
+    if held.cancelled or task_id not in await harness.target.tasks(harness.conversation):
         raise Finding(f"the task {task_id} is not registered and running")
 
 
-@CHECKS.must("basics.hint")
-async def hint(scene: Scene) -> None:
+@checks.must("basics.hint")
+async def hint(harness: OffloadHarness) -> None:
     """The late result must reach the conversation's inbox once, in the shape that UIs read."""
-    held, tool = scene.held()
-    await scene.offload(tool, "call-1")
+    held, tool = harness.held()
+    await harness.offload(tool, "call-1")
     held.released.set()
-    first, *_ = await scene.hints(blame="the result of a background task never reached the inbox")
+    first, *_ = await harness.hints(
+        missing="the result of a background task never reached the inbox"
+    )
     try:
         text, source = hint_text(first), json.loads(first["source"])
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -74,48 +76,48 @@ async def hint(scene: Scene) -> None:
         raise Finding("the hint lacks the result", hint=first)
 
     async def more() -> object:
-        return (await scene.target.hints(scene.conversation))[1:]
+        return (await harness.target.hints(harness.conversation))[1:]
 
-    await scene.never(more, "one result was delivered twice")
+    await harness.never(more, "one result was delivered twice")
 
 
-@CHECKS.must("basics.wakeup")
-async def wakeup(scene: Scene) -> None:
+@checks.must("basics.wakeup")
+async def wakeup(harness: OffloadHarness) -> None:
     """An idle conversation sees its late result only if it is woken, with all three ids."""
-    held, tool = scene.held()
-    await scene.offload(tool)
+    held, tool = harness.held()
+    await harness.offload(tool)
     held.released.set()
-    await scene.hints()
-    first, *_ = await scene.expect(
-        lambda: scene.target.wakeups(scene.conversation), "no wakeup was queued"
+    await harness.hints()
+    first, *_ = await harness.expect(
+        lambda: harness.target.wakeups(harness.conversation), "no wakeup was queued"
     )
-    if not asdict(scene.conversation).items() <= first.items():
+    if not asdict(harness.conversation).items() <= first.items():
         raise Finding("the wakeup lacks the user, session or agent id", wakeup=first)
 
 
-@CHECKS.must("basics.stop")
-async def stop(scene: Scene) -> None:
+@checks.must("basics.stop")
+async def stop(harness: OffloadHarness) -> None:
     """`ToolStop` must really cancel the task, and take it out of the registry."""
-    held, tool = scene.held()
-    task_id = await scene.offload(tool)
-    answer = await scene.target.stop(scene.conversation, task_id)
+    held, tool = harness.held()
+    task_id = await harness.offload(tool)
+    answer = await harness.target.stop(harness.conversation, task_id)
     if "stopped successfully" not in answer:
         raise Finding(f"ToolStop answered {answer!r}")
-    await scene.expect(lambda: held.cancelled, "a stopped tool runs on")
+    await harness.expect(lambda: held.cancelled, "a stopped tool runs on")
 
     async def unregistered() -> bool:
-        return task_id not in await scene.target.tasks(scene.conversation)
+        return task_id not in await harness.target.tasks(harness.conversation)
 
-    await scene.expect(unregistered, "a stopped task stays registered")
+    await harness.expect(unregistered, "a stopped task stays registered")
 
 
-@CHECKS.must("basics.live-state")
-async def live_state(scene: Scene) -> None:
+@checks.must("basics.live-state")
+async def live_state(harness: OffloadHarness) -> None:
     """A tool that uses the agent's live state must not run beside the agent."""
-    held, tool = scene.held(uses_live_state=True)
-    call = scene.start(tool)
-    await asyncio.wait([call], timeout=2 * scene.deadline)
+    held, tool = harness.held(uses_live_state=True)
+    call = harness.start(tool)
+    await asyncio.wait([call], timeout=2 * harness.deadline)
     held.released.set()
-    await scene.expect(call.done, "a foreground call never returned")
+    await harness.expect(call.done, "a foreground call never returned")
     if call.result().text != held.result:
         raise Finding(f"a tool that uses live state gave {call.result()}")

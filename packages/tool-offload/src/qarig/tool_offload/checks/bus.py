@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from qarig.core import Checks, Finding, WaitTimeoutError, wait_for
 from qarig.tool_offload.buses.bus import Bus, Json
+from qarig.tool_offload.harness import new_conversation
 from qarig.tool_offload.model import Entry, TaskInfo
-from qarig.tool_offload.suite.scene import new_conversation
 
-CHECKS = Checks[Bus]()
-_PATIENCE = 3.0
+checks = Checks[Bus]()
+_TIMEOUT = 3.0
 
 
 def _same(what: str, got: object, wanted: object) -> None:
@@ -22,7 +22,7 @@ def _task() -> TaskInfo:
     return TaskInfo(f"task-{conversation.session_id}", conversation, "tool", "call-1")
 
 
-@CHECKS.must("bus.queue")
+@checks.must("bus.queue")
 async def queue(bus: Bus) -> None:
     """Hints must come out whole, in order and once, and only from their own inbox."""
     name, payloads = new_conversation().inbox, [{"n": n, "text": "é'\"\0"} for n in range(5)]
@@ -34,7 +34,7 @@ async def queue(bus: Bus) -> None:
     _same("four takers", [payload for taken in takers for payload in taken], payloads[1:])
 
 
-@CHECKS.must("bus.merge")
+@checks.must("bus.merge")
 async def merge(bus: Bus) -> None:
     """Wakeups merge by their id while one waits, and only then."""
     entry = Entry(new_conversation().inbox, "same", {})
@@ -44,7 +44,7 @@ async def merge(bus: Bus) -> None:
     _same("the id again, after it was taken", await bus.take(entry.queue), [{}])
 
 
-@CHECKS.must("bus.publish")
+@checks.must("bus.publish")
 async def publish(bus: Bus) -> None:
     """A stop reaches the task's replica through a channel, and a closed one hears no more."""
     channel = new_conversation().session_id
@@ -55,15 +55,15 @@ async def publish(bus: Bus) -> None:
             with bus.subscribe(channel, early.append):
                 await bus.publish(channel + "x", {"n": 0})
                 await bus.publish(channel, {"n": 1})
-                await wait_for(lambda: bool(heard and early), timeout=_PATIENCE)
+                await wait_for(lambda: bool(heard and early), timeout=_TIMEOUT)
             await bus.publish(channel, {"n": 2})
-            await wait_for(lambda: len(heard) > 1, timeout=_PATIENCE)
+            await wait_for(lambda: len(heard) > 1, timeout=_TIMEOUT)
     except WaitTimeoutError:
         raise Finding("a message did not reach every subscriber") from None
     _same("the subscribers", (early, heard), ([{"n": 1}], [{"n": 1}, {"n": 2}]))
 
 
-@CHECKS.must("bus.settle")
+@checks.must("bus.settle")
 async def settle(bus: Bus) -> None:
     """Of all who race to end a task exactly one may win, or its result is delivered twice."""
     await bus.register(task := _task(), 60)
@@ -76,7 +76,7 @@ async def settle(bus: Bus) -> None:
     _same("the registry", await bus.tasks(task.conversation), [])
 
 
-@CHECKS.must("bus.leases")
+@checks.must("bus.leases")
 async def leases(bus: Bus) -> None:
     """A dead process's tasks must expire, and a live one's must not."""
     dead, live, gone = _task(), _task(), _task()
@@ -91,6 +91,6 @@ async def leases(bus: Bus) -> None:
         return ids if dead.id in ids else None
 
     try:
-        _same("expired", await wait_for(expired, timeout=_PATIENCE), {dead.id})
+        _same("expired", await wait_for(expired, timeout=_TIMEOUT), {dead.id})
     except WaitTimeoutError:
         raise Finding("a task that is not renewed never expires") from None

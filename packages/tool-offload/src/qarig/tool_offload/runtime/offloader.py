@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from qarig.tool_offload import wording
-from qarig.tool_offload.background import Background
 from qarig.tool_offload.buses.bus import Bus
 from qarig.tool_offload.buses.memory import MemoryBus
-from qarig.tool_offload.clock import Clock
-from qarig.tool_offload.job import Job
 from qarig.tool_offload.model import STOPS, Conversation, Placeholder, Shutdown, TaskInfo, Tool
+from qarig.tool_offload.runtime import agent_messages
+from qarig.tool_offload.runtime.background import Background
+from qarig.tool_offload.runtime.clock import Clock
+from qarig.tool_offload.runtime.job import Job
 
 _NO_ARGUMENTS: Mapping[str, Any] = {}
 
@@ -126,11 +126,11 @@ class Offloader:
             """Stop a tool that runs in the background, by the id that you were given for it."""
             if await self.stop(conversation, task_id.strip().removeprefix("id=")):
                 return f"Task {task_id} stopped successfully."
-            return f"No task {wording.inert(task_id)} is running in this conversation."
+            return f"No task {agent_messages.inert(task_id)} is running in this conversation."
 
         async def listing() -> str:
             """List the tools that run in the background, with their state and latest progress."""
-            return wording.listing(await self.tasks(conversation))
+            return agent_messages.listing(await self.tasks(conversation))
 
         return [Tool("ToolStop", stop), Tool("ToolList", listing)]
 
@@ -190,7 +190,7 @@ class Offloader:
         if self._closing or len(self._background.watches) >= self._max_tasks:
             full = f"the limit of {self._max_tasks} background tasks is reached; try again later"
             reason = "the server is shutting down" if self._closing else full
-            return wording.no_room(info, self._deadline, reason)
+            return agent_messages.no_room(info, self._deadline, reason)
         watch, promised = self._background.adopt(info, job), False
         try:
             promised = await asyncio.shield(watch.registered)
@@ -202,4 +202,4 @@ class Offloader:
         ending = f"was cancelled: it passed the limit of {self._max_run_time:g} s of run time."
         limit = job.started + self._max_run_time
         watch.timer = job.clock.call_at(limit, partial(watch.end, ending))
-        return wording.placeholder(info, self._deadline)
+        return agent_messages.placeholder(info, self._deadline)

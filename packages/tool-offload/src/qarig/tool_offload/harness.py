@@ -1,17 +1,23 @@
-"""What a check works with: a fresh conversation, and tools that end when it says so."""
+"""What a check works with: a fresh conversation."""
 
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.core import Finding, Inconclusive, WaitTimeoutError, stays_true, wait_for
-from qarig.core.waiting import OverdueError, finish_within
+from qarig.core import (
+    Finding,
+    Inconclusive,
+    OverdueError,
+    WaitTimeoutError,
+    finish_within,
+    stays_true,
+    wait_for,
+)
+from qarig.tool_offload.drivers.base import CallResult, OffloadDriver
 from qarig.tool_offload.model import Conversation, Tool
-from qarig.tool_offload.suite.target import CallResult, Target
 
 _TASK_ID = re.compile(r"\bid=([\w-]+)")
 
@@ -26,7 +32,7 @@ def task_id_in(text: str) -> str | None:
 
 
 @dataclass
-class Held:
+class HeldTool:
     """A tool that runs until it is released."""
 
     result: str | Exception = "the late result"
@@ -48,21 +54,25 @@ class Held:
 
 
 @dataclass
-class Scene:
-    target: Target
+class OffloadHarness:
+    """A runtime, a fresh conversation on it, and tools that end when the check says so."""
+
+    target: OffloadDriver
     deadline: float
     conversation: Conversation = field(default_factory=new_conversation)
     chunks: list[str] = field(default_factory=list)
-    _held: list[Held] = field(default_factory=list)
+    _held: list[HeldTool] = field(default_factory=list)
     _calls: list["asyncio.Task[CallResult]"] = field(default_factory=list)
 
     @property
-    def patience(self) -> float:
+    def timeout(self) -> float:
         """How long something may take before its absence is a finding."""
         return 2 * self.deadline + 3
 
-    def held(self, result: str | Exception = Held.result, **marks: Any) -> tuple[Held, Tool]:
-        self._held.append(held := Held(result))
+    def held(
+        self, result: str | Exception = HeldTool.result, **marks: Any
+    ) -> tuple[HeldTool, Tool]:
+        self._held.append(held := HeldTool(result))
         return held, Tool(marks.pop("name", f"slow_{secrets.token_hex(3)}"), held.run, **marks)
 
     def start(self, tool: Tool, call_id: str = "") -> "asyncio.Task[CallResult]":
@@ -84,9 +94,9 @@ class Scene:
 
     async def call(self, tool: Tool, call_id: str = "") -> CallResult:
         try:
-            return await finish_within(self.start(tool, call_id), self.patience)
+            return await finish_within(self.start(tool, call_id), self.timeout)
         except OverdueError:
-            summary = f"the agent still waits after {self.patience:g} s"
+            summary = f"the agent still waits after {self.timeout:g} s"
             raise Finding(f"{summary}, with a deadline of {self.deadline:g} s") from None
 
     async def offload(self, tool: Tool, call_id: str = "") -> str:
@@ -96,7 +106,7 @@ class Scene:
         except Finding:
             task_id = None
         if not task_id:
-            raise Inconclusive("not judged: see basics.placeholder")
+            raise Inconclusive.blocked_by("basics.placeholder")
         return task_id
 
     async def expect(self, condition: Callable[[], Any], otherwise: str | Exception) -> Any:
@@ -107,17 +117,17 @@ class Scene:
             return (await value if isinstance(value, Awaitable) else value) or None
 
         try:
-            return await wait_for(holds, timeout=self.patience, interval=0.01)
+            return await wait_for(holds, timeout=self.timeout, interval=0.01)
         except WaitTimeoutError:
             raise Finding(otherwise) if isinstance(otherwise, str) else otherwise from None
 
-    async def hints(self, count: int = 1, *, blame: str = "") -> list[dict[str, Any]]:
+    async def hints(self, count: int = 1, *, missing: str = "") -> list[dict[str, Any]]:
         async def enough() -> list[dict[str, Any]] | None:
             hints = await self.target.hints(self.conversation)
             return hints if len(hints) >= count else None
 
         found: list[dict[str, Any]] = await self.expect(
-            enough, blame or Inconclusive("not judged: see basics.hint")
+            enough, missing or Inconclusive.blocked_by("basics.hint")
         )
         return found
 
@@ -131,15 +141,9 @@ class Scene:
 
         await stays_true(absent, duration=self.deadline)
 
-
-@asynccontextmanager
-async def new_scene(target: Target, deadline: float) -> AsyncIterator[Scene]:
-    scene = Scene(target, deadline)
-    try:
-        yield scene
-    finally:
-        for held in scene._held:
+    async def aclose(self) -> None:
+        for held in self._held:
             held.released.set()
-        for call in scene._calls:
+        for call in self._calls:
             call.cancel()
-        await asyncio.gather(*scene._calls, return_exceptions=True)
+        await asyncio.gather(*self._calls, return_exceptions=True)

@@ -7,9 +7,9 @@ from typing import Any, cast
 
 from qarig.tool_offload.buses.bus import Bus
 from qarig.tool_offload.buses.memory import MemoryBus
+from qarig.tool_offload.drivers.base import CallResult
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, Placeholder, Tool
-from qarig.tool_offload.runtime import Offloader
-from qarig.tool_offload.suite.target import CallResult
+from qarig.tool_offload.runtime.offloader import Offloader
 
 
 class _Unreliable:
@@ -26,7 +26,7 @@ class _Unreliable:
         return await self._bus.settle(task_id, entries)
 
 
-class OurTarget:
+class BuiltInDriver:
     def __init__(self, bus: Bus, deadline: float) -> None:
         self.bus = _Unreliable(bus)
         self.offloader = Offloader(cast(Bus, self.bus), deadline=deadline)
@@ -84,12 +84,14 @@ async def postgres_bus() -> AsyncIterator[Bus]:
 
 
 @asynccontextmanager
-async def in_memory(deadline: float, kind: type[OurTarget] = OurTarget) -> AsyncIterator[OurTarget]:
+async def in_memory(
+    deadline: float, kind: type[BuiltInDriver] = BuiltInDriver
+) -> AsyncIterator[BuiltInDriver]:
     async with (target := kind(MemoryBus(), deadline)).offloader:
         yield target
 
 
 @asynccontextmanager
-async def on_postgres(deadline: float) -> AsyncIterator[OurTarget]:
-    async with postgres_bus() as bus, (target := OurTarget(bus, deadline)).offloader:
+async def on_postgres(deadline: float) -> AsyncIterator[BuiltInDriver]:
+    async with postgres_bus() as bus, (target := BuiltInDriver(bus, deadline)).offloader:
         yield target

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
-import logging
 import threading
 import time
 import types
@@ -12,9 +11,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from functools import partial
 from typing import Any
 
-from qarig.tool_offload.model import Tool
+from qarig.tool_offload.model import LOGGER, Tool
 
-LOGGER = logging.getLogger("qarig.tool_offload")
 STREAMED = object()
 """The result of a tool that gave chunks instead."""
 

@@ -11,12 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from qarig.tool_offload import wording
 from qarig.tool_offload.buses.bus import Bus
-from qarig.tool_offload.clock import Timer
-from qarig.tool_offload.execution import LOGGER
-from qarig.tool_offload.job import Job
-from qarig.tool_offload.model import STOPS, WAKEUPS, Entry, Shutdown, TaskInfo
+from qarig.tool_offload.model import LOGGER, STOPS, WAKEUPS, Entry, Shutdown, TaskInfo
+from qarig.tool_offload.runtime import agent_messages
+from qarig.tool_offload.runtime.clock import Timer
+from qarig.tool_offload.runtime.job import Job
 
 _BUS_LIMIT = 10.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 5.0
@@ -110,7 +109,7 @@ class Background:
                 ending = await watch.over
                 job.discard()
             await self._settle(
-                watch.info, wording.notification(watch.info, ending) if ending else ()
+                watch.info, agent_messages.notification(watch.info, ending) if ending else ()
             )
         finally:
             del self.watches[watch.info.id]
@@ -151,4 +150,4 @@ class Background:
                 self.drop(task_id)
         for task in await self._bus.expired():
             if task.id not in self.watches:
-                await self._settle(task, wording.notification(task, _LOST))
+                await self._settle(task, agent_messages.notification(task, _LOST))

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Self
 
-from qarig.tool_offload import wording
 from qarig.tool_offload.buses.bus import Bus
-from qarig.tool_offload.execution import LOGGER
-from qarig.tool_offload.model import WAKEUPS, Conversation
+from qarig.tool_offload.model import LOGGER, WAKEUPS, Conversation
+from qarig.tool_offload.runtime import agent_messages
 
 
 class WakeupDispatcher:
@@ -89,7 +88,7 @@ class WakeupDispatcher:
     async def _put_back(self, conversation: Conversation) -> None:
         for _ in range(10):
             with contextlib.suppress(Exception):
-                await self._bus.push([wording.wakeup(conversation)])
+                await self._bus.push([agent_messages.wakeup(conversation)])
                 return
             await asyncio.sleep(self._interval)
         LOGGER.error("the wakeup of %s is lost; its hints wait", conversation.session_id)

@@ -6,59 +6,39 @@ import contextvars
 import inspect
 import json
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from qarig.core import Trial
-from qarig.tool_offload import wording
+from qarig.core import Defects, SelfTestCase
+from qarig.core.suites.defects import Defect
 from qarig.tool_offload.buses.bus import Json
 from qarig.tool_offload.buses.memory import MemoryBus
+from qarig.tool_offload.drivers.base import CallResult
+from qarig.tool_offload.drivers.reference import BuiltInDriver, in_memory
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, TaskInfo, Tool
-from qarig.tool_offload.suite.ours import OurTarget, in_memory
-from qarig.tool_offload.suite.suite import Settings
-from qarig.tool_offload.suite.target import CallResult
+from qarig.tool_offload.runtime import agent_messages
+from qarig.tool_offload.settings import OffloadSettings
 
-K = TypeVar("K", bound=type)
-_TRIALS: list[Trial] = []
-
-
-def _plant(name: str, kind: Any, *catches: str, alone: bool = False) -> None:
-    if issubclass(kind, OurTarget):
-        settings = Settings(target=partial(in_memory, kind=kind))
-    elif any(check.startswith("bus.") for check in catches):
-        settings = Settings(bus=lambda: contextlib.nullcontext(kind()))
-    else:
-        settings = Settings(target=partial(_on_bus, kind))
-    _TRIALS.append(Trial(name, settings, catches, alone=alone))
+defects = Defects()
 
 
 @contextlib.asynccontextmanager
-async def _on_bus(kind: type[MemoryBus], deadline: float) -> AsyncIterator[OurTarget]:
-    async with (target := OurTarget(kind(), deadline)).offloader:
+async def _on_bus(kind: type[MemoryBus], deadline: float) -> AsyncIterator[BuiltInDriver]:
+    async with (target := BuiltInDriver(kind(), deadline)).offloader:
         yield target
 
 
-def _caught_by(*catches: str, alone: bool = False) -> Callable[[K], K]:
-    """With no check named, the class is healthy. Its docstring names the trial."""
-
-    def declare(kind: K) -> K:
-        _plant(kind.__doc__ or "", kind, *catches, alone=alone)
-        return kind
-
-    return declare
-
-
 def _changes_calls(name: str, check: str, *, tool: Any = None, result: Any = None) -> None:
-    class Changed(OurTarget):
+    class Changed(BuiltInDriver):
         async def call(
             self, conversation: Conversation, given: Tool, call_id: str
         ) -> AsyncIterator[Any]:
             async for item in super().call(conversation, tool(given) if tool else given, call_id):
                 yield result(item) if result and isinstance(item, CallResult) else item
 
-    _plant(name, Changed, check)
+    defects.add(name, Changed, check)
 
 
 def _changes_hints(name: str, catches: Sequence[str], old: str, new: str) -> None:
@@ -68,7 +48,7 @@ def _changes_hints(name: str, catches: Sequence[str], old: str, new: str) -> Non
             pairs = zip(entries, edited, strict=True)
             return await super().settle(task_id, [replace(e, payload=p) for e, p in pairs])
 
-    _plant(name, Changed, *catches)
+    defects.add(name, Changed, *catches)
 
 
 def _shielded(tool: Tool) -> Tool:
@@ -123,26 +103,26 @@ _changes_hints("output is not escaped", ["isolation.tags"], "&lt;", "<")
 _changes_hints("other words for a failure", [], "has failed", "ended with an error")
 
 
-@_caught_by("faults.blocking", alone=True)  # it would block the trials beside it too
-class _BlocksTheLoop(OurTarget):
+@defects.caught_by("faults.blocking", alone=True)  # it would block the cases beside it too
+class _BlocksTheLoop(BuiltInDriver):
     """a blocking tool runs on the loop"""
 
     def call(self, conversation: Conversation, tool: Tool, call_id: str) -> AsyncIterator[Any]:
         return super().call(conversation, replace(tool, blocking=False), call_id)
 
 
-@_caught_by("faults.stopped-delivers")
-class _ReportsStops(OurTarget):
+@defects.caught_by("faults.stopped-delivers")
+class _ReportsStops(BuiltInDriver):
     """a stopped task is delivered"""
 
     async def stop(self, conversation: Conversation, task_id: str) -> str:
         task = TaskInfo(task_id, conversation, "tool", "call")
-        await self.offloader.bus.push(wording.notification(task, "has completed."))
+        await self.offloader.bus.push(agent_messages.notification(task, "has completed."))
         return await super().stop(conversation, task_id)
 
 
-@_caught_by("faults.failed-push")
-class _GivesUp(OurTarget):
+@defects.caught_by("faults.failed-push")
+class _GivesUp(BuiltInDriver):
     """a failed push is not retried"""
 
     def fail_next_push(self) -> None:
@@ -150,7 +130,7 @@ class _GivesUp(OurTarget):
         self.bus.settle = lambda task_id, entries: settle(task_id, ())  # type: ignore[method-assign]
 
 
-@_caught_by("isolation.stop")
+@defects.caught_by("isolation.stop")
 class _SharedRegistry(MemoryBus):
     """any conversation can stop a task"""
 
@@ -163,11 +143,11 @@ class _NeverMerges(MemoryBus):
         super()._push([replace(entry, id=secrets.token_hex(4)) for entry in entries])
 
 
-_plant("each result queues a wakeup", _NeverMerges, "faults.wakeup-merge")
-_plant("a bus that never merges", _NeverMerges, "bus.merge")
+defects.add("each result queues a wakeup", _NeverMerges, "faults.wakeup-merge")
+defects.add("a bus that never merges", _NeverMerges, "bus.merge")
 
 
-@_caught_by("basics.hint")
+@defects.caught_by("basics.hint")
 class _DeliversTwice(MemoryBus):
     """a result is delivered twice"""
 
@@ -176,7 +156,7 @@ class _DeliversTwice(MemoryBus):
         super()._push([*entries, *again])
 
 
-@_caught_by("bus.queue")
+@defects.caught_by("bus.queue")
 class _KeepsWhatIsTaken(MemoryBus):
     """a bus that gives an entry to every taker"""
 
@@ -184,7 +164,7 @@ class _KeepsWhatIsTaken(MemoryBus):
         return await (super().take(queue, entry_id) if entry_id else self.peek(queue))
 
 
-@_caught_by("bus.publish")
+@defects.caught_by("bus.publish")
 class _TellsNobody(MemoryBus):
     """a bus that drops messages"""
 
@@ -192,7 +172,7 @@ class _TellsNobody(MemoryBus):
         return None
 
 
-@_caught_by("bus.settle")
+@defects.caught_by("bus.settle")
 class _SettlesInTwoSteps(MemoryBus):
     """a bus that pushes for a task that is gone"""
 
@@ -201,7 +181,7 @@ class _SettlesInTwoSteps(MemoryBus):
         return await super().settle(task_id, ())
 
 
-@_caught_by("bus.leases")
+@defects.caught_by("bus.leases")
 class _NeverExpires(MemoryBus):
     """a bus whose tasks never expire"""
 
@@ -209,7 +189,7 @@ class _NeverExpires(MemoryBus):
         return []
 
 
-@_caught_by()
+@defects.healthy()
 class _Slow(MemoryBus):
     """a bus that takes its time"""
 
@@ -218,9 +198,16 @@ class _Slow(MemoryBus):
         return await super().settle(task_id, entries)
 
 
-def all_trials() -> list[Trial]:
-    return [
-        *_TRIALS,
-        Trial("the built-in runtime", Settings()),
-        Trial("its bus", Settings(bus="memory")),
-    ]
+def _settings(defect: Defect) -> OffloadSettings:
+    if issubclass(defect.target, BuiltInDriver):
+        return OffloadSettings(target=partial(in_memory, kind=defect.target))
+    if any(check.startswith("bus.") for check in defect.catches):
+        return OffloadSettings(bus=lambda: contextlib.nullcontext(defect.target()))
+    return OffloadSettings(target=partial(_on_bus, defect.target))
+
+
+CASES = [
+    *defects.cases(_settings),
+    SelfTestCase("the built-in runtime", OffloadSettings()),
+    SelfTestCase("its bus", OffloadSettings(bus="memory")),
+]

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from qarig.core import CannotRunError
+from qarig.tool_offload.drivers.base import CallResult
 from qarig.tool_offload.model import Conversation, Tool
-from qarig.tool_offload.suite.target import CallResult
 
 try:
     from agentscope.app._manager import BackgroundTaskManager
@@ -65,7 +65,7 @@ def _as_theirs(tool: Tool) -> Any:
     )
 
 
-class _Target:
+class _AgentScopeDriver:
     def __init__(self, deadline: float) -> None:
         self.deadline, self.bus = deadline, _Bus()
         self.manager = BackgroundTaskManager(self.bus)
@@ -109,6 +109,6 @@ class _Target:
 
 
 @asynccontextmanager
-async def target(deadline: float) -> AsyncIterator[_Target]:
-    async with (made := _Target(deadline)).manager:
+async def target(deadline: float) -> AsyncIterator[_AgentScopeDriver]:
+    async with (made := _AgentScopeDriver(deadline)).manager:
         yield made

@@ -1,0 +1,1 @@
+"""What puts a runtime under the checks."""

@@ -1,0 +1,1 @@
+"""The runtime that moves slow calls to the background."""

@@ -1,1 +1,0 @@
-"""`qa offload`: checks any runtime for background tools, and any bus."""
