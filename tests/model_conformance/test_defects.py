@@ -1,6 +1,6 @@
 import pytest
 
-from qarig.core import run_trial
+from qarig.core import run_selftest_case
 from qarig.model_conformance import SUITE
 from qarig.model_conformance.defects.cases import LISTED, all_cases
 from qarig.model_conformance.defects.edits import fail
@@ -8,7 +8,7 @@ from qarig.model_conformance.defects.relay import Relay
 from qarig.model_fake import Reply, ToolCall
 
 DEFECTS = {name: check_id for check_id, names in LISTED.items() for name in names.split()}
-TRIALS = all_cases()
+CASES = all_cases()
 
 
 @pytest.mark.parametrize("name", sorted(DEFECTS))
@@ -76,14 +76,14 @@ async def test_keep_alive_is_no_pass_if_no_stream_was_served(check, fake_model):
 
 
 def test_every_check_has_a_defect():
-    planted = {check_id for trial in TRIALS for check_id in trial.catches}
+    planted = {check_id for case in CASES for check_id in case.catches}
     assert planted == {check.id for check in SUITE.catalog()}
 
 
 @pytest.mark.parametrize(
-    "trial",
-    [t for t in TRIALS if t.name.startswith(("D26", "D30", "a plain", "L02", "L09", "L12", "L16"))],
-    ids=lambda trial: trial.name[:7],
+    "case",
+    [t for t in CASES if t.name.startswith(("D26", "D30", "a plain", "L02", "L09", "L12", "L16"))],
+    ids=lambda case: case.name[:7],
 )
-async def test_gateways_and_odd_forms(trial):
-    assert (await run_trial(SUITE, trial)).problem is None
+async def test_gateways_and_odd_forms(case):
+    assert (await run_selftest_case(SUITE, case)).problem is None

@@ -6,8 +6,8 @@ import openai
 import pytest
 
 from qarig.core import SSEReader
-from qarig.model_conformance.defects.relay import Relay
-from qarig.model_conformance.defects.response_format import DEFECTS
+from qarig.model_conformance.defects.relay import relay_with
+from qarig.model_conformance.defects.response_format import defects
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.request import EndpointRequest
@@ -98,8 +98,8 @@ def test_no_json_makes_a_machine_raise(fake_model, name, stream):
 
 
 async def test_the_sdk_really_doubles_what_the_warning_names(fake_model):
-    defect = next(defect for defect in DEFECTS if defect.check == "stream.sdk-assembly")
-    relay: Relay = defect.relay(fake_model.url)
+    defect = defects["every delta repeats the role"]
+    relay = relay_with(defect, fake_model.url)
     async with relay.listen() as url, openai.AsyncOpenAI(base_url=f"{url}/v1") as client:
         messages = [{"role": "user", "content": "echo:a"}]
         async with client.chat.completions.stream(model="m", messages=messages) as stream:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from pypdf import PdfReader
 
-from qarig.core import run_trial
+from qarig.core import run_selftest_case
 from qarig.model_conformance import (
     MEDIA_SAMPLES,
     SUITE,
@@ -38,12 +38,12 @@ async def test_the_shipped_adapters_pass(check, api):
 
 
 @pytest.mark.parametrize(
-    "trial",
+    "case",
     [t for t in all_cases() if t.catches and "adapter" in t.name][::4],
     ids=lambda t: t.name,
 )
-async def test_adapter_defects(trial):
-    assert (await run_trial(SUITE, trial)).problem is None
+async def test_adapter_defects(case):
+    assert (await run_selftest_case(SUITE, case)).problem is None
 
 
 async def test_failing_alike_in_every_form_is_no_pass(check):
@@ -51,7 +51,7 @@ async def test_failing_alike_in_every_form_is_no_pass(check):
         two = request.messages[0].content[0].text == "two"
         return replace(request, model="does-not-exist") if two else request
 
-    broken = AdapterDefect("legal-forms", "one request always fails", request=lose_the_model)
+    broken = AdapterDefect(request=lose_the_model)
     report, _ = await check("provider.legal-forms", provider=broken.target)
     assert report.counts == {"inconclusive": 1}
 

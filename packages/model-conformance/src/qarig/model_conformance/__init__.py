@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     )
     from qarig.model_conformance.drivers.base import Expect, ProviderTarget, Upstream
     from qarig.model_conformance.drivers.http import HttpProvider
+    from qarig.model_conformance.harness.endpoint import EndpointHarness
+    from qarig.model_conformance.harness.gateway import GatewayHarness
+    from qarig.model_conformance.harness.provider import ProviderHarness
     from qarig.model_conformance.media import (
         MEDIA_SAMPLES,
         is_png_base64,
@@ -58,8 +61,10 @@ __all__ = [
     "Capabilities",
     "ConformanceSettings",
     "DocumentBlock",
+    "EndpointHarness",
     "Event",
     "Expect",
+    "GatewayHarness",
     "HttpProvider",
     "ImageBlock",
     "Message",
@@ -69,6 +74,7 @@ __all__ = [
     "NamedTool",
     "Parameter",
     "ProviderError",
+    "ProviderHarness",
     "ProviderTarget",
     "ProviderV1",
     "ProviderV2",

@@ -36,6 +36,8 @@ class VendorData:
 
 @dataclass(frozen=True)
 class TextBlock:
+    """Text in a message."""
+
     text: str
     _: KW_ONLY
     vendor: VendorData | None = None
@@ -43,6 +45,8 @@ class TextBlock:
 
 @dataclass(frozen=True)
 class ThinkingBlock:
+    """The model's reasoning."""
+
     text: str
     _: KW_ONLY
     vendor: VendorData | None = None
@@ -50,6 +54,8 @@ class ThinkingBlock:
 
 @dataclass(frozen=True)
 class ToolCallBlock:
+    """The model's call of a tool."""
+
     id: str
     name: str
     arguments: Mapping[str, Any]
@@ -59,6 +65,8 @@ class ToolCallBlock:
 
 @dataclass(frozen=True)
 class ToolResultBlock:
+    """What a tool call returned."""
+
     call_id: str
     text: str
     _: KW_ONLY
@@ -87,12 +95,16 @@ Block = TextBlock | ThinkingBlock | ToolCallBlock | ToolResultBlock | ImageBlock
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation."""
+
     role: Literal["user", "assistant", "system"]
     content: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class SystemBlock:
+    """A piece of the system prompt, which may be cacheable."""
+
     text: str
     _: KW_ONLY
     cache: bool = False
@@ -100,6 +112,8 @@ class SystemBlock:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that the model may call."""
+
     name: str
     description: str
     schema: Mapping[str, Any]
@@ -114,6 +128,8 @@ class NamedTool:
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What a host asks of a provider."""
+
     model: str
     messages: Sequence[Message]
     _: KW_ONLY
@@ -145,11 +161,15 @@ class Usage:
 
 @dataclass(frozen=True)
 class TextDelta:
+    """The next piece of the reply's text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ThinkingDelta:
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
@@ -179,6 +199,8 @@ class ProviderError(Exception):
 
 @dataclass(frozen=True)
 class Parameter:
+    """A setting that a model declares, with its JSON Schema."""
+
     key: str
     schema: Mapping[str, Any]
     """JSON Schema of a boolean, an enum of strings, or a bounded string, number or integer."""
@@ -188,6 +210,8 @@ class Parameter:
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
+    """What a model can do."""
+
     tools: bool = False
     vision: bool = False
     reasoning: bool = False
@@ -198,6 +222,8 @@ class Capabilities:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
+    """One entry of `list_models`."""
+
     id: str
     name: str
     context_window: int

@@ -41,6 +41,7 @@ def red_png_base64() -> str:
 
 
 def is_png_base64(data: str) -> bool:
+    """Whether the text is a PNG file in base64."""
     raw = _decode(data)
     return raw.startswith(_PNG_SIGNATURE) and raw[12:16] == b"IHDR"
 

@@ -2,23 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from qarig.core.hooks import Command, hookimpl
+from qarig.core.hooks import SuiteInfo, hookimpl
 
 if TYPE_CHECKING:
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
 
 _HERE = "qarig.model_conformance"
 
 
 @hookimpl
-def qa_commands() -> list[Command]:
+def qa_suites() -> list[SuiteInfo]:
     text = "Check a model endpoint, gateway or adapter."
-    return [Command("conformance", text, f"{_HERE}.cli:command")]
-
-
-@hookimpl
-def qa_suites() -> dict[str, str]:
-    return {"conformance": f"{_HERE}.suite:SUITE"}
+    return [SuiteInfo("conformance", text, f"{_HERE}.suite:SUITE")]
 
 
 @hookimpl
@@ -28,7 +23,7 @@ def qa_targets(suite: str) -> dict[str, str]:
 
 
 @hookimpl
-def qa_trials(suite: str) -> "list[Trial]":
+def qa_selftest_cases(suite: str) -> "list[SelfTestCase]":
     if suite != "conformance":
         return []
     from qarig.model_conformance.defects.cases import all_cases

@@ -1,50 +1,75 @@
-"""The `[conformance]` section."""
+"""The `[conformance]` table, and its flags."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from qarig.core import AppSettings
+from qarig.core import AppSettings, Flag
 
 
 class ConformanceSettings(AppSettings):
-    url: str | None = None
+    """What `qa conformance` checks, and what it may spend on that."""
+
+    url: Annotated[str | None, Flag(None, "The endpoint, with or without /v1.", argument=True)] = (
+        None
+    )
     """The endpoint, with or without `/v1`. With `provider`, the real endpoint that it calls."""
-    api: tuple[Literal["chat", "responses", "messages", "gemini"], ...] = ()
+    api: Annotated[
+        tuple[Literal["chat", "responses", "messages", "gemini"], ...],
+        Flag("NAME", "chat, responses, messages or gemini. Else all served.", separator=","),
+    ] = ()
     """The dialects to check. Unset, those that are served."""
-    model: str | None = None
+    model: Annotated[str | None, Flag("NAME", "Else the first that is listed.")] = None
     """Unset, the first that is listed."""
-    key_env: str | None = None
+    start: Annotated[str | None, Flag("CMD", "Start a gateway over the fake model.")] = None
+    """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
+    provider: Annotated[
+        str | Callable[..., Any] | None, Flag("MOD:ATTR", "Check an adapter instead.")
+    ] = None
+    """`module:attribute` of a function that makes a `ProviderTarget`."""
+    live: Annotated[bool, Flag(None, "The adapter uses its real endpoint.")] = False
+    key_env: Annotated[str | None, Flag("NAME", "The key's variable, if not QA_API_KEY.")] = None
     """The variable that holds the key. Unset: `QA_API_KEY`, or at a vendor's own host its own."""
-    headers: dict[str, str] = Field(default_factory=dict)
-    """Extra headers. `$NAME` in a value is read from the environment and kept out of evidence."""
-    prefix: str | None = None
+    headers: Annotated[
+        dict[str, str],
+        Flag(
+            "NAME:VALUE",
+            "An extra header. $VAR is read and kept secret.",
+            name="header",
+            separator=":",
+        ),
+    ] = Field(default_factory=dict)
+    prefix: Annotated[str | None, Flag("PATH", "The API's path, instead of /v1.")] = None
     """The path between the URL and the routes, instead of `/v1` and `/v1beta`."""
-    ca_bundle: Path | None = None
-    """The certificates to trust."""
-    budget: int | None = Field(None, ge=1)
+    ca_bundle: Annotated[Path | None, Flag("FILE", "The certificates to trust.")] = None
+    budget: Annotated[int | None, Flag("TOKENS", "The most that the run may spend.")] = Field(
+        None, ge=1
+    )
     """The most tokens that the run may spend. What does not fit is `inconclusive`."""
-    max_tokens: int = Field(64, ge=32)
+    max_tokens: Annotated[int, Flag("N", "The limit of ordinary replies.")] = Field(64, ge=32)
     """The output limit of ordinary requests. Raise it for a model that reasons first."""
-    timeout: float | None = Field(None, gt=0)
+    timeout: Annotated[float | None, Flag("SECONDS", "The limit of one request.")] = Field(
+        None, gt=0
+    )
     """Seconds for one request. Unset: 25 on loopback and 120 elsewhere."""
+    aliases: Annotated[
+        dict[str, str],
+        Flag(
+            "NAME=UPSTREAM",
+            "A gateway's model, and its name upstream.",
+            name="alias",
+            separator="=",
+        ),
+    ] = Field(default_factory=dict)
     context_window: int | None = Field(None, ge=1)
     """Enables the overflow check on a remote endpoint, which sends more tokens than this."""
     cache_prefix_tokens: int = Field(5000, ge=100)
     """The size of the prefix that the cache check repeats."""
-    aliases: dict[str, str] = Field(default_factory=dict)
-    """A gateway's model names, each with the name that must arrive upstream."""
-    provider: str | Callable[..., Any] | None = None
-    """`module:attribute` of a function that makes a `ProviderTarget`."""
-    live: bool = False
-    """Let the provider use its own real endpoint instead of the fake model."""
 
     @model_validator(mode="after")
-    def _one_kind_of_target(self) -> Self:
-        if self.start and (self.url or self.provider):
-            raise ValueError("give a start command, or a URL or provider, but not both")
+    def _live_needs_a_provider(self) -> Self:
         if self.live and not self.provider:
             raise ValueError("`live` applies to a provider")
         return self

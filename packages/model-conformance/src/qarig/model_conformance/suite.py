@@ -1,45 +1,77 @@
 """The suite `conformance`, for an endpoint, a gateway or an adapter."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from qarig.core import Check, Run, Suite, check_model_url
+from qarig.core import Check, Clue, Example, Observed, Run, Suite, check_model_url
 from qarig.core.policy.model import is_loopback
-from qarig.model_conformance.checks.endpoint.rules import endpoint_checks, start_early
+from qarig.core.suites.example import UVICORN
+from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
 from qarig.model_conformance.harness.credentials import find_key
-from qarig.model_conformance.harness.discovery import connect
+from qarig.model_conformance.harness.discovery import Endpoint, connect
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.settings import ConformanceSettings
 
+_LITELLM = "litellm --config {path} --host 127.0.0.1 --port {{port}}"
+_FACTORY = r"def (?P<name>\w+)\([^)]*\)[^:]*:(?:(?!\ndef )[\s\S]){0,2000}?ProviderTarget\("
+_PROXY = r"(?s)^(?=.*chat/completions).*?(?P<name>\w+) = FastAPI\("
+
 
 # The gateway and adapter checks are imported when needed: an endpoint run starts sooner so.
-def _gateway_checks(dialects: Sequence[str]) -> list[Check[Any]]:
-    from qarig.model_conformance.checks.gateway import content, faults  # noqa: F401
-    from qarig.model_conformance.harness import gateway
+def _gateway_checks() -> list[Check[Any]]:
+    from qarig.model_conformance.checks.gateway import content, faults
 
-    return [check for dialect in dialects for check in gateway.bind(dialect)]
+    return [*content.checks, *faults.checks]
 
 
 def _provider_checks() -> list[Check[Any]]:
-    from qarig.model_conformance.checks.provider import content, faults  # noqa: F401
-    from qarig.model_conformance.harness import provider
+    from qarig.model_conformance.checks.provider import content, faults
 
-    return provider.provider_checks()
+    return [*content.checks, *faults.checks]
+
+
+def _start_scenarios(endpoint: Endpoint, selected: Sequence[str]) -> None:
+    """Checks run one by one, but the dialects' requests can already go out side by side."""
+    needs_all = {check.variant for check in rules.checks if check.id in selected}
+    for check in SCENARIOS:
+        if check.variant not in endpoint.absent and (
+            check.variant in needs_all or check.id in selected
+        ):
+            endpoint.harness(check.variant).start(check.function)
 
 
 class ConformanceSuite(Suite[ConformanceSettings, Any]):
+    """Check a model endpoint, a gateway or a provider adapter."""
+
     name = "conformance"
     settings = ConformanceSettings
-    rivals = (("url", "start", "provider"),)
+    exclusive_keys = (("start", ("url", "provider")),)
+    modes = ("endpoint", "gateway", "provider")
+    example = Example(
+        "A model endpoint (url), a gateway (start) or an adapter (provider).",
+        {"url": "http://127.0.0.1:8000/v1"},
+        [
+            Clue("*.y*ml", r"(?s)model_list:.*litellm_params", {"start": _LITELLM}, sure=False),
+            Clue("*.py", _FACTORY, {"provider": "{module}:{name}"}),
+            Clue("*.py", _PROXY, {"start": UVICORN}, sure=False),
+        ],
+    )
+
+    def mode(self, settings: ConformanceSettings) -> str:
+        return "provider" if settings.provider else "gateway" if settings.start else "endpoint"
+
+    def variants(self, settings: ConformanceSettings) -> Sequence[str]:
+        return list(dict.fromkeys(settings.api or DIALECTS))
 
     def checks(self, settings: ConformanceSettings) -> Sequence[Check[Any]]:
         if settings.provider:
             return _provider_checks()
-        dialects = list(dict.fromkeys(settings.api or DIALECTS))
-        checks = [check for dialect in dialects for check in endpoint_checks(dialect)]
-        return checks + _gateway_checks(dialects) if settings.start else checks
+        groups = [[*SCENARIOS, *rules.checks], _gateway_checks() if settings.start else []]
+        dialects = self.variants(settings)
+        return [c for group in groups for name in dialects for c in group if c.variant == name]
 
     def catalog(self) -> Sequence[Check[Any]]:
         return [*self.checks(ConformanceSettings(start="gateway")), *_provider_checks()]
@@ -78,8 +110,26 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
 
                 opening = connect(settings, stack.enter_context(FakeModel()).url, None, run)
             endpoint = await stack.enter_async_context(opening)
-            start_early(endpoint, run.selected)
+            _start_scenarios(endpoint, run.selected)
             yield endpoint
+
+    @asynccontextmanager
+    async def open_check(self, opened: Any, check: Check[Any]) -> AsyncIterator[Any]:
+        if not isinstance(opened, Endpoint):
+            opened.prepare(check.id)
+            yield opened
+            return
+        harness = opened.harness(check.variant)
+        if check not in rules.checks:
+            await harness.prepare()
+        yield harness
+
+    async def call_check(self, opened: Any, check: Check[Any]) -> Observed | None:
+        if check in SCENARIOS:
+            # The rules wait for the same task.
+            endpoint: Endpoint = opened
+            return await asyncio.shield(endpoint.harness(check.variant).start(check.function))
+        return await super().call_check(opened, check)
 
 
 SUITE = ConformanceSuite()

@@ -71,6 +71,8 @@ class Tool:
 
 @dataclass(slots=True)
 class Request:
+    """A request as the fake understood it, the same in every dialect."""
+
     dialect: DialectName
     model: str
     messages: list[Message]

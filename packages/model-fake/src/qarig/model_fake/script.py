@@ -13,6 +13,8 @@ Fault = Literal["cut", "truncate", "stall", "empty", "malformed", "stream_error"
 
 
 class ToolCall(Section):
+    """A call that a scripted reply makes."""
+
     name: str
     arguments: dict[str, JsonValue] | str | None = None
     """An object, or text that is sent as it is. Unset, they are made to fit the tool's schema."""

@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
+from qarig.core import Defects
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
 from qarig.model_conformance.drivers.http import http_target
 
+defects = Defects()
 Stream = Callable[[c.ModelRequest], AsyncIterator[c.Event]]
 
 
@@ -18,8 +20,8 @@ def _same(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class AdapterDefect:
-    check: str
-    what: str
+    """What it changes in a healthy adapter."""
+
     request: Callable[[c.ModelRequest], c.ModelRequest] = _same
     complete: Callable[[c.MessageComplete], c.MessageComplete] = _same
     error: Callable[[c.ProviderError], Exception] = _same
@@ -106,58 +108,54 @@ def _trusting_prefix(reply: c.MessageComplete) -> c.MessageComplete:
     return replace(reply, content=kept)
 
 
-def _misfiled(kind: c.ErrorKind) -> AdapterDefect:
+def _misfiled(kind: c.ErrorKind) -> None:
     other: c.ErrorKind = "network" if kind == "server" else "server"
-    return AdapterDefect(
+    _add(
         f"errors.{kind.replace('_', '-')}",
         f"{kind} is raised as {other}",
         error=lambda error: c.ProviderError(other, "planted") if error.kind == kind else error,
     )
 
 
+def _add(check: str, what: str, **changes: Any) -> None:
+    defects.add(f"adapter: {what}", AdapterDefect(**changes).target, f"provider.{check}")
+
+
 _BAD_DEFAULT = c.Parameter(
     "qarig.depth", {"type": "integer", "minimum": 0, "maximum": 9}, default=True
 )
-DEFECTS = [
-    AdapterDefect("model-info", "the context window is 0", info=_sets(context_window=0)),
-    AdapterDefect(
-        "parameters", "True is an integer's default", info=_sets(parameters=[_BAD_DEFAULT])
-    ),
-    AdapterDefect("parameters", "a declared parameter is not sent", request=_sets(params={})),
-    AdapterDefect("text", "the message has no content", complete=_sets(content=[])),
-    AdapterDefect("event-order", "a delta follows the message", around=_trailing_delta),
-    AdapterDefect("usage", "usage is zero", complete=_sets(usage=c.Usage())),
-    AdapterDefect("caching", "input also counts cached tokens", complete=_overlapping),
-    AdapterDefect(
-        "caching",
-        "the cache mark is dropped",
-        request=lambda r: replace(r, system=[c.SystemBlock(block.text) for block in r.system]),
-    ),
-    AdapterDefect(
-        "system", "only one block is sent", request=lambda r: replace(r, system=r.system[:1])
-    ),
-    AdapterDefect("output-limit", "the limit is not sent", request=_sets(max_output_tokens=4000)),
-    AdapterDefect("output-limit", "a cut reply is whole", complete=_sets(stop_reason="end_turn")),
-    AdapterDefect(
-        "tool-round-trip", "a call ends the turn", complete=_sets(stop_reason="end_turn")
-    ),
-    AdapterDefect("tool-choice", "tool_choice is not sent", request=_sets(tool_choice="auto")),
-    AdapterDefect(
-        "thinking-replay",
-        "thinking is not replayed",
-        request=_blocks(lambda block: None if isinstance(block, c.ThinkingBlock) else block),
-    ),
-    AdapterDefect("foreign-data", "any vendor's data is replayed", request=_blocks(_as_ours)),
-    AdapterDefect("image", "images are dropped", request=_drops("image/png")),
-    AdapterDefect("pdf", "PDFs are dropped", request=_drops("application/pdf")),
-    AdapterDefect("text-document", "text documents are dropped", request=_drops("text/plain")),
-    *(_misfiled(kind) for kind in get_args(c.ErrorKind) if kind != "aborted"),
-    AdapterDefect(
-        "errors.rate-limited", "the wait is lost", error=lambda e: c.ProviderError(e.kind, str(e))
-    ),
-    AdapterDefect("errors.auth", "the library's own error leaks", error=lambda e: RuntimeError(e)),
-    AdapterDefect("no-retry", "it retries by itself", around=_retrying),
-    AdapterDefect("cut-stream", "a cut stream is completed", around=_completing),
-    AdapterDefect("abort", "the abort is ignored", request=_sets(abort=asyncio.Event())),
-    AdapterDefect("legal-forms", "call ids need the usual prefix", complete=_trusting_prefix),
-]
+_add("model-info", "the context window is 0", info=_sets(context_window=0))
+_add("parameters", "True is an integer's default", info=_sets(parameters=[_BAD_DEFAULT]))
+_add("parameters", "a declared parameter is not sent", request=_sets(params={}))
+_add("text", "the message has no content", complete=_sets(content=[]))
+_add("event-order", "a delta follows the message", around=_trailing_delta)
+_add("usage", "usage is zero", complete=_sets(usage=c.Usage()))
+_add("caching", "input also counts cached tokens", complete=_overlapping)
+_add(
+    "caching",
+    "the cache mark is dropped",
+    request=lambda r: replace(r, system=[c.SystemBlock(block.text) for block in r.system]),
+)
+_add("system", "only one block is sent", request=lambda r: replace(r, system=r.system[:1]))
+_add("output-limit", "the limit is not sent", request=_sets(max_output_tokens=4000))
+_add("output-limit", "a cut reply is whole", complete=_sets(stop_reason="end_turn"))
+_add("tool-round-trip", "a call ends the turn", complete=_sets(stop_reason="end_turn"))
+_add("tool-choice", "tool_choice is not sent", request=_sets(tool_choice="auto"))
+_add(
+    "thinking-replay",
+    "thinking is not replayed",
+    request=_blocks(lambda block: None if isinstance(block, c.ThinkingBlock) else block),
+)
+_add("foreign-data", "any vendor's data is replayed", request=_blocks(_as_ours))
+_add("image", "images are dropped", request=_drops("image/png"))
+_add("pdf", "PDFs are dropped", request=_drops("application/pdf"))
+_add("text-document", "text documents are dropped", request=_drops("text/plain"))
+for _kind in get_args(c.ErrorKind):
+    if _kind != "aborted":
+        _misfiled(_kind)
+_add("errors.rate-limited", "the wait is lost", error=lambda e: c.ProviderError(e.kind, str(e)))
+_add("errors.auth", "the library's own error leaks", error=lambda e: RuntimeError(e))
+_add("no-retry", "it retries by itself", around=_retrying)
+_add("cut-stream", "a cut stream is completed", around=_completing)
+_add("abort", "the abort is ignored", request=_sets(abort=asyncio.Event()))
+_add("legal-forms", "call ids need the usual prefix", complete=_trusting_prefix)

@@ -2,14 +2,15 @@
 
 import shlex
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Container, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
-from qarig.core import Trial
+from qarig.core import SelfTestCase
+from qarig.core.suites.defects import Defect
 from qarig.model_conformance.defects import adapters, gateways, request_handling, response_format
-from qarig.model_conformance.defects.relay import Relay
+from qarig.model_conformance.defects.relay import Relay, relay_with
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.settings import ConformanceSettings
 from qarig.model_conformance.suite import SUITE
@@ -70,39 +71,37 @@ async def _endpoint(
         )
 
 
-def _planted() -> Iterator[Trial]:
-    """A defect that is planted in several dialects must be caught in each."""
+def _check_ids(defect: Defect, known: Container[str]) -> list[str]:
+    """A defect is planted in every dialect that has its check and is not in `except_in`."""
+    dialects = [name for name in DIALECTS if name not in defect.options.get("except_in", ())]
+    ids = (f"{name}.{check}" for check in defect.catches for name in dialects)
+    return [check_id for check_id in ids if check_id in known]
+
+
+def _planted() -> Iterator[SelfTestCase]:
     known = {check.id for check in SUITE.catalog()}
-
-    def checks(defect: Any) -> list[str]:
-        ids = (f"{name}.{defect.check}" for name in DIALECTS if name not in defect.except_in)
-        return [check_id for check_id in ids if check_id in known]
-
     for check_id, names in LISTED.items():
         for name in names.split():
-            yield Trial(name, partial(_endpoint, defects=[name]), [check_id])
-    for defect in (*response_format.DEFECTS, *request_handling.DEFECTS):
-        for check_id in checks(defect):
-            name = f"{check_id.partition('.')[0]}: {defect.what}"
-            yield Trial(name, partial(_endpoint, defect.relay), [check_id])
-    for index, defect in enumerate(gateways.DEFECTS):
-        settings = ConformanceSettings(
-            start=f"{_GATEWAY} {index}", ready="port", timeout=_GATEWAY_TIMEOUT
-        )
-        yield Trial(f"{defect.what} (gateway)", settings, checks(defect))
-    for broken in adapters.DEFECTS:
-        settings = ConformanceSettings(provider=broken.target)
-        yield Trial(f"adapter: {broken.what}", settings, [f"provider.{broken.check}"])
+            yield SelfTestCase(name, partial(_endpoint, defects=[name]), [check_id])
+    for defect in (*response_format.defects, *request_handling.defects):
+        for check_id in _check_ids(defect, known):
+            name = f"{check_id.partition('.')[0]}: {defect.name}"
+            yield SelfTestCase(name, partial(_endpoint, partial(relay_with, defect)), [check_id])
+    for defect in gateways.defects:
+        start = f"{_GATEWAY} {shlex.quote(defect.name)}"
+        settings = ConformanceSettings(start=start, ready="port", timeout=_GATEWAY_TIMEOUT)
+        yield SelfTestCase(f"{defect.name} (gateway)", settings, _check_ids(defect, known))
+    yield from adapters.defects.cases(lambda defect: ConformanceSettings(provider=defect.target))
 
 
-def _healthy() -> Iterator[Trial]:
+def _healthy() -> Iterator[SelfTestCase]:
     for form in (f"L{number:02}" for number in range(1, 18)):
-        yield Trial(form, partial(_endpoint, forms=[form]))
-    yield Trial("a model that calls no tool", partial(_endpoint, allowed_tools=[]))
-    yield Trial("a plain relay (gateway)", ConformanceSettings(start=_GATEWAY, ready="port"))
+        yield SelfTestCase(form, partial(_endpoint, forms=[form]))
+    yield SelfTestCase("a model that calls no tool", partial(_endpoint, allowed_tools=[]))
+    yield SelfTestCase("a plain relay (gateway)", ConformanceSettings(start=_GATEWAY, ready="port"))
     for name in DIALECTS:
-        yield Trial(f"adapter: {name}", ConformanceSettings(provider=name))
+        yield SelfTestCase(f"adapter: {name}", ConformanceSettings(provider=name))
 
 
-def all_cases() -> list[Trial]:
+def all_cases() -> list[SelfTestCase]:
     return [*_planted(), *_healthy()]

@@ -1,10 +1,9 @@
-"""How a defect is declared, and edits of JSON that work in any dialect."""
+"""Edits of JSON that work in any dialect."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from qarig.model_conformance.defects.relay import Hook, Relay, RelayedExchange
+from qarig.model_conformance.defects.relay import RelayedExchange
 
 TEXT_KEYS = ("content", "text", "delta")
 STOP_KEYS = ("finish_reason", "stop_reason", "finishReason")
@@ -15,33 +14,6 @@ TOTAL_KEYS = ("total_tokens", "totalTokenCount")
 LIMIT_KEYS = ("max_tokens", "max_output_tokens", "maxOutputTokens")
 STOP_SEQUENCE_KEYS = ("stop", "stop_sequences", "stopSequences")
 CHOICE_KEYS = ("tool_choice", "toolConfig")
-
-
-@dataclass(frozen=True)
-class Defect:
-    """It is planted in every dialect that has the check, and is not in `except_in`."""
-
-    check: str
-    what: str
-    relay: Callable[[str], Relay]
-    except_in: tuple[str, ...] = ()
-
-
-class Defects(list[Defect]):
-    """Decorators for hooks. A hook's docstring says what the defect is."""
-
-    def before(self, check: str, *, except_in: tuple[str, ...] = ()) -> Callable[[Hook], None]:
-        return lambda hook: self.append(
-            Defect(check, hook.__doc__ or "", lambda url: Relay(url, before=hook), except_in)
-        )
-
-    def after(self, check: str, *, except_in: tuple[str, ...] = ()) -> Callable[[Hook], None]:
-        return lambda hook: self.append(
-            Defect(check, hook.__doc__ or "", lambda url: Relay(url, after=hook), except_in)
-        )
-
-    def relay(self, check: str) -> Callable[[type[Relay]], None]:
-        return lambda kind: self.append(Defect(check, kind.__doc__ or "", kind))
 
 
 def tables(data: Any) -> Iterator[dict[str, Any]]:

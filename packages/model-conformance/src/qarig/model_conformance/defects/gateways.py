@@ -6,55 +6,55 @@ import json
 import os
 import sys
 from collections.abc import AsyncGenerator
+from functools import partial
 
 import httpx
 
+from qarig.core import Defects
 from qarig.model_conformance.defects.edits import (
     INPUT_KEYS,
     LIMIT_KEYS,
     TEXT_KEYS,
     TOTAL_KEYS,
-    Defects,
     change,
     fail,
     remove,
 )
-from qarig.model_conformance.defects.relay import Relay, RelayedExchange
+from qarig.model_conformance.defects.relay import Relay, RelayedExchange, relay_with
 from qarig.model_conformance.defects.request_handling import (
     drop_bare_signature,
     drop_choice,
     drop_system,
 )
 
-DEFECTS = Defects()
-_before, _after = DEFECTS.before, DEFECTS.after
+defects = Defects()
 _MEDIA = ("image_url", "source", "inlineData")
 
-_before("gateway.request-text")(drop_system)
-_before("gateway.request-tools")(drop_choice)
+defects.caught_by("gateway.request-text", before=True)(drop_system)
+defects.caught_by("gateway.request-tools", before=True)(drop_choice)
 
 
-@_before("gateway.request-tools")
+@defects.caught_by("gateway.request-tools", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a replayed call's arguments lose what is not ASCII"""
     text = json.dumps(exchange.request, ensure_ascii=False)
     exchange.request = json.loads(text.replace("ü", "?").replace(r"\\u00fc", "?"))
 
 
-@_before("gateway.request-tools")
+@defects.caught_by("gateway.request-tools", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a tool's schema loses `required`"""
     text = json.dumps(exchange.request)
     exchange.request = json.loads(text.replace(', "required": ["city"]', ""))
 
 
-@_before("gateway.request-options")
+@defects.caught_by("gateway.request-options", before=True)
 def _(exchange: RelayedExchange) -> None:
     """the token limit is replaced"""
     change(exchange.request, LIMIT_KEYS, int, lambda _: 4096)
 
 
-@_before("gateway.request-media")
+@defects.caught_by("gateway.request-media", before=True)
 def _(exchange: RelayedExchange) -> None:
     """an image is dropped"""
     keys = ("content", "parts")
@@ -63,50 +63,50 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@_after("gateway.reply-text")
+@defects.caught_by("gateway.reply-text")
 def _(exchange: RelayedExchange) -> None:
     """white space is collapsed"""
     change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("  ", " "))
 
 
-@_after("gateway.reply-calls")
+@defects.caught_by("gateway.reply-calls")
 def _(exchange: RelayedExchange) -> None:
     """the second call gets the first one's name"""
     change(exchange.payloads, ("name",), str, lambda name: name.replace("get_time", "get_weather"))
 
 
-@_after("gateway.reply-usage")
+@defects.caught_by("gateway.reply-usage")
 def _(exchange: RelayedExchange) -> None:
     """usage is an estimate"""
     change(exchange.payloads, (*INPUT_KEYS, *TOTAL_KEYS), int, lambda count: count + 9)
 
 
-@_after("gateway.thinking", except_in=("messages",))
+@defects.caught_by("gateway.thinking", except_in=("messages",))
 def _(exchange: RelayedExchange) -> None:
     """signatures are dropped"""
     remove(exchange.payloads, "encrypted_content", "thoughtSignature")
 
 
-@_after("gateway.thinking", except_in=("responses", "gemini"))
+@defects.caught_by("gateway.thinking", except_in=("responses", "gemini"))
 def _(exchange: RelayedExchange) -> None:
     """D30: a thinking block with only a signature is dropped"""
     drop_bare_signature(exchange)
 
 
-@_after("gateway.errors")
+@defects.caught_by("gateway.errors")
 def _(exchange: RelayedExchange) -> None:
     """a 429 becomes a 500"""
     exchange.status = 500 if exchange.status == 429 else exchange.status
 
 
-@_after("gateway.error-kind")
+@defects.caught_by("gateway.error-kind")
 def _(exchange: RelayedExchange) -> None:
     """a context overflow becomes a plain 400"""
     if exchange.status == 400:
         fail(exchange, 400)
 
 
-@_after("gateway.retry-after")
+@defects.caught_by("gateway.retry-after")
 def _(exchange: RelayedExchange) -> None:
     """D26: a 429's `retry-after` is renamed"""
     remove(exchange.body, "details")
@@ -114,7 +114,7 @@ def _(exchange: RelayedExchange) -> None:
         exchange.reply_headers["llm_provider-retry-after"] = wait
 
 
-@DEFECTS.relay("gateway.cut-stream")
+@defects.caught_by("gateway.cut-stream")
 class _Completes(Relay):
     """a stream that was cut is given a normal ending"""
 
@@ -130,7 +130,7 @@ class _Completes(Relay):
             yield b"\n\n".join(whole[-count - 1 :])
 
 
-@DEFECTS.relay("gateway.cut-stream")
+@defects.caught_by("gateway.cut-stream")
 class _Waits(Relay):
     """a stream that was cut is kept open"""
 
@@ -142,7 +142,7 @@ class _Waits(Relay):
             await asyncio.Event().wait()
 
 
-@DEFECTS.relay("gateway.retry-glue")
+@defects.caught_by("gateway.retry-glue")
 class _Glues(Relay):
     """a retry is appended to a stream that was cut"""
 
@@ -154,13 +154,13 @@ class _Glues(Relay):
                 return
 
 
-@_after("gateway.first-delta")
+@defects.caught_by("gateway.first-delta")
 def _(exchange: RelayedExchange) -> None:
     """a stream is buffered whole"""
-    # Any `after` hook makes the relay buffer, so this one has nothing to do.
+    # Any hook on the response makes the relay buffer, so this one has nothing to do.
 
 
-@DEFECTS.relay("gateway.first-delta")
+@defects.caught_by("gateway.first-delta")
 class _EndsEarly(Relay):
     """a stream is ended right after its headers"""
 
@@ -172,7 +172,7 @@ class _EndsEarly(Relay):
                     return
 
 
-@DEFECTS.relay("gateway.hang-up")
+@defects.caught_by("gateway.hang-up")
 class _Deaf(Relay):
     """a client's hang-up is not passed on"""
 
@@ -181,7 +181,7 @@ class _Deaf(Relay):
 
 
 async def _serve(*chosen: str) -> None:
-    make = DEFECTS[int(chosen[0])].relay if chosen else Relay
+    make = partial(relay_with, defects[chosen[0]]) if chosen else Relay
     async with make(os.environ["ANTHROPIC_BASE_URL"]).listen(int(os.environ["PORT"])):
         await asyncio.Event().wait()
 

@@ -6,12 +6,13 @@ import itertools
 import json
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import h11
 import httpx
 
 from qarig.core import SSEReader
+from qarig.core.suites.defects import Defect
 
 _FORWARDED = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version")
 _RETURNED = ("content-type", "retry-after")
@@ -185,6 +186,13 @@ class Relay:
             raise ConnectionResetError
         client.send(h11.EndOfMessage())
         await client.writer.drain()
+
+
+def relay_with(defect: Defect, upstream: str) -> Relay:
+    """A defect is a subclass, a hook on the response, or with `before=True` one on the request."""
+    if isinstance(defect.target, type):
+        return cast(Relay, defect.target(upstream))
+    return Relay(upstream, **{"before" if defect.options.get("before") else "after": defect.target})
 
 
 def _parse(exchange: RelayedExchange, raw: bytes) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from operator import methodcaller
 
+from qarig.core import Defects
 from qarig.model_conformance.defects.edits import (
     CHOICE_KEYS,
     INPUT_KEYS,
@@ -12,7 +13,6 @@ from qarig.model_conformance.defects.edits import (
     STOP_SEQUENCE_KEYS,
     TEXT_KEYS,
     TOTAL_KEYS,
-    Defects,
     change,
     fail,
     remove,
@@ -21,8 +21,7 @@ from qarig.model_conformance.defects.edits import (
 from qarig.model_conformance.defects.relay import ClientConnection, Relay, RelayedExchange
 from qarig.model_conformance.media import SAMPLES_BY_KIND
 
-DEFECTS = Defects()
-_before, _after = DEFECTS.before, DEFECTS.after
+defects = Defects()
 
 
 def _fails(
@@ -32,8 +31,7 @@ def _fails(
         if when(exchange):
             fail(exchange, status)
 
-    hook.__doc__ = f"{what} gets a {status}"
-    _after(check)(hook)
+    defects.add(f"{what} gets a {status}", hook, check)
 
 
 _fails(
@@ -56,6 +54,7 @@ for _kind, _sample in SAMPLES_BY_KIND.items():
     _fails(f"media.{_kind}", _sample.name, methodcaller("request_contains", _sample.question))
 
 
+@defects.caught_by("text.system", before=True)
 def drop_system(exchange: RelayedExchange) -> None:
     """the system prompt is dropped"""
     remove(exchange.request, "system", "instructions", "systemInstruction")
@@ -64,41 +63,37 @@ def drop_system(exchange: RelayedExchange) -> None:
     )
 
 
-def drop_stop(exchange: RelayedExchange) -> None:
+@defects.caught_by("stop.sequence", before=True)
+def _(exchange: RelayedExchange) -> None:
     """stop sequences are ignored"""
     remove(exchange.request, *STOP_SEQUENCE_KEYS)
 
 
+@defects.caught_by("tools.choice-none", "tools.choice-required", "tools.choice-named", before=True)
 def drop_choice(exchange: RelayedExchange) -> None:
     """`tool_choice` is ignored"""
     remove(exchange.request, *CHOICE_KEYS)
 
 
-_before("text.system")(drop_system)
-_before("stop.sequence")(drop_stop)
-for _choice in ("none", "required", "named"):
-    _before(f"tools.choice-{_choice}")(drop_choice)
-
-
-@_after("text.reply")
+@defects.caught_by("text.reply")
 def _(exchange: RelayedExchange) -> None:
     """the text is lost"""
     change(exchange.payloads, TEXT_KEYS, str, lambda _: "")
 
 
-@_after("text.unicode")
+@defects.caught_by("text.unicode")
 def _(exchange: RelayedExchange) -> None:
     """UTF-8 is read as Latin-1"""
     change(exchange.payloads, TEXT_KEYS, str, lambda text: text.encode().decode("latin-1"))
 
 
-@_before("text.turns")
+@defects.caught_by("text.turns", before=True)
 def _(exchange: RelayedExchange) -> None:
     """only the last message is read"""
     change(exchange.request, ("messages", "input", "contents"), list, lambda turns: turns[-1:])
 
 
-@_after("stop.reason")
+@defects.caught_by("stop.reason")
 def _(exchange: RelayedExchange) -> None:
     """a stop sequence ends with `end_turn`"""
     change(
@@ -106,18 +101,19 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@_before("output.schema")
+@defects.caught_by("output.schema", before=True)
 def _(exchange: RelayedExchange) -> None:
     """the output schema is ignored"""
     remove(exchange.request, "response_format", "format", "responseMimeType")
 
 
-@_before("tools.round-trip")
+@defects.caught_by("tools.round-trip", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a tool's result is emptied"""
     exchange.request = json.loads(re.sub(r'"Sunny[^"]*"', '""', json.dumps(exchange.request)))
 
 
+@defects.caught_by("thinking.signature-only")
 def drop_bare_signature(exchange: RelayedExchange) -> None:
     """a thinking block with only a signature is dropped from the stream"""
     if exchange.events and exchange.request_contains("omitted"):
@@ -125,10 +121,7 @@ def drop_bare_signature(exchange: RelayedExchange) -> None:
         change(exchange.payloads, ("index",), int, lambda index: index - 1)
 
 
-_after("thinking.signature-only")(drop_bare_signature)
-
-
-@_after("pairs.text")
+@defects.caught_by("pairs.text")
 def _(exchange: RelayedExchange) -> None:
     """a stream loses a word"""
     change(
@@ -139,14 +132,14 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@_after("pairs.arguments")
+@defects.caught_by("pairs.arguments")
 def _(exchange: RelayedExchange) -> None:
     """streamed arguments lose a letter"""
     keys = ("arguments", "partial_json", "delta", "city")
     change(exchange.events and exchange.payloads, keys, str, lambda text: text.replace("P", ""))
 
 
-@_after("pairs.stop")
+@defects.caught_by("pairs.stop")
 def _(exchange: RelayedExchange) -> None:
     """a whole reply is called cut when it is not streamed"""
     cut = {"stop": "length", "end_turn": "max_tokens", "STOP": "MAX_TOKENS"}
@@ -158,7 +151,7 @@ def _(exchange: RelayedExchange) -> None:
         }
 
 
-@_after("pairs.usage")
+@defects.caught_by("pairs.usage")
 def _(exchange: RelayedExchange) -> None:
     """a stream's usage is an estimate"""
     change(
@@ -169,7 +162,7 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@_after("cache.usage", except_in=("messages",))
+@defects.caught_by("cache.usage", except_in=("messages",))
 def _(exchange: RelayedExchange) -> None:
     """cached tokens are added to the input again"""
     for usage in [table for table in tables(exchange.payloads) if set(TOTAL_KEYS) & set(table)]:
@@ -180,40 +173,40 @@ def _(exchange: RelayedExchange) -> None:
             usage[key] += cached
 
 
-@_after("models.list")
+@defects.caught_by("models.list")
 def _(exchange: RelayedExchange) -> None:
     """the model list is a bare array"""
     if exchange.method == "GET":
         exchange.body = ["fake-1"]
 
 
-@_before("errors.unknown-model")
+@defects.caught_by("errors.unknown-model", before=True)
 def _(exchange: RelayedExchange) -> None:
     """an unknown model is served by another"""
     exchange.path = exchange.path.replace("does-not-exist", "other")
     change(exchange.request, ("model",), str, lambda _: "fake-1")
 
 
-@_after("connection.concurrent")
+@defects.caught_by("connection.concurrent")
 def _(exchange: RelayedExchange) -> None:
     """a reply holds another request's text"""
     change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("CINNAMON", "ALBATROSS"))
 
 
-@_after("connection.reuse")
+@defects.caught_by("connection.reuse")
 def _(exchange: RelayedExchange) -> None:
     """the fifth stream on a connection breaks off"""
     exchange.cut = exchange.number == 5
 
 
-@_after("connection.reuse")
+@defects.caught_by("connection.reuse")
 def _(exchange: RelayedExchange) -> None:
     """the fifth request on a connection gets a 500"""
     if exchange.number == 5:
         fail(exchange)
 
 
-@DEFECTS.relay("connection.keep-alive")
+@defects.caught_by("connection.keep-alive")
 class _ClosesSilently(Relay):
     """the connection is closed after each response, without a word"""
 
@@ -222,7 +215,7 @@ class _ClosesSilently(Relay):
         client.writer.close()
 
 
-@DEFECTS.relay("connection.hang-up")
+@defects.caught_by("connection.hang-up")
 class _Crashes(Relay):
     """the server fails for good after a long stream is begun and dropped"""
 

@@ -2,13 +2,13 @@
 
 import json
 
+from qarig.core import Defects
 from qarig.model_conformance.defects.edits import (
     LIMIT_KEYS,
     OUTPUT_KEYS,
     STOP_KEYS,
     TEXT_KEYS,
     USAGE_KEYS,
-    Defects,
     calls,
     change,
     fail,
@@ -18,56 +18,55 @@ from qarig.model_conformance.defects.edits import (
 )
 from qarig.model_conformance.defects.relay import Event, RelayedExchange
 
-DEFECTS = Defects()
-_after = DEFECTS.after
+defects = Defects()
 _ARGUMENT_KEYS = ("arguments", "partial_json")
 
 
-@_after("http.completes")
+@defects.caught_by("http.completes")
 def _(exchange: RelayedExchange) -> None:
     """the connection is dropped before a stream's last chunk"""
     exchange.cut = exchange.events is not None
 
 
-@_after("http.content-type")
+@defects.caught_by("http.content-type")
 def _(exchange: RelayedExchange) -> None:
     """a stream is sent as text/plain"""
     exchange.reply_headers |= {"content-type": "text/plain"} if exchange.events else {}
 
 
-@_after("body.shape")
+@defects.caught_by("body.shape")
 def _(exchange: RelayedExchange) -> None:
     """an unstreamed reply has no role"""
     remove(exchange.body, "role")
 
 
-@_after("stream.framing")
+@defects.caught_by("stream.framing")
 def _(exchange: RelayedExchange) -> None:
     """an event's JSON is cut short"""
     for event in (exchange.events or [])[1:2]:
         event.data = json.dumps(event.data)[:-1]
 
 
-@_after("stream.error-field")
+@defects.caught_by("stream.error-field")
 def _(exchange: RelayedExchange) -> None:
     """an error arrives in an SSE field named `error:`"""
     if exchange.events and exchange.request_contains("weather"):
         exchange.events, exchange.tail = exchange.events[:1], b'error: {"message": "planted"}\n\n'
 
 
-@_after("stream.shape")
+@defects.caught_by("stream.shape")
 def _(exchange: RelayedExchange) -> None:
     """text deltas are lists"""
     change(exchange.events and exchange.payloads, TEXT_KEYS, str, lambda text: [text])
 
 
-@_after("stream.terminator", except_in=("gemini",))
+@defects.caught_by("stream.terminator", except_in=("gemini",))
 def _(exchange: RelayedExchange) -> None:
     """the last event never comes"""
     exchange.events = exchange.events and exchange.events[:-1]
 
 
-@_after("stream.id")
+@defects.caught_by("stream.id")
 def _(exchange: RelayedExchange) -> None:
     """the response id changes within a stream"""
     for number, data in enumerate(exchange.payloads):
@@ -76,52 +75,52 @@ def _(exchange: RelayedExchange) -> None:
             holder[key] += str(number)
 
 
-@_after("stream.order")
+@defects.caught_by("stream.order")
 def _(exchange: RelayedExchange) -> None:
     """the opening event never comes"""
     without(exchange, "message_start")
     without(exchange, "response.created")
 
 
-@_after("stream.event-name")
+@defects.caught_by("stream.event-name")
 def _(exchange: RelayedExchange) -> None:
     """events have no `event:` line"""
     for event in exchange.events or ():
         event.name = ""
 
 
-@_after("stream.sequence")
+@defects.caught_by("stream.sequence")
 def _(exchange: RelayedExchange) -> None:
     """`sequence_number` is always 0"""
     change(exchange.payloads, ("sequence_number",), int, lambda _: 0)
 
 
-@_after("stream.sdk-assembly")
+@defects.caught_by("stream.sdk-assembly")
 def _(exchange: RelayedExchange) -> None:
     """every delta repeats the role"""
     change(exchange.payloads, ("delta",), dict, lambda delta: {"role": "assistant", **delta})
 
 
-@_after("items.index")
+@defects.caught_by("items.index")
 def _(exchange: RelayedExchange) -> None:
     """events lack `output_index`"""
     remove(exchange.payloads, "output_index")
 
 
-@_after("items.final")
+@defects.caught_by("items.final")
 def _(exchange: RelayedExchange) -> None:
     """the final response differs from the deltas"""
     change(exchange.events and exchange.payloads[-1], ("text",), str, str.upper)
 
 
-@_after("finish.present")
+@defects.caught_by("finish.present")
 def _(exchange: RelayedExchange) -> None:
     """the stop reason is never set"""
     remove(exchange.payloads, *STOP_KEYS)
     change(exchange.body, ("status",), str, lambda said: said.replace("completed", "in_progress"))
 
 
-@_after("finish.once")
+@defects.caught_by("finish.once")
 def _(exchange: RelayedExchange) -> None:
     """every chunk has a stop reason"""
     for data in exchange.payloads:
@@ -131,21 +130,21 @@ def _(exchange: RelayedExchange) -> None:
             candidate.setdefault("finishReason", "STOP")
 
 
-@_after("finish.length", except_in=("responses",))
+@defects.caught_by("finish.length", except_in=("responses",))
 def _(exchange: RelayedExchange) -> None:
     """a reply cut by the limit says that it is whole"""
     whole = {"length": "stop", "max_tokens": "end_turn", "MAX_TOKENS": "STOP"}
     change(exchange.payloads, STOP_KEYS, str, lambda said: whole.get(said, said))
 
 
-@_after("tools.name")
+@defects.caught_by("tools.name")
 def _(exchange: RelayedExchange) -> None:
     """a call's name is empty"""
     for call in calls(exchange):
         call["name"] = ""
 
 
-@_after("tools.id")
+@defects.caught_by("tools.id")
 def _(exchange: RelayedExchange) -> None:
     """parallel calls share one id"""
     change(
@@ -156,7 +155,7 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@_after("tools.arguments-type")
+@defects.caught_by("tools.arguments-type")
 def _(exchange: RelayedExchange) -> None:
     """unstreamed arguments have the other JSON type"""
     for call in calls(exchange) if exchange.events is None else ():
@@ -164,44 +163,44 @@ def _(exchange: RelayedExchange) -> None:
         change(call, ("arguments",), str, lambda text: {"text": text})
 
 
-@_after("tools.arguments-json")
+@defects.caught_by("tools.arguments-json")
 def _(exchange: RelayedExchange) -> None:
     """the closing brace of the arguments is lost"""
     change(exchange.payloads, (*_ARGUMENT_KEYS, "delta"), str, lambda text: text.replace("}", ""))
 
 
-@_after("tools.arguments-done")
+@defects.caught_by("tools.arguments-done")
 def _(exchange: RelayedExchange) -> None:
     """`function_call_arguments.done` never comes"""
     without(exchange, "function_call_arguments.done")
 
 
-@_after("thinking.signature", except_in=("gemini",))
+@defects.caught_by("thinking.signature", except_in=("gemini",))
 def _(exchange: RelayedExchange) -> None:
     """thinking has an empty signature"""
     change(exchange.payloads, ("signature",), str, lambda _: "")
 
 
-@_after("usage.present")
+@defects.caught_by("usage.present")
 def _(exchange: RelayedExchange) -> None:
     """an unstreamed reply has no usage"""
     remove(exchange.body, *USAGE_KEYS)
 
 
-@_after("usage.sums")
+@defects.caught_by("usage.sums")
 def _(exchange: RelayedExchange) -> None:
     """the output count is always 0"""
     change(exchange.payloads, OUTPUT_KEYS, int, lambda _: 0)
 
 
-@_after("usage.reasoning", except_in=("chat",))
+@defects.caught_by("usage.reasoning", except_in=("chat",))
 def _(exchange: RelayedExchange) -> None:
     """reasoning tokens are left out of the output count"""
     for usage in (t for t in tables(exchange.payloads) if "output_tokens_details" in t):
         usage["output_tokens"] -= usage["output_tokens_details"]["reasoning_tokens"]
 
 
-@DEFECTS.before("usage.unasked")
+@defects.caught_by("usage.unasked", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a usage chunk comes unasked"""
     exchange.request |= (
@@ -209,33 +208,33 @@ def _(exchange: RelayedExchange) -> None:
     )
 
 
-@DEFECTS.before("limit.honoured")
+@defects.caught_by("limit.honoured", before=True)
 def _(exchange: RelayedExchange) -> None:
     """the token limit is ignored"""
     change(exchange.request, LIMIT_KEYS, int, lambda _: 4000)
 
 
-@_after("text.replacement")
+@defects.caught_by("text.replacement")
 def _(exchange: RelayedExchange) -> None:
     """a split character becomes U+FFFD"""
     change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("好", "\ufffd\ufffd"))
 
 
-@_after("errors.status")
+@defects.caught_by("errors.status")
 def _(exchange: RelayedExchange) -> None:
     """a failure is a 200 with `null`"""
     if exchange.status != 200:
         exchange.status, exchange.body = 200, None
 
 
-@_after("errors.shape")
+@defects.caught_by("errors.shape")
 def _(exchange: RelayedExchange) -> None:
     """errors have a web framework's shape"""
     if exchange.status != 200:
         exchange.body = {"detail": "Bad request"}
 
 
-@_after("errors.retry-after")
+@defects.caught_by("errors.retry-after")
 def _(exchange: RelayedExchange) -> None:
     """a 429's `retry-after` is renamed"""
     if exchange.request_contains("BANANA"):
@@ -243,7 +242,7 @@ def _(exchange: RelayedExchange) -> None:
         exchange.reply_headers["x-upstream-retry-after"] = "1"
 
 
-@_after("stream.terminator", except_in=("chat", "gemini"))
+@defects.caught_by("stream.terminator", except_in=("chat", "gemini"))
 def _(exchange: RelayedExchange) -> None:
     """`data: [DONE]` replaces the last event"""
     if exchange.events:

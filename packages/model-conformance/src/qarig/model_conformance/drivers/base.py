@@ -26,6 +26,8 @@ class Expect:
 
 @dataclass(frozen=True)
 class ProviderTarget:
+    """An adapter, the model to ask it for, and what to expect of them."""
+
     provider: ProviderV1
     model: str
     _: KW_ONLY

@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from qarig.core import CannotRunError, Inconclusive, Run, Skip
 from qarig.model_conformance.harness import prompts
@@ -14,9 +13,6 @@ from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.harness.transport import Transport
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.settings import ConformanceSettings
-
-if TYPE_CHECKING:
-    from qarig.model_fake import FakeModel
 
 _MOST_REQUESTS = 110
 """For one dialect, with the repeats that confirm a difference. A clean run needs about 70."""
@@ -29,9 +25,10 @@ class Endpoint:
 
     harnesses: dict[str, EndpointHarness]
     absent: dict[str, str] = field(default_factory=dict)
-    upstream: "FakeModel | None" = None
 
-    def harness(self, dialect: str) -> EndpointHarness:
+    def harness(self, dialect: str | None) -> EndpointHarness:
+        """A check that names no dialect gets the first that is served."""
+        dialect = dialect or next(name for name in self.harnesses if name not in self.absent)
         if dialect in self.absent:
             raise Skip(f"{dialect} is not served ({self.absent[dialect]})")
         return self.harnesses[dialect]
@@ -107,7 +104,11 @@ def _nothing_served(url: str, responses: list[RecordedResponse], key: str | None
 
 @asynccontextmanager
 async def connect(
-    settings: ConformanceSettings, url: str, key: str | None, run: Run
+    settings: ConformanceSettings,
+    url: str,
+    key: str | None,
+    run: Run,
+    make: Callable[..., EndpointHarness] = EndpointHarness,
 ) -> AsyncIterator[Endpoint]:
     wanted = settings.api or tuple(DIALECTS)
     # With `--only`, a dialect that no selected check is about gets no request.
@@ -116,8 +117,7 @@ async def connect(
     # Not from the seed: the cache must be cold in every run.
     nonce = secrets.token_hex(8)
     harnesses = [
-        EndpointHarness(DIALECTS[name], transport, settings, url, key, nonce)
-        for name in named or wanted
+        make(DIALECTS[name], transport, settings, url, key, nonce) for name in named or wanted
     ]
     endpoint = Endpoint({harness.dialect.name: harness for harness in harnesses})
     async with transport.client:

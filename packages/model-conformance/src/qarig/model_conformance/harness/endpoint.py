@@ -24,6 +24,8 @@ _BROKEN_AFTER = 2
 
 
 class EndpointHarness:
+    """What a check on an endpoint is given: a client for one dialect."""
+
     def __init__(
         self,
         dialect: Dialect,
@@ -45,6 +47,9 @@ class EndpointHarness:
         self._known: dict[str, RecordedResponse] = {}
         self._tasks: dict[object, asyncio.Task[Any]] = {}
         self._turn = asyncio.Lock()
+
+    async def prepare(self) -> None:
+        """The set-up of a check that is not one of the scenarios or rules."""
 
     def start(self, scenario: Callable[["EndpointHarness"], Awaitable[T]]) -> "asyncio.Task[T]":
         """Scenarios run once each, one at a time, so that none disturbs another."""
@@ -93,7 +98,7 @@ class EndpointHarness:
         if name in self._known:
             return self._known[name]
         if self._failures >= _BROKEN_AFTER:
-            raise Inconclusive(f"not run: see {self.dialect.name}.http.completes")
+            raise Inconclusive.blocked_by(f"{self.dialect.name}.http.completes")
         response = await self._send_with_retries(name, request, **how)
         self._known[name] = response
         if not (response.slow or (response.overdue and heavy)):

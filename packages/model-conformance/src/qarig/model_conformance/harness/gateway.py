@@ -1,32 +1,30 @@
-"""Both ends of a gateway, for one check in one dialect."""
+"""Both ends of a gateway."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.core import Check, Checks, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.core import Inconclusive, Skip, WaitTimeoutError, wait_for
 from qarig.model_conformance.harness import prompts
-from qarig.model_conformance.harness.discovery import Endpoint
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_fake import Exchange, FakeModel, Reply
 
 TIMEOUT = 5.0
 """Seconds for something to cross the gateway, where its absence is the finding."""
 _RECOVERY = 20.0
-UNLIMITED = 24 * 3600.0
-
-CHECKS = Checks["GatewayHarness"]()
-ONLY_IN = {"gateway.thinking": ("responses", "messages", "gemini")}
 
 
-@dataclass
-class GatewayHarness:
-    endpoint: EndpointHarness
-    upstream: FakeModel
-    mark: str = field(default_factory=lambda: f"mark-{secrets.token_hex(4)}")
+class GatewayHarness(EndpointHarness):
+    """What a check on a gateway is given: a client for one dialect, and the upstream."""
+
+    def __init__(self, upstream: FakeModel, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.upstream, self.mark = upstream, ""
+
+    async def prepare(self) -> None:
+        self.upstream.configure(forms=())
+        self.script_upstream()
+        await self.recover()
 
     def script_upstream(self, *replies: Reply) -> None:
         """The upstream's next replies to this check. The last one repeats, as for a retry."""
@@ -34,11 +32,10 @@ class GatewayHarness:
         for reply in replies:
             self.upstream.rule(reply, times=None if reply is replies[-1] else 1, contains=self.mark)
 
-    async def send(self, name: str, prompt: Any = None, **options: Any) -> RecordedResponse:
-        how = {"until": options.pop("until")} if "until" in options else {}
-        return await self.endpoint.send(
-            name, self.endpoint.request(prompt or self.mark, **options), **how
-        )
+    async def send_marked(self, name: str, prompt: Any = None, **options: Any) -> RecordedResponse:
+        """Send a request that holds `mark`, so that it gets the scripted replies."""
+        until = options.pop("until", None)
+        return await self.send(name, self.request(prompt or self.mark, **options), until=until)
 
     def arrivals(self) -> list[Exchange]:
         return [e for e in self.upstream.journal if self.mark.encode() in e.body]
@@ -58,29 +55,9 @@ class GatewayHarness:
         """A gateway may shun its upstream for a while after a fault."""
 
         async def healthy() -> bool:
-            return (await self.send("recovery", prompts.PLAIN, stream=False)).status == 200
+            return (await self.send_marked("recovery", prompts.PLAIN, stream=False)).status == 200
 
         try:
-            await wait_for(
-                healthy, timeout=min(_RECOVERY, self.endpoint.transport.time_left), interval=0.25
-            )
+            await wait_for(healthy, timeout=min(_RECOVERY, self.transport.time_left), interval=0.25)
         except WaitTimeoutError:
             raise Inconclusive("the gateway does not answer a plain request now") from None
-
-
-def _bound(dialect: str, play: Callable[[GatewayHarness], Awaitable[Observed | None]]) -> Any:
-    async def check(endpoint: Endpoint) -> Observed | None:
-        assert endpoint.upstream
-        endpoint.upstream.configure(forms=())
-        harness = GatewayHarness(endpoint.harness(dialect), endpoint.upstream)
-        await harness.recover()
-        return await play(harness)
-
-    return check
-
-
-def bind(dialect: str) -> Iterator[Check[Endpoint]]:
-    for check in CHECKS:
-        if dialect in ONLY_IN.get(check.id, DIALECTS):
-            function = _bound(dialect, check.function)
-            yield Check(f"{dialect}.{check.id}", check.level, function, check.doc, UNLIMITED)

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -15,6 +16,7 @@ from qarig.core.waiting import finish_within
 from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
 from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
+from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.provider import ProviderHarness
 from qarig.model_conformance.settings import ConformanceSettings
 from qarig.model_fake import FakeModel
@@ -32,10 +34,9 @@ async def start_gateway(settings: ConformanceSettings, run: Run) -> AsyncIterato
     async with (
         FakeModel(context_window=window) as upstream,
         start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
-        connect(settings, app.url, key, run) as endpoint,
+        connect(settings, app.url, key, run, partial(GatewayHarness, upstream)) as endpoint,
     ):
         upstream.require_request()
-        endpoint.upstream = upstream
         yield endpoint
 
 

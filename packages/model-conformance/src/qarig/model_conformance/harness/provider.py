@@ -1,25 +1,17 @@
 """Runs requests through an adapter, for the checks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.core import (
-    Check,
-    Checks,
-    Finding,
-    Inconclusive,
-    Observed,
-    Skip,
-)
+from qarig.core import Finding, Inconclusive, Skip, evidence
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.drivers.base import ProviderTarget
 from qarig.model_conformance.harness.prompts import user
 from qarig.model_fake import FakeModel, Request
 
-CHECKS = Checks["ProviderHarness"]()
 _MOST_EVENTS = 100_000
 
 
@@ -42,9 +34,10 @@ class Call:
         return "a complete message" if self.complete else "neither a message nor an error"
 
     def finding(self, summary: str) -> Finding:
-        return Finding(
-            summary, stream={"events": list(map(repr, self.events[-8:])), "marked": None}
-        )
+        return Finding(summary, **evidence.stream(map(repr, self.events[-8:])))
+
+    def failure(self) -> Finding:
+        return self.finding(f"a valid request ends with {self.ending:.300}")
 
 
 def text_of(blocks: Sequence[object], kind: type = c.TextBlock) -> str:
@@ -53,10 +46,19 @@ def text_of(blocks: Sequence[object], kind: type = c.TextBlock) -> str:
 
 @dataclass
 class ProviderHarness:
+    """What a check on an adapter is given. `fake` is its upstream, or `None` in live mode."""
+
     target: ProviderTarget
     fake: FakeModel | None
     timeout: float
     models: Sequence[c.ModelInfo] | Exception = ()
+
+    def prepare(self, check_id: str) -> None:
+        if check_id in self.target.supplied:
+            raise Skip("the bridge supplies this itself")
+        if self.fake:
+            self.fake.reset()
+            self.fake.configure(forms=())
 
     @property
     def info(self) -> c.ModelInfo:
@@ -64,7 +66,10 @@ class ProviderHarness:
         for model in listed:
             if getattr(model, "id", None) == self.target.model:
                 return model
-        raise Inconclusive("not judged: see provider.model-info")
+        raise Inconclusive.blocked_by(
+            "provider.model-info",
+            Finding(f"list_models does not list {self.target.model}", listed=self.models),
+        )
 
     def needs(self, capability: str) -> None:
         if not getattr(self.info.capabilities, capability):
@@ -107,24 +112,9 @@ class ProviderHarness:
         if not self.fake and isinstance(call.error, c.ProviderError) and call.error.retryable:
             raise Inconclusive(f"the endpoint failed for now ({call.ending})")
         if call.error or call.hung:
-            raise call.finding(f"a valid request ends with {call.ending:.300}")
+            raise call.failure()
         if not call.complete:
-            raise Inconclusive("not judged: see provider.event-order")
+            raise Inconclusive.blocked_by(
+                "provider.event-order", call.finding("MessageComplete never came")
+            )
         return call.complete
-
-
-def provider_checks() -> list[Check[ProviderHarness]]:
-    def prepared(
-        check: Check[ProviderHarness],
-    ) -> Callable[[ProviderHarness], Awaitable[Observed | None]]:
-        async def run(harness: ProviderHarness) -> Observed | None:
-            if check.id in harness.target.supplied:
-                raise Skip("the bridge supplies this itself")
-            if harness.fake:
-                harness.fake.reset()
-                harness.fake.configure(forms=())
-            return await check.function(harness)
-
-        return run
-
-    return [replace(check, function=prepared(check), timeout=900) for check in CHECKS]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from qarig.core import Finding, Inconclusive, Skip
-from qarig.model_conformance.protocol.parser import ResponseParser
+from qarig.core import Finding, Inconclusive, Skip, evidence
+from qarig.model_conformance.protocol.parser import ResponseParser, Violation
 from qarig.model_conformance.protocol.rules import Aspect
 
 BUSY = (429, 503, 529)
@@ -36,22 +36,23 @@ class RecordedResponse:
         message = (self.parsed.error or {}).get("message") or "".join(self.parsed.events[-1:])
         return self.transport_error or f"{self.status}: {' '.join(str(message).split()):.200}"
 
-    def evidence(self, at: int | None = None) -> dict[str, object]:
-        """The event at `at`, or else the last, with its neighbours."""
+    def finding(self, summary: str, at: int | None = None, **more: object) -> Finding:
+        """It shows the event at `at`, or else the last, with its neighbours."""
         events = self.parsed.events
-        marked = len(events) - 1 if at is None else at
-        first = max(0, marked - (2 if at is not None else 5))
-        shown = {"events": events[first : marked + 3], "marked": None if at is None else at - first}
-        return {"scenario": self.scenario, "status": self.status, "stream": shown}
+        first = max(0, len(events) - 6 if at is None else at - 2)
+        last, marked = (None, None) if at is None else (at + 3, at - first)
+        shown = evidence.stream(events[first:last], marked)
+        return Finding(summary, scenario=self.scenario, status=self.status, **shown, **more)
 
-    def finding(self, summary: str, **evidence: object) -> Finding:
-        return Finding(summary, **self.evidence(), **evidence)
+    def finding_for(self, violation: Violation) -> Finding:
+        return self.finding(violation.message, violation.event)
 
     def require_usable(self, *aspects: Aspect) -> None:
         """Stop if a rule reports what is wrong here, or if the server was only busy."""
         parsed = self.parsed
         if violation := parsed.invalidated("status", *aspects):
-            raise Inconclusive(f"not judged: see {parsed.dialect}.{violation.rule}")
+            rule = f"{parsed.dialect}.{violation.rule}"
+            raise Inconclusive.blocked_by(rule, self.finding_for(violation))
         if self.transport_error:
             raise Inconclusive(f"{self.transport_error}; for a slow model, raise --timeout")
         if self.status in BUSY:

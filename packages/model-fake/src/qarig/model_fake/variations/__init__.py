@@ -1,1 +1,1 @@
-"""Changes to a healthy response: defects that real servers have shipped, and legal forms."""
+"""Changes to a healthy response: defects that real servers have shipped, and valid forms."""

@@ -1,4 +1,4 @@
-"""A variation changes a healthy response on its way out: a defect, or an odd but legal form."""
+"""A variation changes a healthy response on its way out: a defect, or a valid variation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,16 +1,16 @@
-"""Scenarios about connections: dropped, reused, and side by side."""
+"""Checks on connections: dropped, reused, and side by side."""
 
 import asyncio
 from itertools import pairwise
 
-from qarig.core import Inconclusive, Observed, WaitTimeoutError, wait_for
-from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.core import Checks, Inconclusive, Observed, WaitTimeoutError, wait_for
 from qarig.model_conformance.checks.endpoint.text import SHORT, plain
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import BUSY
+from qarig.model_conformance.protocol.dialects import DIALECTS
 
-SCENARIOS = Scenarios()
+checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 REUSES = 12
 _KEPT = 4
 _RECOVERY = 3.0
@@ -21,7 +21,7 @@ async def _healthy(harness: EndpointHarness) -> None:
     (await plain(harness))[1].prerequisite_reply()
 
 
-@SCENARIOS.add("connection.concurrent")
+@checks.must("connection.concurrent")
 async def concurrent(harness: EndpointHarness) -> None:
     """Requests at the same time must all succeed, and none may get another's reply."""
     await _healthy(harness)
@@ -47,7 +47,7 @@ async def concurrent(harness: EndpointHarness) -> None:
         ids.add(parsed.id)
 
 
-@SCENARIOS.add("connection.reuse")
+@checks.must("connection.reuse")
 async def reuse(harness: EndpointHarness) -> Observed:
     """The SDKs keep connections alive, so a fault here fails their calls at random."""
     await _healthy(harness)
@@ -67,7 +67,7 @@ async def reuse(harness: EndpointHarness) -> Observed:
     return Observed(f"{REUSES} streams in a row")
 
 
-@SCENARIOS.add("connection.keep-alive", level="should")
+@checks.should("connection.keep-alive")
 async def keep_alive(harness: EndpointHarness) -> None:
     """A close that is not announced races with the client's next request, which fails at times."""
     await _healthy(harness)
@@ -85,7 +85,7 @@ async def keep_alive(harness: EndpointHarness) -> None:
         raise responses[0].finding(summary, headers=dict(responses[0].headers))
 
 
-@SCENARIOS.add("connection.hang-up")
+@checks.must("connection.hang-up")
 async def hang_up(harness: EndpointHarness) -> None:
     """Users press stop all the time, and the server must go on serving the next request."""
     await _healthy(harness)

@@ -1,13 +1,13 @@
-"""Scenarios about the model list, and about requests that must be refused."""
+"""Checks on the model list, and about requests that must be refused."""
 
-from qarig.core import Finding, Inconclusive, Observed, Skip
-from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import obj, objs, string
 
-SCENARIOS = Scenarios()
+checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 _LIST_FIELDS = {
     "chat": ("data", "id"),
     "responses": ("data", "id"),
@@ -16,7 +16,7 @@ _LIST_FIELDS = {
 }
 
 
-@SCENARIOS.add("models.list")
+@checks.must("models.list")
 async def models(harness: EndpointHarness) -> Observed:
     """Apps fill their model pickers from this list, and check a name against it at start."""
     status, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
@@ -46,7 +46,7 @@ def _refused(response: RecordedResponse, what: str) -> None:
         raise response.finding(f"{what} gets {response.error_text}")
 
 
-@SCENARIOS.add("errors.bad-request")
+@checks.must("errors.bad-request")
 async def bad_request(harness: EndpointHarness) -> None:
     """Clients retry a 5xx and trust a 200, so their own mistakes must come back as a 4xx."""
     field, responses = harness.dialect.conversation_field, {}
@@ -63,7 +63,7 @@ async def bad_request(harness: EndpointHarness) -> None:
         _refused(response, what)
 
 
-@SCENARIOS.add("errors.unknown-model", level="should")
+@checks.should("errors.unknown-model")
 async def unknown_model(harness: EndpointHarness) -> None:
     """A misspelled model that is silently served by another goes unnoticed."""
     for response in await harness.fetch_both(
@@ -72,7 +72,7 @@ async def unknown_model(harness: EndpointHarness) -> None:
         _refused(response, "a model that does not exist")
 
 
-@SCENARIOS.add("errors.context-overflow")
+@checks.must("errors.context-overflow")
 async def context_overflow(harness: EndpointHarness) -> Observed:
     """Agents compact on this 4xx. A 5xx is retried, and a silent cut loses facts."""
     if not harness.transport.local and not harness.settings.context_window:

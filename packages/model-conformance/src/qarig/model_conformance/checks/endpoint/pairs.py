@@ -1,18 +1,18 @@
-"""Scenarios that compare two responses: streamed with unstreamed, and cold with warm."""
+"""Checks that compare two responses: streamed with unstreamed, and cold with warm."""
 
 from collections.abc import Callable
 from typing import Any
 
-from qarig.core import Inconclusive, Observed
-from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import ResponseParser
 from qarig.model_conformance.protocol.rules import Aspect
 
-SCENARIOS = Scenarios()
+checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 _PAIRS: dict[str, tuple[str, dict[str, Any]]] = {
     "text": (prompts.PLAIN, {}),
     "non-ASCII text": (f"Repeat after me: {prompts.FOREIGN}", {}),
@@ -68,7 +68,7 @@ async def _compare(
         raise doubt
 
 
-@SCENARIOS.add("pairs.text")
+@checks.must("pairs.text")
 async def text(harness: EndpointHarness) -> None:
     """A stream that loses or repeats pieces shows the user another answer than the model gave."""
     names = ("text", "non-ASCII text")
@@ -82,7 +82,7 @@ def _lost_arguments(whole: ResponseParser, streamed: ResponseParser) -> bool:
     return given and not any(call.arguments for call in streamed.calls)
 
 
-@SCENARIOS.add("pairs.arguments")
+@checks.must("pairs.arguments")
 async def arguments(harness: EndpointHarness) -> None:
     """A stream that loses a call or its argument deltas runs tools with the wrong input."""
     # This needs no determinism, since the tool has a required parameter. It must happen twice.
@@ -97,7 +97,7 @@ async def arguments(harness: EndpointHarness) -> None:
     await _compare(harness, "the calls", ("one tool", "parallel tools"), _calls, "calls", "stop")
 
 
-@SCENARIOS.add("pairs.stop")
+@checks.must("pairs.stop")
 async def stop(harness: EndpointHarness) -> None:
     """The same reply must end for the same reason, whether or not it is streamed."""
     await _compare(
@@ -110,7 +110,7 @@ async def stop(harness: EndpointHarness) -> None:
     )
 
 
-@SCENARIOS.add("pairs.usage")
+@checks.must("pairs.usage")
 async def usage(harness: EndpointHarness) -> None:
     """The same reply must cost the same, whether or not it is streamed."""
 
@@ -121,7 +121,7 @@ async def usage(harness: EndpointHarness) -> None:
     await _compare(harness, "the usage", ("text", "one tool"), counts, "usage", same_content=True)
 
 
-@SCENARIOS.add("cache.usage")
+@checks.must("cache.usage")
 async def cache(harness: EndpointHarness) -> Observed:
     """Cached tokens that are counted twice, or not at all, corrupt cost and context tracking."""
 

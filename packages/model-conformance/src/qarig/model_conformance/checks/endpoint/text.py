@@ -1,19 +1,19 @@
-"""Scenarios about text: what reaches the model, what comes back, and where it stops."""
+"""Checks on text: what reaches the model, what comes back, and where it stops."""
 
 import json
 import re
 
-from qarig.core import Inconclusive, Observed
-from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.prompts import assistant, user
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.media import SAMPLES_BY_KIND, MediaSample
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import obj, parse_json
 
-SCENARIOS = Scenarios()
+checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 SHORT, LONGER = 16, 32
 _FRUIT = {
     "type": "object",
@@ -30,7 +30,7 @@ async def plain(harness: EndpointHarness) -> list[RecordedResponse]:
     return await harness.fetch_both("text", prompts.PLAIN)
 
 
-@SCENARIOS.add("text.reply")
+@checks.must("text.reply")
 async def reply(harness: EndpointHarness) -> Observed:
     """The simplest request must get a reply, streamed and unstreamed."""
     bare = harness.request(prompts.PLAIN, with_usage=harness.dialect.name != "chat")
@@ -44,7 +44,7 @@ async def reply(harness: EndpointHarness) -> Observed:
     return Observed(f"{parsed.text!r:.60}")
 
 
-@SCENARIOS.add("text.unicode")
+@checks.must("text.unicode")
 async def unicode(harness: EndpointHarness) -> None:
     """Text in the wrong encoding reaches every user outside ASCII as garbage."""
     garbled = [
@@ -90,7 +90,7 @@ async def _context(
         await reached_model(harness, response, mark, what, without)
 
 
-@SCENARIOS.add("text.system")
+@checks.must("text.system")
 async def system(harness: EndpointHarness) -> None:
     """An app whose system prompt is refused or dropped loses all its instructions."""
     question = "Good morning, how are you on this fine and sunny day in the mountains?"
@@ -101,7 +101,7 @@ async def system(harness: EndpointHarness) -> None:
     await _context(harness, "the system prompt", question, response, "BANANA")
 
 
-@SCENARIOS.add("text.turns")
+@checks.must("text.turns")
 async def turns(harness: EndpointHarness) -> None:
     """A conversation whose earlier turns are refused or dropped has no memory."""
     question = "Think back to the start of our conversation, please: what is my code word?"
@@ -114,7 +114,7 @@ async def _counting(harness: EndpointHarness, limit: int) -> list[RecordedRespon
     return await harness.fetch_both(f"limit of {limit}", prompts.COUNT, max_output_tokens=limit)
 
 
-@SCENARIOS.add("finish.length")
+@checks.must("finish.length")
 async def length(harness: EndpointHarness) -> None:
     """A reply cut by the token limit that claims to be whole is used as if it were."""
     options = {"tools": [prompts.NOTE], "max_output_tokens": SHORT}
@@ -155,7 +155,7 @@ async def _stopped(harness: EndpointHarness) -> tuple[str, str, list[RecordedRes
     return stop, before, responses
 
 
-@SCENARIOS.add("stop.sequence", dialects=("chat", "messages", "gemini"))
+@checks.must("stop.sequence", variants=("chat", "messages", "gemini"))
 async def stop_sequence(harness: EndpointHarness) -> None:
     """Clients that parse up to a stop sequence get text that they never expected."""
     stop, before, responses = await _stopped(harness)
@@ -166,7 +166,7 @@ async def stop_sequence(harness: EndpointHarness) -> None:
         raise Inconclusive("the model did not come to the stop sequence")
 
 
-@SCENARIOS.add("stop.reason", dialects=("messages",))
+@checks.must("stop.reason", variants=("messages",))
 async def stop_reason(harness: EndpointHarness) -> None:
     """Clients learn from `stop_reason` and `stop_sequence` which sequence ended the reply."""
     stop, before, responses = await _stopped(harness)
@@ -178,7 +178,7 @@ async def stop_reason(harness: EndpointHarness) -> None:
             raise response.finding(f"a reply that ended at {stop!r} reports {said}")
 
 
-@SCENARIOS.add("output.schema", level="should")
+@checks.should("output.schema")
 async def output_schema(harness: EndpointHarness) -> None:
     """A client that asked for a JSON schema, and got a 200, parses the reply without a net."""
     for response in await harness.fetch_both(
@@ -198,7 +198,7 @@ async def output_schema(harness: EndpointHarness) -> None:
 
 
 def _media(kind: str, sample: MediaSample) -> None:
-    async def play(harness: EndpointHarness) -> None:
+    async def check(harness: EndpointHarness) -> None:
         request = harness.request([user(sample.block, sample.question)], stream=False)
         parsed = (await harness.fetch(kind, request)).require_reply(
             "text", optional=sample.media_type
@@ -206,8 +206,8 @@ def _media(kind: str, sample: MediaSample) -> None:
         if not sample.answered_by(parsed.text):
             raise Inconclusive(f"the model did not answer {sample.answer!r}")
 
-    play.__doc__ = f"A 5xx for {sample.media_type} makes clients retry what can never succeed."
-    SCENARIOS.add(f"media.{kind}")(play)
+    check.__doc__ = f"A 5xx for {sample.media_type} makes clients retry what can never succeed."
+    checks.must(f"media.{kind}")(check)
 
 
 for _kind, _sample in SAMPLES_BY_KIND.items():

@@ -1,18 +1,18 @@
-"""Scenarios about tool calls, and about the thinking that comes with them."""
+"""Checks on tool calls, and about the thinking that comes with them."""
 
 from typing import Any
 
-from qarig.core import Inconclusive, Observed
-from qarig.model_conformance.checks.endpoint.scenario import Scenarios
+from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.checks.endpoint.text import reached_model
 from qarig.model_conformance.contract import NamedTool
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, with_results
 from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import ResponseParser
 
-SCENARIOS = Scenarios()
+checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 _LONGEST_PREAMBLE = 100
 _NO_CALL = "the model called no tool"
 
@@ -30,7 +30,7 @@ async def one_tool(harness: EndpointHarness) -> list[RecordedResponse]:
     return await harness.fetch_both("one tool", prompts.ONE_TOOL, tools=[WEATHER])
 
 
-@SCENARIOS.add("tools.call")
+@checks.must("tools.call")
 async def call(harness: EndpointHarness) -> Observed:
     """Offering a tool must not fail the request, or no agent can run."""
     for response in await one_tool(harness):
@@ -42,7 +42,7 @@ async def call(harness: EndpointHarness) -> Observed:
     return Observed(f"{parsed.calls[0].name}({parsed.calls[0].text})")
 
 
-@SCENARIOS.add("tools.parallel")
+@checks.must("tools.parallel")
 async def parallel(harness: EndpointHarness) -> None:
     """Agents fan out through several calls in one reply."""
     (await one_tool(harness))[0].prerequisite_reply()
@@ -75,7 +75,7 @@ def _require_call(response: RecordedResponse, what: str) -> None:
         raise response.finding(f"{what} is ignored: the reply is a 200 without a call")
 
 
-@SCENARIOS.add("tools.choice-none")
+@checks.must("tools.choice-none")
 async def choice_none(harness: EndpointHarness) -> None:
     """An agent that forbids tools to get a final answer loops for ever if a call still comes."""
     for response in await _with_choice(harness, "none", prompts.ONE_TOOL, "none"):
@@ -83,14 +83,14 @@ async def choice_none(harness: EndpointHarness) -> None:
             raise response.finding("tool_choice none is ignored: the reply has a call")
 
 
-@SCENARIOS.add("tools.choice-required")
+@checks.must("tools.choice-required")
 async def choice_required(harness: EndpointHarness) -> None:
     """A client that requires a call reads it without checking that there is one."""
     for response in await _with_choice(harness, "required", prompts.NO_TOOL, "required"):
         _require_call(response, "tool_choice required")
 
 
-@SCENARIOS.add("tools.choice-named")
+@checks.must("tools.choice-named")
 async def choice_named(harness: EndpointHarness) -> None:
     """Frameworks get structured output by forcing one tool, and fail on any other answer."""
     for response in await _with_choice(harness, "named", prompts.ONE_TOOL, NamedTool(CLOCK.name)):
@@ -101,7 +101,7 @@ async def choice_named(harness: EndpointHarness) -> None:
             )
 
 
-@SCENARIOS.add("tools.round-trip")
+@checks.must("tools.round-trip")
 async def round_trip(harness: EndpointHarness) -> None:
     """An agent's second step sends the server its own call back, with the result."""
     first = (await one_tool(harness))[0].prerequisite_reply("calls")
@@ -133,7 +133,7 @@ async def _thought(harness: EndpointHarness) -> RecordedResponse:
     return response
 
 
-@SCENARIOS.add("thinking.replay")
+@checks.must("thinking.replay")
 async def thinking_replay(harness: EndpointHarness) -> None:
     """A reasoning agent cannot go on if the server refuses the thinking that it sent itself."""
     await _thought(harness)
@@ -148,7 +148,7 @@ async def thinking_replay(harness: EndpointHarness) -> None:
         (await harness.fetch("thinking replayed", request, heavy=True)).require_reply()
 
 
-@SCENARIOS.add("thinking.signature-only", dialects=("messages",))
+@checks.must("thinking.signature-only", variants=("messages",))
 async def signature_only(harness: EndpointHarness) -> None:
     """A thinking block with no text still carries the signature that the next turn needs."""
     await _thought(harness)

@@ -1,13 +1,16 @@
 """What arrives upstream, and what comes back."""
 
-from qarig.core import Finding, Skip
+from qarig.core import Checks, Finding, Skip
 from qarig.model_conformance.contract import NamedTool, SystemBlock, ToolCallBlock
 from qarig.model_conformance.harness import prompts
-from qarig.model_conformance.harness.gateway import CHECKS, GatewayHarness
+from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, assistant, user, with_results
 from qarig.model_conformance.media import MEDIA_SAMPLES
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import json_object
 from qarig.model_fake import Exchange, Reply, ToolCall
+
+checks = Checks[GatewayHarness](timeout=None, variants=list(DIALECTS))
 
 
 def _same(exchange: Exchange, **pairs: tuple[object, object]) -> None:
@@ -18,12 +21,12 @@ def _same(exchange: Exchange, **pairs: tuple[object, object]) -> None:
             raise Finding(summary, upstream_path=exchange.path, upstream_body=exchange.body)
 
 
-@CHECKS.must("gateway.request-text")
+@checks.must("gateway.request-text")
 async def request_text(harness: GatewayHarness) -> None:
     """A system prompt or a turn that is dropped, reordered or garbled changes every answer."""
     texts = [f"first {harness.mark}", "second", f"third {prompts.FOREIGN}"]
     history = [user(texts[0]), assistant(texts[1]), user(texts[2])]
-    response = await harness.send("conversation", history, system=[SystemBlock("Be brief.")])
+    response = await harness.send_marked("conversation", history, system=[SystemBlock("Be brief.")])
     request = (exchange := harness.arrived(response)).request
     # A gateway may add text of its own, but must keep ours in its place.
     kept = [(m.role, t) for m in request.messages for b in m.blocks for t in texts if t in b.text]
@@ -35,13 +38,13 @@ async def request_text(harness: GatewayHarness) -> None:
     )
 
 
-@CHECKS.must("gateway.request-options")
+@checks.must("gateway.request-options")
 async def request_options(harness: GatewayHarness) -> None:
     """A lost token limit, stop sequence or model alias changes cost and behaviour unseen."""
-    stop = [] if harness.endpoint.dialect.name == "responses" else ["HALT"]
-    response = await harness.send("options", max_output_tokens=77, stop=stop)
+    stop = [] if harness.dialect.name == "responses" else ["HALT"]
+    response = await harness.send_marked("options", max_output_tokens=77, stop=stop)
     request = (exchange := harness.arrived(response)).request
-    model = harness.endpoint.settings.aliases.get(harness.endpoint.model, request.model)
+    model = harness.settings.aliases.get(harness.model, request.model)
     _same(
         exchange,
         token_limit=(77, request.max_tokens),
@@ -50,12 +53,12 @@ async def request_options(harness: GatewayHarness) -> None:
     )
 
 
-@CHECKS.must("gateway.request-tools")
+@checks.must("gateway.request-tools")
 async def request_tools(harness: GatewayHarness) -> None:
     """Tools, the choice among them, and calls with their results must arrive as they were sent."""
     call = ToolCallBlock("call_1", WEATHER.name, {"city": "Zürich"})
     history = with_results(harness.mark, [call])
-    response = await harness.send(
+    response = await harness.send_marked(
         "tools", history, tools=[WEATHER, CLOCK], tool_choice=NamedTool(CLOCK.name)
     )
     request = (exchange := harness.arrived(response)).request
@@ -73,13 +76,15 @@ async def request_tools(harness: GatewayHarness) -> None:
     )
 
 
-@CHECKS.must("gateway.request-media")
+@checks.must("gateway.request-media")
 async def request_media(harness: GatewayHarness) -> None:
     """An image or a document that is silently dropped makes the model answer about nothing."""
     accepted = False
     for sample in MEDIA_SAMPLES.values():
         harness.script_upstream(Reply())
-        response = await harness.send(sample.name, [user(sample.block, harness.mark)], stream=False)
+        response = await harness.send_marked(
+            sample.name, [user(sample.block, harness.mark)], stream=False
+        )
         if harness.arrivals() or not 400 <= (response.status or 0) < 500:
             exchange, accepted = harness.arrived(response), True
             if not sample.answered_by(exchange.request.prompt):
@@ -88,13 +93,13 @@ async def request_media(harness: GatewayHarness) -> None:
         raise Skip("the gateway refuses every kind of media")
 
 
-@CHECKS.must("gateway.reply-text")
+@checks.must("gateway.reply-text")
 async def reply_text(harness: GatewayHarness) -> None:
     """The upstream's text and the reason that it ended must come back unchanged."""
     harness.script_upstream(Reply(text=f"One  two\n{prompts.FOREIGN} " + "word " * 20 + "end"))
     harness.upstream.configure(forms=["L01", "L03"])
     for stream, limit in ((False, 64), (True, 64), (True, 16)):
-        response = await harness.send("text", stream=stream, max_output_tokens=limit)
+        response = await harness.send_marked("text", stream=stream, max_output_tokens=limit)
         answer, parsed = harness.arrived(response).answer, response.require_reply("text", "stop")
         assert answer
         wanted = (
@@ -107,7 +112,7 @@ async def reply_text(harness: GatewayHarness) -> None:
             )
 
 
-@CHECKS.must("gateway.reply-calls")
+@checks.must("gateway.reply-calls")
 async def reply_calls(harness: GatewayHarness) -> None:
     """Parallel calls must come back apart and whole, also when the upstream interleaves them."""
     sent = [(WEATHER.name, {"city": "São Paulo"}), (CLOCK.name, {"city": 'Ho "Chi" Minh'})]
@@ -117,7 +122,7 @@ async def reply_calls(harness: GatewayHarness) -> None:
     for stream, forms in ((False, []), (True, []), (True, ["L09"])):
         harness.upstream.configure(forms=forms)
         what = "interleaved calls" if forms else "parallel calls"
-        response = await harness.send(what, tools=[WEATHER, CLOCK], stream=stream)
+        response = await harness.send_marked(what, tools=[WEATHER, CLOCK], stream=stream)
         harness.arrived(response)
         # A rule that only these calls break is reported nowhere else.
         parsed = response.parsed if forms else response.require_reply("calls")
@@ -125,12 +130,12 @@ async def reply_calls(harness: GatewayHarness) -> None:
             raise response.finding(f"{what} came back as {got!r:.250}")
 
 
-@CHECKS.must("gateway.reply-usage")
+@checks.must("gateway.reply-usage")
 async def reply_usage(harness: GatewayHarness) -> None:
     """Clients bill by the upstream's counts, cached tokens included, and not by an estimate."""
     system = [SystemBlock(prompts.stable_prefix(harness.mark, 1500), cache=True)]
     for stream in (False, True):
-        response = await harness.send("usage", system=system, stream=stream)
+        response = await harness.send_marked("usage", system=system, stream=stream)
         answer, usage = harness.arrived(response).answer, response.require_reply("usage").usage
         assert answer
         wanted = (answer.usage.input, answer.usage.output, answer.usage.cache_read)
@@ -139,7 +144,7 @@ async def reply_usage(harness: GatewayHarness) -> None:
             raise response.finding(f"(input, output, cached) was {wanted} upstream, and {got} here")
 
 
-@CHECKS.must("gateway.thinking")
+@checks.must("gateway.thinking", variants=("responses", "messages", "gemini"))
 async def thinking(harness: GatewayHarness) -> None:
     """A dropped thinking block or signature makes the upstream refuse the agent's next step."""
     options = {
@@ -147,9 +152,9 @@ async def thinking(harness: GatewayHarness) -> None:
         "params": {"thinking": "on"},
         "max_output_tokens": prompts.THINKING_TOKENS,
     }
-    for hidden in (False, True) if harness.endpoint.dialect.name == "messages" else (False,):
+    for hidden in (False, True) if harness.dialect.name == "messages" else (False,):
         harness.script_upstream(Reply())
-        response = await harness.send("thinking", hide_thinking=hidden, **options)
+        response = await harness.send_marked("thinking", hide_thinking=hidden, **options)
         exchange, parsed = harness.arrived(response, optional="thinking"), response.require_reply()
         if exchange.request.dialect != parsed.dialect:
             raise Skip(f"it goes upstream as {exchange.request.dialect}, whose signatures differ")

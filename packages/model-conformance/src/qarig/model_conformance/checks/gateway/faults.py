@@ -2,12 +2,14 @@
 
 import asyncio
 
-from qarig.core import Finding, Inconclusive, WaitTimeoutError, wait_for
-from qarig.model_conformance.harness.gateway import CHECKS, TIMEOUT, GatewayHarness
+from qarig.core import Checks, Finding, Inconclusive, WaitTimeoutError, wait_for
+from qarig.model_conformance.harness.gateway import TIMEOUT, GatewayHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.response import names_overflow, retry_after
 from qarig.model_fake import Reply
 
+checks = Checks[GatewayHarness](timeout=None, variants=list(DIALECTS))
 _TEXT = "alpha beta gamma delta"
 
 
@@ -16,13 +18,18 @@ async def _fail_with(
 ) -> RecordedResponse:
     await harness.recover()
     harness.script_upstream(reply)
-    response = await harness.send(f"upstream {reply.error or reply.fault}", stream=stream)
+    response = await harness.send_marked(f"upstream {reply.error or reply.fault}", stream=stream)
     if not harness.arrivals():
         raise Inconclusive(f"the request did not reach the upstream ({response.error_text})")
     return response
 
 
-@CHECKS.must("gateway.errors")
+def _changed_status(harness: GatewayHarness, response: RecordedResponse) -> Finding:
+    upstream = harness.arrivals()[-1].status
+    return response.finding(f"an upstream {upstream} became {response.error_text}")
+
+
+@checks.must("gateway.errors")
 async def errors(harness: GatewayHarness) -> None:
     """Clients decide by the status whether to retry, so an error must keep its class."""
     wanted = {"invalid_request": (400, 422), "rate_limit": (429,), "server": range(500, 600)}
@@ -31,18 +38,16 @@ async def errors(harness: GatewayHarness) -> None:
             reply = Reply.model_validate({"error": kind, "retry_after": 0})
             response = await _fail_with(harness, reply, stream=stream)
             if response.status not in statuses:
-                raise response.finding(
-                    f"an upstream {harness.arrivals()[-1].status} became {response.error_text}"
-                )
+                raise _changed_status(harness, response)
 
 
-@CHECKS.should("gateway.error-kind")
+@checks.should("gateway.error-kind")
 async def error_kind(harness: GatewayHarness) -> None:
     """Agents compact on a context overflow and back off on an overload, if they can tell them."""
     response = await _fail_with(harness, Reply(error="context_overflow"))
     error, ours = (
         response.parsed.error or {},
-        harness.endpoint.dialect.name in ("chat", "responses"),
+        harness.dialect.name in ("chat", "responses"),
     )
     if ours and harness.arrivals()[-1].request.dialect in ("chat", "responses"):
         if error.get("code") != "context_length_exceeded":
@@ -51,17 +56,17 @@ async def error_kind(harness: GatewayHarness) -> None:
         raise response.finding("a context overflow can no longer be told from another error")
     response = await _fail_with(harness, Reply(error="overloaded", retry_after=0))
     if response.status not in (503, 529):
-        raise response.finding(
-            f"an upstream {harness.arrivals()[-1].status} became {response.status}"
-        )
+        raise _changed_status(harness, response)
 
 
-@CHECKS.must("gateway.retry-after")
+@checks.must("gateway.retry-after")
 async def wait_passed_on(harness: GatewayHarness) -> None:
     """The SDKs wait as long as `retry-after` says. Without it they hammer a limited upstream."""
     response = await _fail_with(harness, Reply(error="rate_limit", retry_after=2))
     if response.status != 429:
-        raise Inconclusive(f"see {harness.endpoint.dialect.name}.gateway.errors")
+        raise Inconclusive.blocked_by(
+            f"{harness.dialect.name}.gateway.errors", _changed_status(harness, response)
+        )
     if retry_after(response.headers) is None and "retryDelay" not in str(response.parsed.error):
         renamed = [name for name in response.headers if "retry-after" in name.replace("_", "-")]
         fate = f"renamed to {renamed[0]!r}" if renamed else "dropped"
@@ -74,7 +79,7 @@ def _looks_whole(response: RecordedResponse) -> bool:
     )
 
 
-@CHECKS.must("gateway.cut-stream")
+@checks.must("gateway.cut-stream")
 async def cut_stream(harness: GatewayHarness) -> None:
     """Half an answer that ends like a whole one is stored and acted on."""
     for fault, how in (
@@ -90,21 +95,23 @@ async def cut_stream(harness: GatewayHarness) -> None:
             raise response.finding(f"an upstream stream that {how} ends as a success")
 
 
-@CHECKS.must("gateway.retry-glue")
+@checks.must("gateway.retry-glue")
 async def retry_glue(harness: GatewayHarness) -> None:
     """A retry that is appended to the part already sent shows the user two answers as one."""
     harness.script_upstream(Reply(text=_TEXT, fault="cut", after=2), Reply(text="omega psi chi"))
-    response = await harness.send("upstream cut, then healthy")
+    response = await harness.send_marked("upstream cut, then healthy")
     harness.arrived(response)
     if all(word in "".join(response.parsed.events) for word in ("alpha", "omega")):
         raise response.finding("a second attempt is glued to the stream that was cut")
 
 
-@CHECKS.must("gateway.first-delta")
+@checks.must("gateway.first-delta")
 async def first_delta(harness: GatewayHarness) -> None:
     """A gateway that buffers makes users stare at nothing until the whole answer is done."""
     gate = harness.upstream.hold(_TEXT, after=3, contains=harness.mark)
-    sending = asyncio.create_task(harness.send("held upstream", until=lambda parsed: parsed.deltas))
+    sending = asyncio.create_task(
+        harness.send_marked("held upstream", until=lambda parsed: parsed.deltas)
+    )
     try:
         await asyncio.wait([sending], timeout=TIMEOUT)
         in_time = sending.done()
@@ -118,13 +125,13 @@ async def first_delta(harness: GatewayHarness) -> None:
         raise response.finding(f"the reply ended before its first delta ({response.error_text})")
 
 
-@CHECKS.must("gateway.hang-up")
+@checks.must("gateway.hang-up")
 async def hang_up(harness: GatewayHarness) -> None:
     """An upstream that is not told of a hang-up goes on writing, and billing, for nobody."""
     for after, moment in ((3, "in the middle of a stream"), (None, "before the first byte")):
         harness.script_upstream()
         gate = harness.upstream.hold(_TEXT, after=after, contains=harness.mark)
-        sending = asyncio.create_task(harness.send("hang-up"))
+        sending = asyncio.create_task(harness.send_marked("hang-up"))
         try:
             exchange = await gate.arrived(timeout=2 * TIMEOUT)
             sending.cancel()

@@ -4,15 +4,16 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
-from qarig.core import Finding, Inconclusive, Observed, Skip
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, user, with_results
-from qarig.model_conformance.harness.provider import CHECKS, ProviderHarness, text_of
+from qarig.model_conformance.harness.provider import ProviderHarness, text_of
 from qarig.model_conformance.media import SAMPLES_BY_KIND, MediaSample
 from qarig.model_conformance.parameters import check_declared_parameters, thinking_replay_params
 from qarig.model_fake import Reply, ToolCall
 
+checks = Checks[ProviderHarness](timeout=None)
 _THINKING_TOKENS = 8000
 
 
@@ -26,7 +27,7 @@ def _calls(reply: c.MessageComplete) -> list[c.ToolCallBlock]:
     return [block for block in reply.content if isinstance(block, c.ToolCallBlock)]
 
 
-@CHECKS.must("provider.model-info")
+@checks.must("provider.model-info")
 async def model_info(harness: ProviderHarness) -> Observed:
     """Hosts size prompts and offer features by what `list_models` says."""
     if isinstance(harness.models, Exception):
@@ -42,7 +43,7 @@ async def model_info(harness: ProviderHarness) -> Observed:
     return Observed(f"{len(ids)} listed")
 
 
-@CHECKS.must("provider.parameters")
+@checks.must("provider.parameters")
 async def parameters(harness: ProviderHarness) -> None:
     """Hosts build settings forms from the declarations, and trust that a value is passed on."""
     if not harness.target.plugin or harness.target.contract < 2:
@@ -59,7 +60,7 @@ async def parameters(harness: ProviderHarness) -> None:
             raise _missed(harness, "the declared `temperature` is not sent")
 
 
-@CHECKS.must("provider.text")
+@checks.must("provider.text")
 async def text(harness: ProviderHarness) -> None:
     """The plainest request must come back as its text, ending with `end_turn`."""
     reply = await harness.reply(f"Repeat after me: {prompts.FOREIGN}")
@@ -70,12 +71,12 @@ async def text(harness: ProviderHarness) -> None:
         raise _missed(harness, f"a finished reply stops with {reply.stop_reason!r}")
 
 
-@CHECKS.must("provider.event-order")
+@checks.must("provider.event-order")
 async def event_order(harness: ProviderHarness) -> None:
     """Hosts show the deltas and store the one `MessageComplete`, so the two must agree."""
     call = await harness.call(harness.request(prompts.PLAIN))
     if call.error or call.hung:
-        raise Inconclusive("not judged: see provider.text")
+        raise Inconclusive.blocked_by("provider.text", call.failure())
     if strange := [event for event in call.events if not isinstance(event, c.Event)]:
         raise call.finding(f"{strange[0]!r:.100} is not an event of the contract")
     count = sum(isinstance(event, c.MessageComplete) for event in call.events)
@@ -98,13 +99,13 @@ def _check_usage(harness: ProviderHarness, usage: c.Usage) -> None:
             raise Finding(f"(all input, output, cache read) is {got}, but upstream said {wanted}")
 
 
-@CHECKS.must("provider.usage")
+@checks.must("provider.usage")
 async def usage(harness: ProviderHarness) -> None:
     """Hosts add the counts up for cost and for context, so they must be right and not overlap."""
     _check_usage(harness, (await harness.reply(prompts.PLAIN)).usage)
 
 
-@CHECKS.must("provider.caching")
+@checks.must("provider.caching")
 async def caching(harness: ProviderHarness) -> Observed:
     """A cacheable prefix must be read from the cache, and then not be counted as input too."""
     if not harness.target.expect.caching:
@@ -121,7 +122,7 @@ async def caching(harness: ProviderHarness) -> Observed:
     return Observed(f"{warm.cache_read_tokens} tokens read")
 
 
-@CHECKS.must("provider.system")
+@checks.must("provider.system")
 async def system(harness: ProviderHarness) -> None:
     """Every system block must reach the model, in order, as system text."""
     blocks = [c.SystemBlock("You are terse.", cache=True), c.SystemBlock("Always say BANANA.")]
@@ -133,7 +134,7 @@ async def system(harness: ProviderHarness) -> None:
         raise Inconclusive("the model did not follow the system prompt")
 
 
-@CHECKS.must("provider.output-limit")
+@checks.must("provider.output-limit")
 async def output_limit(harness: ProviderHarness) -> None:
     """A reply cut by its limit must say so, and must not pass off half a call as whole."""
     reply = await harness.reply(prompts.COUNT, max_output_tokens=16)
@@ -147,7 +148,7 @@ async def output_limit(harness: ProviderHarness) -> None:
             raise Finding("a call whose arguments were cut comes back as usable", reply=cut)
 
 
-@CHECKS.must("provider.tool-round-trip")
+@checks.must("provider.tool-round-trip")
 async def round_trip(harness: ProviderHarness) -> None:
     """An agent needs each call whole, with its id, and must be able to send the results back."""
     harness.needs("tools")
@@ -166,7 +167,7 @@ async def round_trip(harness: ProviderHarness) -> None:
         raise _missed(harness, "the tool results did not all reach the model")
 
 
-@CHECKS.must("provider.tool-choice")
+@checks.must("provider.tool-choice")
 async def tool_choice(harness: ProviderHarness) -> None:
     """Hosts force a tool for structured output, and forbid tools to end a loop."""
     harness.needs("tools")
@@ -201,7 +202,7 @@ def _signatures(harness: ProviderHarness) -> list[str]:
     return [b.signature for message in messages for b in message.blocks if b.signature]
 
 
-@CHECKS.must("provider.thinking-replay")
+@checks.must("provider.thinking-replay")
 async def thinking_replay(harness: ProviderHarness) -> None:
     """Thinking must come back with its vendor data, which the next step replays to that vendor."""
     options = _thinking_options(harness)
@@ -216,7 +217,7 @@ async def thinking_replay(harness: ProviderHarness) -> None:
         raise _missed(harness, "the replay holds no signature")
 
 
-@CHECKS.must("provider.foreign-data")
+@checks.must("provider.foreign-data")
 async def foreign_data(harness: ProviderHarness) -> None:
     """After a switch of models, another vendor's data must be left out, or each request fails."""
     harness.fixture()
@@ -242,7 +243,7 @@ def _media(kind: str, sample: MediaSample) -> None:
             raise _missed(harness, f"the answer about {sample.name} is {said!r:.100}")
 
     check.__doc__ = f"A block of {sample.media_type} must reach the model in its vendor's shape."
-    CHECKS.must(f"provider.{kind}")(check)
+    checks.must(f"provider.{kind}")(check)
 
 
 for _kind, _sample in SAMPLES_BY_KIND.items():

@@ -3,12 +3,13 @@
 import asyncio
 from typing import Any
 
-from qarig.core import Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
-from qarig.model_conformance.harness.provider import CHECKS, Call, ProviderHarness, text_of
+from qarig.model_conformance.harness.provider import Call, ProviderHarness, text_of
 from qarig.model_fake import Reply, ToolCall
 
+checks = Checks[ProviderHarness](timeout=None)
 _TEXT = f"alpha beta {prompts.FOREIGN}"
 _WAIT = 2
 _TIMEOUT = 3.0
@@ -47,14 +48,14 @@ def _error_check(kind: c.ErrorKind, reply: dict[str, Any]) -> None:
 
     action = "retries, after the wait that it carries," if kind in c.RETRYABLE else "gives up"
     check.__doc__ = f"The caller {action} on `{kind}`, so this failure must be raised as that kind."
-    CHECKS.must(f"provider.errors.{kind.replace('_', '-')}")(check)
+    checks.must(f"provider.errors.{kind.replace('_', '-')}")(check)
 
 
 for _kind, _reply in _ERRORS.items():
     _error_check(_kind, _reply)
 
 
-@CHECKS.must("provider.no-retry")
+@checks.must("provider.no-retry")
 async def no_retry(harness: ProviderHarness) -> None:
     """Retries belong to the caller. An adapter's own multiply with them, and hide the failure."""
     fake = harness.fixture()
@@ -70,7 +71,7 @@ async def no_retry(harness: ProviderHarness) -> None:
             raise Finding(f"after {reply.error or 'a cut'}, it sent {len(fake.journal)} requests")
 
 
-@CHECKS.must("provider.cut-stream")
+@checks.must("provider.cut-stream")
 async def cut_stream(harness: ProviderHarness) -> None:
     """Half an answer that is completed like a whole one is stored and acted on."""
     fake = harness.fixture()
@@ -83,7 +84,7 @@ async def cut_stream(harness: ProviderHarness) -> None:
             )
 
 
-@CHECKS.must("provider.abort")
+@checks.must("provider.abort")
 async def abort(harness: ProviderHarness) -> None:
     """When the user presses stop, the stream must end at once and the upstream stop billing."""
     gate = harness.fake and harness.fake.hold(_TEXT, after=2)
@@ -115,7 +116,7 @@ def _seen(call: Call) -> object:
     return text_of(reply.content), calls, reply.stop_reason, reply.usage
 
 
-@CHECKS.must("provider.legal-forms")
+@checks.must("provider.legal-forms")
 async def legal_forms(harness: ProviderHarness) -> Observed:
     """Real servers and proxies answer in these forms, and the reply must read the same in each."""
     fake, requests = harness.fixture(), [harness.request("text")]
