@@ -1,4 +1,4 @@
-"""`qa kernel` on the reference kernel and its variants."""
+"""`qa kernel` on the reference kernel and its defects."""
 
 import os
 import sys
@@ -6,12 +6,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from qarig.core import Child, RunOptions, run_suite, run_trial
+from qarig.core import Child, RunOptions, run_selftest_case, run_suite
 from qarig.core.running.selection import matches
 from qarig.kernel_testing import SUITE, KernelSettings
-from qarig.reference.kernel.defects.cases import trials
+from qarig.reference.kernel.defects.cases import CASES
 
-TRIALS = {trial.name: trial for trial in trials()}
+BY_NAME = {case.name: case for case in CASES}
 
 
 async def passes(settings, **options):
@@ -22,13 +22,13 @@ async def passes(settings, **options):
 
 
 def test_every_check_has_a_defect():
-    caught = [glob for trial in TRIALS.values() for glob in trial.catches]
+    caught = [glob for case in CASES for glob in case.catches]
     assert [c.id for c in SUITE.catalog() if not any(matches(c.id, g) for g in caught)] == []
 
 
 @pytest.mark.parametrize("name", ["tool-run-again", "errors-swallowed"])
 async def test_a_defect_is_caught_with_a_timeline(name):
-    result = await run_trial(SUITE, TRIALS[name])
+    result = await run_selftest_case(SUITE, BY_NAME[name])
     assert result.problem is None
     assert all(found.evidence["timeline"] for found in result.report.results)
 

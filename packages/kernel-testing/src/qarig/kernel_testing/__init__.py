@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         Promises,
     )
     from qarig.kernel_testing.drivers.reference import ReferenceDriver
+    from qarig.kernel_testing.harness.harness import KernelHarness
     from qarig.kernel_testing.kit.chat_platform import Card, ChatPlatform, fake_chat_platform
     from qarig.kernel_testing.kit.client import KernelClient, StepError
     from qarig.kernel_testing.kit.config import TEST_MASTER_KEY, kernel_config
@@ -69,6 +70,7 @@ __all__ = [
     "Event",
     "Item",
     "KernelClient",
+    "KernelHarness",
     "KernelSettings",
     "Link",
     "Migrations",

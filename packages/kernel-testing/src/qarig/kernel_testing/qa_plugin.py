@@ -1,17 +1,12 @@
-from qarig.core.hooks import Command, hookimpl
+from qarig.core.hooks import SuiteInfo, hookimpl
 
 _HOME = "qarig.kernel_testing"
 
 
 @hookimpl
-def qa_commands() -> list[Command]:
+def qa_suites() -> list[SuiteInfo]:
     text = "Check an agent server with real stores, several replicas and real faults."
-    return [Command("kernel", text, f"{_HOME}.suite:command")]
-
-
-@hookimpl
-def qa_suites() -> dict[str, str]:
-    return {"kernel": f"{_HOME}.suite:SUITE"}
+    return [SuiteInfo("kernel", text, f"{_HOME}.suite:SUITE")]
 
 
 @hookimpl

@@ -1,31 +1,34 @@
 """The `[kernel]` section of the config."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from qarig.core import AppSettings
+from qarig.core import AppSettings, Flag
 from qarig.kernel_testing.drivers.base import Promises
 
 
 class KernelSettings(AppSettings):
-    """With none of `start`, `attach` and `target`, the built-in kernel is tested."""
+    """The server to check: `start`, `attach` or `target`, or else the built-in kernel."""
 
-    driver: str = "reference"
-    """`reference`, `agentscope`, `a2a`, or `module:attribute` of your own `Driver` class."""
-    attach: tuple[str, ...] = ()
-    """The URL of each replica that is already running. The faults are then skipped."""
-    target: str | None = None
-    """A kernel that a plugin offers by name."""
-    replicas: int = Field(2, ge=1, le=16)
-    """How many times `start` is started."""
+    driver: Annotated[str, Flag("NAME", "reference, agentscope, a2a, or module:attribute.")] = (
+        "reference"
+    )
+    start: Annotated[str | None, Flag("CMD", "Starts one replica; may hold {port}.")] = None
+    """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
+    replicas: Annotated[int, Flag("N", "How many to start; 2 if left out.")] = Field(2, ge=1, le=16)
+    attach: Annotated[
+        tuple[str, ...], Flag("URL", "A running replica, once for each. Skips the faults.")
+    ] = ()
+    target: Annotated[str | None, Flag("NAME", "A kernel that a plugin offers.")] = None
     options: dict[str, Any] = Field(default_factory=dict)
     """The driver's own settings, such as `tenant_header`."""
     promises: Promises = Promises()
     """What your server promises, where that differs from what its driver does."""
-    tool: str | None = None
-    """A tool of your agent that posts its `note` argument to `$TOOL_URL`."""
+    tool: Annotated[
+        str | None, Flag("NAME", "Your agent's tool that posts its `note` to $TOOL_URL.")
+    ] = None
     stores: tuple[Literal["postgres", "redis"], ...] | None = None
     """What to provide, as `DATABASE_URL` and `REDIS_URL`. Unset, the driver decides."""
     postgres_url: str | None = Field(None, repr=False)
@@ -38,21 +41,21 @@ class KernelSettings(AppSettings):
     """SQL files or folders that are run once, before the first replica."""
     database_url: str | None = Field(None, repr=False)
     """With `attach`: the server's database, for a driver that makes accounts in it."""
-    fake_port: int = Field(0, ge=0, le=65535)
+    fake_port: Annotated[int, Flag("N", "A fixed port for the fake model.")] = Field(
+        0, ge=0, le=65535
+    )
     """A fixed port for the fake model, for attached replicas that were told it at their start."""
     tool_port: int = Field(0, ge=0, le=65535)
     """Likewise for `TOOL_URL`."""
     timeout: float = Field(10.0, gt=0, le=300)
     """Seconds that a healthy server gets for each step."""
-    chaos_messages: int = Field(40, ge=1, le=100_000)
-    """How many messages the chaos check has accepted."""
-    chaos_faults: int = Field(3, ge=1, le=5000)
-    """How many faults the chaos check causes."""
+    chaos_messages: Annotated[int, Flag("N", "Messages in the chaos check.")] = Field(
+        40, ge=1, le=100_000
+    )
+    chaos_faults: Annotated[int, Flag("N", "Faults in the chaos check.")] = Field(3, ge=1, le=5000)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(map(bool, (self.start, self.attach, self.target))) > 1:
-            raise ValueError("give only one of start, attach and target")
         if self.migrate and self.migrations:
             raise ValueError("give either migrate or migrations")
         if self.start is not None and not self.start.strip():

@@ -1,36 +1,34 @@
-"""The suite, and its command."""
+"""The suite `kernel`."""
 
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
-from typing import Annotated, Any
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-import typer
-
-from qarig.core import Check, Observed, Run, Suite, suite_command
+from qarig.core import Check, Clue, Example, Finding, Run, Suite
+from qarig.core.suites.example import UVICORN
 from qarig.kernel_testing.checks import basics, chaos, faults, keys, replicas, tenants
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness
 from qarig.kernel_testing.harness.launch import launch, promises_of, resolved
 from qarig.kernel_testing.settings import KernelSettings
 
-
-def _in_its_turn(check: Check[KernelHarness]) -> Check[KernelHarness]:
-    async def function(harness: KernelHarness) -> Observed | None:
-        async with harness.slots:
-            return await check.function(harness)
-
-    # Each wait has a limit of its own, which grows with the settings, and so has the run.
-    return replace(check, function=function, timeout=7 * 24 * 3600.0)
+_A2A_APP = r"(?P<name>\w+) = (FastAPI|Starlette)\("
 
 
 class KernelSuite(Suite[KernelSettings, KernelHarness]):
+    """Check an agent server with real stores, several replicas and real faults."""
+
     name = "kernel"
     settings = KernelSettings
-    rivals = (("start", "attach", "target"),)
+    exclusive_keys = (("start", "attach", "target"),)
+    needs = ("postgres",)
+    example = Example(
+        "An agent server. It gets PORT, DATABASE_URL and the fake model as OPENAI_BASE_URL.",
+        {"start": "uvicorn app:app --port {port}", "driver": "a2a"},
+        [Clue("*.py", _A2A_APP, {"start": UVICORN, "driver": "a2a"}, sure=False)],
+    )
 
     def checks(self, settings: KernelSettings) -> Sequence[Check[KernelHarness]]:
         groups = (basics, tenants, replicas, faults, chaos, keys)
-        return [_in_its_turn(check) for group in groups for check in group.checks]
+        return [check for group in groups for check in group.checks]
 
     def describe(self, settings: KernelSettings) -> str:
         if settings.attach:
@@ -44,6 +42,17 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
         self, settings: KernelSettings, run: Run
     ) -> AbstractAsyncContextManager[KernelHarness]:
         return launch(settings, run)
+
+    @asynccontextmanager
+    async def open_check(
+        self, opened: KernelHarness, check: Check[KernelHarness]
+    ) -> AsyncIterator[KernelHarness]:
+        try:
+            yield opened
+        except Finding as finding:
+            if finding is opened.cluster.stuck:
+                opened.stuck_in = check.id
+            raise
 
     def concurrency(self, settings: KernelSettings) -> int:
         return CHECKS_AT_ONCE
@@ -59,39 +68,3 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
 
 
 SUITE = KernelSuite()
-
-
-def _flag(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-@suite_command(SUITE)
-def command(
-    driver: Annotated[
-        str | None, _flag("NAME", "reference, agentscope, a2a, or module:attribute.")
-    ] = None,
-    start: Annotated[str | None, _flag("CMD", "Starts one replica; may hold {port}.")] = None,
-    replicas: Annotated[int | None, _flag("N", "How many to start; 2 if left out.")] = None,
-    attach: Annotated[
-        list[str] | None, _flag("URL", "A running replica, once for each. Skips the faults.")
-    ] = None,
-    target: Annotated[str | None, _flag("NAME", "A kernel that a plugin offers.")] = None,
-    tool: Annotated[
-        str | None, _flag("NAME", "Your agent's tool that posts its `note` to $TOOL_URL.")
-    ] = None,
-    fake_port: Annotated[int | None, _flag("N", "A fixed port for the fake model.")] = None,
-    chaos_messages: Annotated[int | None, _flag("N", "Messages in the chaos check.")] = None,
-    chaos_faults: Annotated[int | None, _flag("N", "Faults in the chaos check.")] = None,
-) -> dict[str, Any]:
-    """Check an agent server with real stores, several replicas and real faults."""
-    return {
-        "driver": driver,
-        "start": start,
-        "replicas": replicas,
-        "attach": attach,
-        "target": target,
-        "tool": tool,
-        "fake_port": fake_port,
-        "chaos_messages": chaos_messages,
-        "chaos_faults": chaos_faults,
-    }

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     )
     from qarig.wire_log.faulty import FaultyStorage, SimulatedCrash
     from qarig.wire_log.golden import assert_transcript
+    from qarig.wire_log.harness.harness import StoreHarness
     from qarig.wire_log.recorder import Recorder
     from qarig.wire_log.replay.context import Context
     from qarig.wire_log.replay.history import History
     from qarig.wire_log.replay.messages import Message, text_of
     from qarig.wire_log.scanning import Damage
+    from qarig.wire_log.settings import WireSettings
     from qarig.wire_log.store.append_log import AppendLog
     from qarig.wire_log.store.async_log import AsyncAppendLog
     from qarig.wire_log.store.files import FileStorage
@@ -53,6 +55,8 @@ __all__ = [
     "SimulatedCrash",
     "Storage",
     "StorageError",
+    "StoreHarness",
+    "WireSettings",
     "assert_transcript",
     "read_messages",
     "read_records",

@@ -11,7 +11,7 @@ import typer
 
 from qarig.core import UsageError
 from qarig.core.reports.terminal import say
-from qarig.core.running.command import suite_command
+from qarig.core.running.command import command_of
 from qarig.core.running.redact_options import PolicyFile, SecretEnv, sanitizer_for
 from qarig.wire_log.inspection.check import Inspection
 from qarig.wire_log.inspection.compare import difference, message_lines, record_lines
@@ -154,12 +154,4 @@ def redact(
     _rewrite(file, out, in_place, sanitizer.redact if paths else sanitizer.redact_message)
 
 
-@app.command()
-@suite_command(SUITE)
-def contract(
-    store: Annotated[
-        str | None, typer.Option(metavar="MOD:ATTR", help="Makes your store for a folder.")
-    ] = None,
-) -> dict[str, object]:
-    """Run an append store through the contract: yours, or else the built-in ones."""
-    return {"store": store}
+app.command("contract")(command_of(SUITE))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from qarig.core.hooks import Command, hookimpl
+from qarig.core.hooks import Command, SuiteInfo, hookimpl
 
 
 @hookimpl
@@ -13,14 +13,14 @@ def qa_commands() -> list[Command]:
 
 
 @hookimpl
-def qa_suites() -> dict[str, str]:
-    return {"wire": "qarig.wire_log.suite:SUITE"}
+def qa_suites() -> list[SuiteInfo]:
+    return [SuiteInfo("wire", "Check an append store.", "qarig.wire_log.suite:SUITE")]
 
 
 @hookimpl
-def qa_trials(suite: str) -> Iterable[Any] | None:
+def qa_selftest_cases(suite: str) -> Iterable[Any] | None:
     if suite != "wire":
         return None
-    from qarig.wire_log.defects.cases import TRIALS
+    from qarig.wire_log.defects.cases import CASES
 
-    return TRIALS
+    return CASES

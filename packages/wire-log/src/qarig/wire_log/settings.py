@@ -1,10 +1,16 @@
 """The `[wire]` section of the config."""
 
-from qarig.core import Section
+from typing import Annotated
+
+from qarig.core import Flag, Section
 from qarig.wire_log.drivers.base import Factory
 
 
 class WireSettings(Section):
-    store: str | Factory | None = None
+    """The append store to check."""
+
+    store: Annotated[str | Factory | None, Flag("MOD:ATTR", "Makes your store for a folder.")] = (
+        None
+    )
     """`module:attribute` of a factory that takes a folder and returns a store. Called again with
     that folder, it must reopen the same logs. Unset: the built-in stores."""

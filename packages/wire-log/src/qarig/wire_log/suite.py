@@ -3,13 +3,12 @@
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from qarig.core import Check, Run, Suite, UsageError, load_target
+from qarig.core import Check, Observed, Run, Suite, UsageError, load_target
 from qarig.wire_log.checks import crashes, interface
 from qarig.wire_log.drivers.base import Factory
-from qarig.wire_log.harness.harness import CHECK_TIMEOUT, Store, on_each
+from qarig.wire_log.harness.harness import Store, StoreHarness, run_on_each
 from qarig.wire_log.settings import WireSettings
 from qarig.wire_log.store.append_log import AppendLog
 from qarig.wire_log.store.async_log import AsyncAppendLog
@@ -31,16 +30,15 @@ def _stores(given: str | Factory | None) -> list[Store]:
     ]
 
 
-class WireSuite(Suite[WireSettings, Sequence[Store]]):
+class WireSuite(Suite[WireSettings, StoreHarness]):
+    """Run an append store through the contract: yours, or else the built-in ones."""
+
     name = "wire"
     command = "wire contract"
     settings = WireSettings
 
-    def checks(self, settings: WireSettings) -> Sequence[Check[Sequence[Store]]]:
-        return [
-            replace(check, function=on_each(check.function), timeout=CHECK_TIMEOUT)
-            for check in (*interface.checks, *crashes.checks)
-        ]
+    def checks(self, settings: WireSettings) -> Sequence[Check[StoreHarness]]:
+        return [*interface.checks, *crashes.checks]
 
     def describe(self, settings: WireSettings) -> str:
         if settings.store is None:
@@ -59,6 +57,11 @@ class WireSuite(Suite[WireSettings, Sequence[Store]]):
             yield _stores(settings.store)
         finally:
             logger.removeHandler(quiet)
+
+    async def call_check(
+        self, opened: Sequence[Store], check: Check[StoreHarness]
+    ) -> Observed | None:
+        return await run_on_each(opened, check.function)
 
 
 SUITE = WireSuite()

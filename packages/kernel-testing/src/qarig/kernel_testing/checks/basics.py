@@ -7,7 +7,7 @@ from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped,
 from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 
 @checks.must("basics.reply")

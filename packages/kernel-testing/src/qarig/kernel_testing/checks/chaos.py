@@ -12,14 +12,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError, evidence
 from qarig.kernel_testing.harness.cluster import Fault, cut_off
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
 from qarig.kernel_testing.replicas.group import Replica
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 _USERS_AT_ONCE = 8
 _MESSAGES_PER_USER = 10
@@ -153,10 +153,8 @@ async def mix(harness: KernelHarness) -> Observed:
     """Under a seeded mix of users, tools, cancels and faults, no accepted message is lost or
     doubled and every run ends once. It finds the races that no single fault is aimed at.
     """
-    if harness.cluster.stuck_after:
-        raise Inconclusive(
-            f"runs already hang after {harness.cluster.stuck_after}; to run it anyway, use --only"
-        )
+    if harness.stuck_in:
+        raise Inconclusive.blocked_by(harness.stuck_in, harness.cluster.stuck)
     kinds = ["SIGKILL", "SIGTERM", "SIGSTOP"]
     if harness.cluster.uses_links:
         kinds += ["cut", "silent cut", "slow link"]
@@ -209,6 +207,6 @@ def _verdict(
         raise Finding(
             f"{summary}: the server stopped taking messages",
             **counts,
-            timeline=harness.cluster.timeline[-100:],
+            **evidence.timeline(harness.cluster.timeline[-100:]),
         )
     return Observed(f"{summary}: none lost, none doubled", **counts)

@@ -18,7 +18,7 @@ from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
 from qarig.kernel_testing.replicas.group import Replica
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 _BRIEF_TRY = 2.5
 
@@ -63,14 +63,13 @@ async def _recovers(conversation: UserConversation, fault: str, since: float = 0
     found = conversation.problems() if quiet else before
     kinds = {problem.kind for problem in before}
     answers = {"kept": "lost" not in kinds, "ended": "unended" not in kinds, "usable": usable}
-    if not quiet:
-        cluster.stuck_after = cluster.stuck_after or fault
     if found or not usable:
         texts = [problem.text for problem in found[:3]]
         texts += [] if usable else ["a new message got no answer"]
-        raise conversation.finding(
-            f"{took:.0f} s after {fault}: {'; '.join(texts)}", recovery=answers
-        )
+        summary = f"{took:.0f} s after {fault}: {'; '.join(texts)}"
+        finding = conversation.finding(summary, recovery=answers)
+        cluster.stuck = cluster.stuck or (None if quiet else finding)
+        raise finding
     end = conversation.describe_end(conversation.turns[0])
     return Observed(f"{end}, {took:.1f} s after {fault}", recovery=answers)
 

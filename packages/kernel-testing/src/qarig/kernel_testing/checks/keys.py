@@ -3,7 +3,7 @@
 from qarig.core import Checks, Finding, Inconclusive, Sanitizer, Skip
 from qarig.kernel_testing.harness.harness import KernelHarness
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 
 async def _provoke(harness: KernelHarness) -> Sanitizer:

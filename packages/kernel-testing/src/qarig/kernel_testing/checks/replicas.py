@@ -11,7 +11,7 @@ from qarig.kernel_testing.harness.conversation.watcher import Watcher
 from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
 from qarig.kernel_testing.harness.invariants import out_of_sequence
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 
 @checks.must("replicas.cancel")

@@ -13,7 +13,7 @@ from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
 from qarig.kernel_testing.harness.invariants import Message
 from qarig.kernel_testing.kit.client import StepError
 
-checks = Checks[KernelHarness]()
+checks = Checks[KernelHarness](timeout=None)
 
 
 _NO_USERS = "for a server that has no users, set tenants = false under [kernel.promises]"

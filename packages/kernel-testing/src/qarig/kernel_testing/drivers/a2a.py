@@ -50,6 +50,8 @@ def _body(response: httpx.Response) -> Any:
 
 
 class A2ADriver(Driver):
+    """Speaks Agent2Agent 1.0 or 0.3, over REST or JSON-RPC."""
+
     promises = Promises(resume="snapshot")
 
     class Options(Section):

@@ -50,6 +50,8 @@ def _streamed(event: dict[str, Any]) -> Item:
 
 
 class AgentScopeDriver(Driver):
+    """Speaks to AgentScope's agent service."""
+
     promises = Promises(auth=True, concurrency="reject", resume="checkpoint")
     stores = ("redis",)
 

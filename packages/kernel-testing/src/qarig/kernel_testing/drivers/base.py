@@ -64,6 +64,8 @@ class Promises(Section):
 
 @dataclass(frozen=True)
 class DriverContext:
+    """What a driver is told about the run."""
+
     model_key: str = field(repr=False)
     """The made-up key of the fake model."""
     database_url: str | None = field(repr=False)

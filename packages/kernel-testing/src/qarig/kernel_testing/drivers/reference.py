@@ -61,6 +61,8 @@ def _item(event: dict[str, Any], seq: int) -> Item:
 
 
 class ReferenceDriver(Driver):
+    """Speaks the reference protocol."""
+
     promises = Promises(
         auth=True,
         csrf=True,

@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from qarig.core import CannotRunError, Finding, Postgres
+from qarig.core.suites.evidence import Moment
 from qarig.kernel_testing.replicas.group import Replica, Replicas
 
 Fault = Callable[[Replica], Awaitable[None]]
@@ -26,11 +26,11 @@ class Cluster:
     """Only a server that is ours to restart."""
     notice: Callable[[str], None]
     started: float
-    timeline: list[dict[str, Any]] = field(default_factory=list)
+    timeline: list[Moment] = field(default_factory=list)
     down: set[int] = field(default_factory=set)
     """The replicas that a fault has taken out."""
-    stuck_after: str | None = None
-    """A fault after which a run did not end."""
+    stuck: Finding | None = None
+    """That a run did not end after a fault."""
 
     @property
     def up(self) -> list[int]:
@@ -54,7 +54,7 @@ class Cluster:
         checked = self.replicas[: len(self.urls)]
         return checked.index(replica) if replica in checked else None
 
-    def entry(self, lane: int | str, text: str) -> dict[str, Any]:
+    def entry(self, lane: int | str, text: str) -> Moment:
         lane = lane if isinstance(lane, str) else f"replica {lane + 1}"
         at_ms = round((time.monotonic() - self.started) * 1000)
         return {"lane": lane, "at_ms": at_ms, "text": text}

@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import httpx
@@ -37,11 +36,10 @@ class Traits:
 
     main_call: Mapping[str, Any] = field(default_factory=dict)
     """What tells the model call that makes the reply from a server's side calls."""
-    runs_finish: bool = True
-    """Whether runs end when there is no fault."""
+    run_not_ended: Finding | None = None
+    """Set if a run did not end though there was no fault."""
     history_not_shared: Finding | None = None
     """Set if the replicas share no history. Only the first is then checked."""
-    checks_at_once: int = CHECKS_AT_ONCE
 
     @property
     def streams(self) -> bool:
@@ -63,6 +61,8 @@ class KernelHarness:
     key_leaks: list[str]
     """The answers of the server that held the model key."""
     traits: Traits = Traits()
+    stuck_in: str | None = None
+    """The check in which a run did not end after a fault."""
     _tools_run: bool | None = None
 
     @property
@@ -75,17 +75,12 @@ class KernelHarness:
         """Seconds that a healthy server gets for each step."""
         return self.settings.timeout
 
-    @cached_property
-    def slots(self) -> asyncio.Semaphore:
-        """A check takes one while it runs."""
-        return asyncio.Semaphore(self.traits.checks_at_once)
-
     def need_shared_history(self) -> None:
         """`replicas.one-run` reports its lack. If that is not to run, each check does."""
-        if self.traits.history_not_shared and "replicas.one-run" in self.run.selected:
-            raise Inconclusive("the replicas share no history: see replicas.one-run")
-        if self.traits.history_not_shared:
-            raise self.traits.history_not_shared
+        if (finding := self.traits.history_not_shared) and "replicas.one-run" in self.run.selected:
+            raise Inconclusive.blocked_by("replicas.one-run", finding)
+        if finding:
+            raise finding
 
     def need_two_replicas(self) -> None:
         self.need_shared_history()
@@ -128,11 +123,11 @@ class KernelHarness:
         """For a check that injects faults. The cluster is restored before and after."""
         if not self.cluster.replicas:
             raise Skip("attached replicas get no faults: give --start to test faults")
-        if not self.traits.runs_finish:
-            raise Inconclusive("runs do not end even without a fault")
+        if self.traits.run_not_ended:
+            raise Inconclusive.blocked_by("basics.one-terminal", self.traits.run_not_ended)
         needed = 1.5 * self.promises.recovery + 8
         # Only a run that has failed already may leave checks out: a slow one must not pass so.
-        if self.cluster.stuck_after and time.monotonic() + needed > self.run.deadline:
+        if self.stuck_in and time.monotonic() + needed > self.run.deadline:
             raise Inconclusive("no time is left for it: raise --time-limit, or run it with --only")
         await self.cluster.restore()
         try:

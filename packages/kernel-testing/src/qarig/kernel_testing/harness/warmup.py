@@ -34,8 +34,8 @@ def _main_call(mains: Sequence[Request], others: Sequence[Request]) -> dict[str,
 
 async def _first_message(
     harness: KernelHarness, conversation: UserConversation, at: int
-) -> tuple[list[Request], bool]:
-    """The call that made the reply, and whether the run ended."""
+) -> tuple[list[Request], Finding | None]:
+    """The call that made the reply, and a finding if the run did not end."""
     fake, turn = harness.fake, conversation.start_post(at=at)
     # Each call gets another answer, so the history tells which of them made the reply.
     answers = [Message(0).answer for _ in range(_MOST_CALLS)]
@@ -50,15 +50,13 @@ async def _first_message(
     if not any(rule.used for rule in turn.rules):
         seen = "\n  | ".join(["", *conversation.evidence()["history"]])
         log = harness.cluster.replicas[at].tail() if harness.cluster.replicas else ""
-        raise CannotRunError(
-            f"the fake model saw no request for a message on replica {at + 1}, so the server "
-            f"may be calling another model. It must use {fake.url}/v1, which a started one "
-            f"gets as OPENAI_BASE_URL. The post: {turn.posted or 'no answer'}.{seen}\n{log}"
-        )
+        post = f"The post on replica {at + 1}: {turn.posted or 'no answer'}."
+        raise CannotRunError(fake.no_request_message(f"{post}{seen}\n{log}"))
     said = " ".join(item.text for item in conversation.items if item.kind == "assistant")
     calls = [e.request for e in fake.journal if turn.marker in e.request.prompt]
     pairs = zip(calls, answers, strict=False)
-    return [request for request, answer in pairs if answer.split()[0] in said][-1:], ended
+    main = [request for request, answer in pairs if answer.split()[0] in said][-1:]
+    return main, None if ended else conversation.finding(f"the run of {turn} did not end")
 
 
 async def _unshared_history(harness: KernelHarness, first: UserConversation) -> Finding | None:
@@ -82,7 +80,7 @@ async def _unshared_history(harness: KernelHarness, first: UserConversation) -> 
 
 async def _checks_at_once(harness: KernelHarness) -> int:
     """Checks hold their runs. On a server with few workers, one would starve the others."""
-    if not harness.traits.runs_finish or len(harness.run.selected) == 1:
+    if harness.traits.run_not_ended or min(harness.run.jobs, len(harness.run.selected)) == 1:
         return CHECKS_AT_ONCE
     async with contextlib.AsyncExitStack() as stack:
         opened = [
@@ -112,19 +110,21 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
     async with contextlib.AsyncExitStack() as stack:
         opened = [await stack.enter_async_context(harness.conversation()) for _ in harness.urls]
         firsts = (_first_message(harness, one, at) for at, one in enumerate(opened))
-        mains, runs_finish = list[Request](), True
+        mains: list[Request] = []
+        not_ended = None
         for result in await asyncio.gather(*firsts, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
-            mains, runs_finish = mains + result[0], runs_finish and result[1]
+            mains, not_ended = mains + result[0], not_ended or result[1]
         others = [e.request for e in harness.fake.journal if all(e.request is not m for m in mains)]
         main_call = _main_call(mains, others) if mains else {}
-        harness = replace(harness, traits=Traits(main_call, runs_finish))
+        harness = replace(harness, traits=Traits(main_call, not_ended))
         unshared, at_once = await asyncio.gather(
             _unshared_history(harness, opened[0]), _checks_at_once(harness)
         )
+    harness.run.jobs = min(harness.run.jobs, at_once)
     return replace(
         harness,
         cluster=replace(harness.cluster, urls=harness.urls[:1] if unshared else harness.urls),
-        traits=Traits(main_call, runs_finish, unshared, at_once),
+        traits=Traits(main_call, not_ended, unshared),
     )

@@ -24,6 +24,8 @@ _QUIET = logging.Logger(__name__, logging.CRITICAL)
 
 @dataclass(frozen=True)
 class Card:
+    """A card that the fake chat platform received."""
+
     card_id: str
     kind: str
     text: str
@@ -84,6 +86,7 @@ class ChatPlatform:
 
 @contextlib.asynccontextmanager
 async def fake_chat_platform() -> AsyncIterator[ChatPlatform]:
+    """Serve a fake chat platform on a WebSocket."""
     platform = ChatPlatform()
     async with serve(
         platform._converse, "127.0.0.1", 0, logger=_QUIET, ping_interval=None, close_timeout=1

@@ -64,6 +64,8 @@ _ISOLATION = _Isolation()
 
 @dataclass(frozen=True)
 class RunningKernel:
+    """An app that `start_kernel` serves in this process."""
+
     url: str
     app: Any
     config: Mapping[str, Any] = field(repr=False)

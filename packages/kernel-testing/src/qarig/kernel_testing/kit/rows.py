@@ -27,6 +27,8 @@ where ($1::text is null or message_id = $1) and ($2::text is null or card_kind =
 
 @dataclass(frozen=True)
 class Event:
+    """A row of `conversation_events`."""
+
     seq: int
     type: str
     run_id: str | None
@@ -36,6 +38,8 @@ class Event:
 
 @dataclass(frozen=True)
 class RecordedCard:
+    """A card whose message id the kernel has stored."""
+
     card_id: str
     card_kind: str
     message_id: str

@@ -118,6 +118,8 @@ def pid_owning_local_port(port: int, pids: Iterable[int]) -> int | None:
 
 
 class Replicas(tuple[Replica, ...]):
+    """The replicas that `start_replicas` started, in order."""
+
     def owner_of(self, port: int) -> Replica | None:
         """The replica at the client's end of a connection, such as a model call's `peer_port`."""
         # By `pids`, which also finds a daemon that left its parent.

@@ -61,6 +61,8 @@ class Channel(Section):
 
 
 class KernelConfig(Section):
+    """The config of one replica."""
+
     db: Db
     redis: Redis | None = None
     """Replicas wake each other through it, and otherwise through Postgres."""

@@ -21,6 +21,8 @@ class Run:
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool, as the model is offered it."""
+
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object"})
@@ -29,6 +31,8 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call of a tool by the model."""
+
     id: str
     name: str
     arguments: Mapping[str, Any]
@@ -36,6 +40,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a prompt."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     tool_calls: Sequence[ToolCall] = ()
@@ -45,12 +51,16 @@ class Message:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where a model is served, and its key."""
+
     base_url: str
     api_key: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What a model is asked."""
+
     endpoint: Endpoint
     model: str
     instructions: str
@@ -63,11 +73,15 @@ class ModelError(Exception):
 
 
 class ModelProvider(Protocol):
+    """How the kernel calls a model."""
+
     def stream(self, request: ModelRequest) -> AsyncGenerator[str | ToolCall, None]:
         """Text as it comes, and each whole tool call. Raises unless the answer is complete."""
 
 
 class ToolRunner(Protocol):
+    """How the kernel lists and calls tools."""
+
     async def tools(self, run: Run) -> Sequence[ToolSpec]:
         """The tools that this run's model is offered."""
 

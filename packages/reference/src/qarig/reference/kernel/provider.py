@@ -45,6 +45,8 @@ def _body(request: ModelRequest) -> dict[str, Any]:
 
 
 class ChatProvider:
+    """Calls a model through the Chat Completions API."""
+
     async def stream(self, request: ModelRequest) -> AsyncGenerator[str | ToolCall, None]:
         url = f"{request.endpoint.base_url.rstrip('/')}/chat/completions"
         headers = {"authorization": f"Bearer {request.endpoint.api_key}"}

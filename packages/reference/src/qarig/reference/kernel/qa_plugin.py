@@ -1,11 +1,11 @@
-"""Offers both kernels as targets of `qa kernel`, with the trials."""
+"""Offers both kernels as targets of `qa kernel`, with the self-test's cases."""
 
 from typing import TYPE_CHECKING
 
 from qarig.core.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
 
 _TARGETS = {
     "reference": "qarig.reference.kernel.targets:REFERENCE",
@@ -19,9 +19,9 @@ def qa_targets(suite: str) -> dict[str, str] | None:
 
 
 @hookimpl
-def qa_trials(suite: str) -> "list[Trial] | None":
+def qa_selftest_cases(suite: str) -> "list[SelfTestCase] | None":
     if suite != "kernel":
         return None
-    from qarig.reference.kernel.defects.cases import trials
+    from qarig.reference.kernel.defects.cases import CASES
 
-    return trials()
+    return CASES

@@ -12,7 +12,7 @@ from qarig.wire_log.harness.harness import (
     expect_records,
 )
 
-checks = Checks[StoreHarness]()
+checks = Checks[StoreHarness](timeout=None)
 
 
 def _line(number: int) -> bytes:

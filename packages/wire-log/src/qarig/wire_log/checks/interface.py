@@ -8,7 +8,7 @@ from qarig.wire_log.codec import Record
 from qarig.wire_log.drivers.base import KEY, SCOPE, StoreFailedError, numbered
 from qarig.wire_log.harness.harness import StoreHarness, expect_records
 
-checks = Checks[StoreHarness]()
+checks = Checks[StoreHarness](timeout=None)
 
 
 @checks.must("append.order")

@@ -1,12 +1,12 @@
 """A store under test, and how each check is run on it."""
 
 import asyncio
-import functools
+import contextvars
 import inspect
 import json
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,6 @@ from qarig.wire_log.drivers.base import KEY, SCOPE, Factory, StoreDriver, StoreF
 from qarig.wire_log.harness.child import ANSWER
 
 TIMEOUT = 45.0
-CHECK_TIMEOUT = 4 * TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -133,12 +132,14 @@ def expect_records(found: list[Record], wanted: list[Record], when: str) -> None
     )
 
 
-async def _in_own_thread(work: Callable[[], Awaitable[None]]) -> None:
+async def _in_own_thread(
+    check: CheckFunction[StoreHarness], harness: StoreHarness
+) -> Observed | None:
     """A store may block, hang, or be tied to its thread and loop. The runner must not care."""
-    outcome: Future[None] = Future()
+    outcome: Future[Observed | None] = Future()
 
-    async def main() -> None:
-        await work()
+    async def main() -> Observed | None:
+        return await check(harness)
 
     def run() -> None:
         try:
@@ -147,35 +148,35 @@ async def _in_own_thread(work: Callable[[], Awaitable[None]]) -> None:
             outcome.set_exception(error)
 
     outcome.set_running_or_notify_cancel()
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     if not (done := (await asyncio.wait([asyncio.wrap_future(outcome)], timeout=TIMEOUT))[0]):
         raise Finding(f"the store did not answer within {TIMEOUT:g} s")
-    done.pop().result()
+    return done.pop().result()
 
 
-def on_each(check: Callable[[StoreHarness], Awaitable[None]]) -> CheckFunction[Sequence[Store]]:
+async def run_on_each(
+    stores: Sequence[Store], check: CheckFunction[StoreHarness]
+) -> Observed | None:
     """Run a check on every store of the target. It is skipped only if all of them skip it."""
-
-    @functools.wraps(check)
-    async def run(stores: Sequence[Store]) -> Observed:
-        held: list[str] = []
-        excuse: Exception = Skip("there is no store")
-        for store in stores:
-            label = f"{store.name}: " if len(stores) > 1 else ""
-            with temp_folder("wire") as folder:
-                # Deep enough that a name which escapes the root still lands in our folder.
-                (root := folder / "outer" / "inner" / "root").mkdir(parents=True)
-                try:
-                    await _in_own_thread(functools.partial(check, StoreHarness(store, root)))
-                    held.append(store.name)
-                except (Skip, Inconclusive) as reason:
-                    excuse = reason
-                except StoreFailedError as error:
-                    raise Finding(f"{label}{error}") from error
-                except Finding as finding:
-                    raise Finding(label + finding.summary, **finding.evidence) from None
-        if not held:
-            raise excuse
-        return Observed(", ".join(held) if len(stores) > 1 else "")
-
-    return run
+    passed: list[str] = []
+    excuse: Exception = Skip("there is no store")
+    for store in stores:
+        label = f"{store.name}: " if len(stores) > 1 else ""
+        with temp_folder("wire") as folder:
+            # Deep enough that a name which escapes the root still lands in our folder.
+            (root := folder / "outer" / "inner" / "root").mkdir(parents=True)
+            try:
+                seen = await _in_own_thread(check, StoreHarness(store, root))
+                if len(stores) == 1 or not isinstance(seen, Observed | None):
+                    return seen
+                passed.append(store.name)
+            except (Skip, Inconclusive) as reason:
+                excuse = reason
+            except StoreFailedError as error:
+                raise Finding(f"{label}{error}") from error
+            except Finding as finding:
+                finding.summary = label + finding.summary
+                raise
+    if not passed:
+        raise excuse
+    return Observed(", ".join(passed))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
-from qarig.core import Finding
+from qarig.core import Finding, evidence
 from qarig.kernel_testing.drivers.base import Item, Promises
 from qarig.kernel_testing.harness import invariants
 from qarig.kernel_testing.harness.cluster import Cluster
@@ -70,7 +70,7 @@ class ConversationRecord:
             faults = [entry for entry in faults if entry["at_ms"] <= last + 10_000][-_SHOWN:]
         history = [shown(item) for item in self.items if item.kind != "delta"]
         timeline = sorted([*self._timeline, *faults], key=lambda entry: entry["at_ms"])
-        return {"history": history[-_SHOWN:], "timeline": timeline}
+        return {"history": history[-_SHOWN:], **evidence.timeline(timeline)}
 
-    def finding(self, summary: str, **evidence: object) -> Finding:
-        return Finding(summary, **evidence, **self.evidence())
+    def finding(self, summary: str, **more: object) -> Finding:
+        return Finding(summary, **more, **self.evidence())

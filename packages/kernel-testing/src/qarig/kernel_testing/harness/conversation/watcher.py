@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import httpx
 
-from qarig.core import SSETooLargeError, WaitTimeoutError, wait_for
+from qarig.core import SSETooLargeError, WaitTimeoutError, evidence, wait_for
 from qarig.kernel_testing.drivers.base import Denied, Item
 from qarig.kernel_testing.kit.client import StepError
 
@@ -41,7 +41,7 @@ class Watcher:
 
     def evidence(self) -> dict[str, Any]:
         events = [shown(item) for item in self.items[-60:]]
-        return {"stream": {"events": [*events, self.ended] if self.ended else events}}
+        return evidence.stream([*events, self.ended] if self.ended else events)
 
     async def until(self, condition: Callable[[], object], *, timeout: float | None = None) -> bool:
         """False if the stream ends, or the time passes, before the condition holds."""

@@ -1,14 +1,19 @@
-"""`python -m qarig.reference.kernel.defects NAME`: one replica of that variant."""
+"""`python -m qarig.reference.kernel.defects NAME`: one replica with that defect."""
 
 import sys
 
 from qarig.core.errors import suggest
 from qarig.reference.kernel import KernelConfig, create_app, run_app
-from qarig.reference.kernel.defects import VARIANTS
+from qarig.reference.kernel.defects import access, healthy, recovery, runs, streams  # noqa: F401
+from qarig.reference.kernel.defects.registry import defects, swap
 
-name = " ".join(sys.argv[1:])
-if name not in VARIANTS:
-    sys.exit(f"there is no variant {name!r}; {suggest(name, VARIANTS)}")
-app = create_app(KernelConfig.from_environment())
-VARIANTS[name].plant(app)
+name = " ".join(sys.argv[1:]).removeprefix("healthy-")
+known = {defect.name.removeprefix("healthy-"): defect.target for defect in defects}
+if name not in known:
+    sys.exit(f"there is no defect {name!r}; {suggest(name, known)}")
+app, change = create_app(KernelConfig.from_environment()), known[name]
+if isinstance(change, type):
+    swap(app, change)
+else:
+    change(app)
 run_app(app)

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request
 
 from qarig.reference.kernel.api import guards
 from qarig.reference.kernel.contracts import Endpoint, Run
-from qarig.reference.kernel.defects.registry import variant
+from qarig.reference.kernel.defects.registry import defects
 from qarig.reference.kernel.directory import Directory
 from qarig.reference.kernel.runner import Runner
 
@@ -20,27 +20,27 @@ class _Unguarded(Directory):
         return allowed or action == self.action
 
 
-@variant("anyone-reads", "tenants.read")
+@defects.caught_by("tenants.read", name="anyone-reads")
 class AnyoneReads(_Unguarded):
     action = "events"
 
 
-@variant("anyone-posts", "tenants.post")
+@defects.caught_by("tenants.post", name="anyone-posts")
 class AnyonePosts(_Unguarded):
     action = "messages"
 
 
-@variant("anyone-watches", "tenants.watch")
+@defects.caught_by("tenants.watch", name="anyone-watches")
 class AnyoneWatches(_Unguarded):
     action = "stream"
 
 
-@variant("anyone-cancels", "tenants.cancel")
+@defects.caught_by("tenants.cancel", name="anyone-cancels")
 class AnyoneCancels(_Unguarded):
     action = "cancel"
 
 
-@variant("guard-needs-cookie", "tenants.signed-out")
+@defects.caught_by("tenants.signed-out", name="guard-needs-cookie")
 def guard_needs_cookie(app: FastAPI) -> None:
     """The owner is compared only if there is a user to compare with."""
 
@@ -55,12 +55,12 @@ def guard_needs_cookie(app: FastAPI) -> None:
     app.dependency_overrides[guards.own_conversation] = lax
 
 
-@variant("no-csrf-guard", "tenants.csrf")
+@defects.caught_by("tenants.csrf", name="no-csrf-guard")
 def no_csrf_guard(app: FastAPI) -> None:
     app.dependency_overrides[guards.require_csrf] = lambda: None
 
 
-@variant("key-in-log", "keys.logs")
+@defects.caught_by("keys.logs", name="key-in-log")
 class LogsKey(Directory):
     async def endpoint(self, org_id: str, name: str) -> Endpoint:
         endpoint = await super().endpoint(org_id, name)
@@ -68,7 +68,7 @@ class LogsKey(Directory):
         return endpoint
 
 
-@variant("key-in-error", "keys.responses")
+@defects.caught_by("keys.responses", name="key-in-error")
 class TellsKey(Runner):
     async def fail(self, run: Run, reason: str) -> None:
         endpoint = await self.kernel.directory.endpoint(run.org_id, run.agent["model"]["provider"])

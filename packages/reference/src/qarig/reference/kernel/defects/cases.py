@@ -1,45 +1,29 @@
-"""The trials of the kernel suite's self-test."""
+"""The cases of the kernel suite's self-test."""
 
 from typing import Any
 
-from qarig.core import Trial
-from qarig.kernel_testing import KernelSettings, Promises
-from qarig.reference.kernel.targets import REFERENCE, START
+from qarig.core import SelfTestCase
+from qarig.core.suites.defects import Defect
+from qarig.kernel_testing import KernelSettings
+from qarig.reference.kernel.defects import access, healthy, recovery, runs, streams  # noqa: F401
+from qarig.reference.kernel.defects.registry import defects
+from qarig.reference.kernel.targets import START
 
-# Trials run side by side, so each gets less of the machine than a user's run would.
+# Cases run side by side, so each gets less of the machine than a user's run would.
 _TIMEOUT = 20.0
 
 
-def _settings(variant: str, **changes: Any) -> KernelSettings:
-    return KernelSettings(start=f"{START}.defects {variant}", **{"timeout": _TIMEOUT, **changes})
+def _settings(defect: Defect) -> KernelSettings:
+    values: dict[str, Any] = {"timeout": _TIMEOUT, **defect.options}
+    if values.pop("hangs", False):
+        values |= {"timeout": 4, "promises": {"recovery": 4}}
+    if defect.catches:
+        two = any(id.startswith(("replicas", "faults", "chaos")) for id in defect.catches)
+        values |= {"replicas": 2 if two else 1, "chaos_faults": 1}
+    return KernelSettings(start=f"{START}.defects {defect.name}", **values)
 
 
-def trials() -> list[Trial]:
-    from qarig.reference.kernel.defects import VARIANTS
-
-    found = [
-        Trial("healthy", REFERENCE.model_copy(update={"timeout": _TIMEOUT})),
-        Trial(
-            "healthy-chatty",
-            _settings("chatty", promises=Promises(concurrency="reject")),
-            only=("basics", "replicas", "faults.kill-model", "faults.kill-accepted"),
-        ),
-        Trial(
-            "healthy-cautious",
-            _settings("cautious", replicas=1, chaos_faults=1),
-            only=("basics", "faults.kill-*", "chaos"),
-        ),
-        Trial(
-            "healthy-bare",
-            _settings("bare"),
-            only=("basics", "tenants", "replicas", "faults.channel-failover", "keys"),
-        ),
-    ]
-    brief = {"timeout": 4, "promises": Promises(recovery=4)}
-    for name, variant in VARIANTS.items():
-        if variant.catches:
-            single = not any(c.startswith(("replicas", "faults", "chaos")) for c in variant.catches)
-            changes = {"replicas": 1 if single else 2, "chaos_faults": 1}
-            settings = _settings(name, **changes, **(brief if variant.hangs else {}))
-            found.append(Trial(name, settings, catches=variant.catches))
-    return found
+CASES = [
+    SelfTestCase("healthy", KernelSettings(start=START, timeout=_TIMEOUT)),
+    *sorted(defects.cases(_settings), key=lambda case: bool(case.catches)),
+]

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 
 from qarig.reference.kernel.contracts import Message, ModelError, ModelRequest, Run, ToolSpec
-from qarig.reference.kernel.defects.registry import swap, variant
+from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.defects.runs import is_busy
 from qarig.reference.kernel.log import Log
 from qarig.reference.kernel.runner import Runner
@@ -41,12 +41,18 @@ class MakesSideCalls(Runner):
             await super().ask_model(run, reminded, tools)
 
 
-@variant("chatty")
+@defects.healthy(
+    name="healthy-chatty",
+    only=("basics", "replicas", "faults.kill-model", "faults.kill-accepted"),
+    promises={"concurrency": "reject"},
+)
 def chatty(app: FastAPI) -> None:
     swap(app, RefusesWhileBusy, MakesSideCalls)
 
 
-@variant("cautious")
+@defects.healthy(
+    name="healthy-cautious", only=("basics", "faults.kill-*", "chaos"), replicas=1, chaos_faults=1
+)
 def cautious(app: FastAPI) -> None:
     class AsksFirst(WebhookTools):
         async def tools(self, run: Run) -> Sequence[ToolSpec]:
@@ -55,7 +61,9 @@ def cautious(app: FastAPI) -> None:
     app.state.kernel.tools = AsksFirst()
 
 
-@variant("bare")
+@defects.healthy(
+    name="healthy-bare", only=("basics", "tenants", "replicas", "faults.channel-failover", "keys")
+)
 def bare(app: FastAPI) -> None:
     """Only the routes that the reference protocol requires, and no chat platform."""
     kernel = app.state.kernel

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from qarig.reference.kernel.channel import Channel
 from qarig.reference.kernel.contracts import Run, ToolCall, ToolSpec
 from qarig.reference.kernel.database import StoreError
-from qarig.reference.kernel.defects.registry import variant
+from qarig.reference.kernel.defects.registry import defects
 from qarig.reference.kernel.log import Log
 from qarig.reference.kernel.runner import Runner
 from qarig.reference.kernel.signals import Signals
@@ -19,12 +19,12 @@ from qarig.reference.kernel.worker import Worker
 _FLUSH_SECONDS = 1.5
 
 
-@variant("no-takeover", "faults.kill-model", hangs=True)
+@defects.caught_by("faults.kill-model", name="no-takeover", hangs=True)
 class NeverTakesOver(Log):
     claim_query = Log.claim_query.replace("lease_until < now()", "false")
 
 
-@variant("write-behind", "faults.kill-accepted", "chaos.mix", hangs=True)
+@defects.caught_by("faults.kill-accepted", "chaos.mix", name="write-behind", hangs=True)
 class AcceptsBeforeWriting(Log):
     pending: tuple[asyncio.Task[None], ...] = ()
 
@@ -37,7 +37,7 @@ class AcceptsBeforeWriting(Log):
         return 0
 
 
-@variant("tool-run-again", "faults.kill-tool")
+@defects.caught_by("faults.kill-tool", name="tool-run-again")
 class RunsToolAgain(Runner):
     async def use_tool(
         self, run: Run, call: ToolCall, tools: Sequence[ToolSpec], logged: set[str]
@@ -45,7 +45,7 @@ class RunsToolAgain(Runner):
         return await super().use_tool(run, call, tools, logged - {"tool_started"})
 
 
-@variant("stop-drops-runs", "faults.stop", hangs=True)
+@defects.caught_by("faults.stop", name="stop-drops-runs", hangs=True)
 class DropsRunsOnStop(Worker):
     """As with a queue whose job is acknowledged in a `finally`."""
 
@@ -54,7 +54,7 @@ class DropsRunsOnStop(Worker):
             await self.kernel.log.sql.rows("delete from runs where id = $1", run.id)
 
 
-@variant("accepts-without-store", "faults.cut", hangs=True)
+@defects.caught_by("faults.cut", name="accepts-without-store", hangs=True)
 def accepts_without_store(app: FastAPI) -> None:
     async def accepted(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({}, 202 if request.url.path.endswith("/messages") else 503)
@@ -62,20 +62,20 @@ def accepts_without_store(app: FastAPI) -> None:
     app.add_exception_handler(StoreError, accepted)
 
 
-@variant("never-reconnects", "faults.postgres-restart", hangs=True)
+@defects.caught_by("faults.postgres-restart", name="never-reconnects", hangs=True)
 class GivesUpOnPostgres(Signals):
     async def listen(self) -> None:
         await super().listen()
         self.kernel.sql.pool.terminate()
 
 
-@variant("channel-on-every-replica", "replicas.channel")
+@defects.caught_by("replicas.channel", name="channel-on-every-replica")
 class AlwaysConnects(Channel):
     async def has_lease(self) -> bool:
         return True
 
 
-@variant("channel-never-moves", "faults.channel-failover", hangs=True)
+@defects.caught_by("faults.channel-failover", name="channel-never-moves", hangs=True)
 class KeepsLeaseForEver(Channel):
     async def has_lease(self) -> bool:
         if held := await super().has_lease():

@@ -1,24 +1,14 @@
-"""A variant swaps parts of a healthy app for subclasses of them, before it starts."""
+"""A defect is a subclass of one part of the healthy kernel, or a function that changes its app.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+`hangs=True` marks one that shows only in that a wait runs out, so its case waits briefly. Any other
+option is a setting for its case.
+"""
 
 from fastapi import FastAPI
 
-T = TypeVar("T", bound=Callable[..., Any])
+from qarig.core import Defects
 
-
-@dataclass(frozen=True)
-class Variant:
-    plant: Callable[[FastAPI], None]
-    catches: tuple[str, ...]
-    """The checks that must report it. Empty for a healthy variant."""
-    hangs: bool
-    """It shows only in that a wait runs out, so its trial waits briefly."""
-
-
-VARIANTS: dict[str, Variant] = {}
+defects = Defects()
 
 
 def swap(app: FastAPI, *parts: type) -> None:
@@ -27,14 +17,3 @@ def swap(app: FastAPI, *parts: type) -> None:
     for part in parts:
         name = next(name for name, old in vars(kernel).items() if type(old) in part.__mro__)
         setattr(kernel, name, part(kernel))
-
-
-def variant(name: str, *catches: str, hangs: bool = False) -> Callable[[T], T]:
-    """Register a subclass of one part, or a function of the app."""
-
-    def register(change: T) -> T:
-        plant = (lambda app: swap(app, change)) if isinstance(change, type) else change
-        VARIANTS[name] = Variant(plant, catches, hangs)
-        return change
-
-    return register

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from qarig.kernel_testing import Event
 from qarig.reference.kernel.contracts import Message, ModelError, Run, ToolCall, ToolSpec
-from qarig.reference.kernel.defects.registry import swap, variant
+from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.kernel import Kernel
 from qarig.reference.kernel.log import OPEN, Log
 from qarig.reference.kernel.runner import Runner
@@ -22,7 +22,7 @@ async def is_busy(log: Log, conversation_id: str) -> bool:
     return bool(await log.sql.value(query, conversation_id))
 
 
-@variant("last-word-dropped", "basics.reply")
+@defects.caught_by("basics.reply", name="last-word-dropped")
 class DropsLastWord(Log):
     async def append(self, run: Run, kind: str, **payload: Any) -> None:
         if kind == "assistant_message":
@@ -30,7 +30,7 @@ class DropsLastWord(Log):
         await super().append(run, kind, **payload)
 
 
-@variant("two-terminals", "basics.one-terminal")
+@defects.caught_by("basics.one-terminal", name="two-terminals")
 class EndsTwice(Runner):
     async def finish(self, run: Run, text: str) -> None:
         await self.kernel.log.write(run.id, "true", "run_finished", {"text": text})
@@ -40,12 +40,12 @@ class EndsTwice(Runner):
         await asyncio.shield(super().execute(run))
 
 
-@variant("no-queue", "basics.concurrent-posts")
+@defects.caught_by("basics.concurrent-posts", name="no-queue")
 class RunsOutOfTurn(Log):
     claim_query = Log.claim_query.replace("message_seq < r.message_seq", "false")
 
 
-@variant("dropped-while-busy", "basics.concurrent-posts", hangs=True)
+@defects.caught_by("basics.concurrent-posts", name="dropped-while-busy", hangs=True)
 class DropsWhileBusy(Log):
     async def post(self, conversation_id: str, text: str, **options: Any) -> int:
         if await is_busy(self, conversation_id):
@@ -53,7 +53,7 @@ class DropsWhileBusy(Log):
         return await super().post(conversation_id, text, **options)
 
 
-@variant("tool-called-twice", "basics.tool-once")
+@defects.caught_by("basics.tool-once", name="tool-called-twice")
 def tool_called_twice(app: FastAPI) -> None:
     class Twice(WebhookTools):
         async def call(self, run: Run, call: ToolCall) -> str:
@@ -63,7 +63,9 @@ def tool_called_twice(app: FastAPI) -> None:
     app.state.kernel.tools = Twice()
 
 
-@variant("errors-swallowed", "basics.model-error", "basics.cut-stream", "basics.truncated-stream")
+@defects.caught_by(
+    "basics.model-error", "basics.cut-stream", "basics.truncated-stream", name="errors-swallowed"
+)
 class SwallowsErrors(Runner):
     async def ask_model(
         self, run: Run, messages: Sequence[Message], tools: Sequence[ToolSpec]
@@ -74,25 +76,25 @@ class SwallowsErrors(Runner):
             await self.kernel.log.append(run, "assistant_message", text="", tool_calls=[])
 
 
-@variant("cancel-ignored", "basics.cancel", hangs=True)
+@defects.caught_by("basics.cancel", name="cancel-ignored", hangs=True)
 class IgnoresCancel(Log):
     async def cancel(self, conversation_id: str, run_id: str | None) -> int:
         return 1
 
 
-@variant("cancel-leaves-model", "basics.cancel-hangs-up", hangs=True)
+@defects.caught_by("basics.cancel-hangs-up", name="cancel-leaves-model", hangs=True)
 class NeverStops(Worker):
     async def keep(self, run: Run, execution: asyncio.Task[None]) -> None:
         await super().keep(run, asyncio.create_task(asyncio.sleep(0)))
 
 
-@variant("dangling-tool-call", "basics.cancel-in-tool")
+@defects.caught_by("basics.cancel-in-tool", name="dangling-tool-call")
 class LeavesCallsOpen(Runner):
     def messages(self, run: Run, events: Sequence[Event]) -> list[Message]:
         return [message for message in super().messages(run, events) if message.text != UNKNOWN]
 
 
-@variant("local-cancel", "replicas.cancel", hangs=True)
+@defects.caught_by("replicas.cancel", name="local-cancel", hangs=True)
 class CancelsOwnRunsOnly(Log):
     kernel: Kernel
 
@@ -102,13 +104,13 @@ class CancelsOwnRunsOnly(Log):
         return 0
 
 
-@variant("unfenced", "replicas.terminal-final", "faults.pause")
+@defects.caught_by("replicas.terminal-final", "faults.pause", name="unfenced")
 class Unfenced(Log):
     def fence(self, run: Run) -> str:
         return "true"
 
 
-@variant("claimed-twice", "replicas.one-run")
+@defects.caught_by("replicas.one-run", name="claimed-twice")
 def claimed_twice(app: FastAPI) -> None:
     class IgnoresLease(Unfenced):
         claim_query = Log.claim_query.replace("lease_until < now()", "stalls = 0")

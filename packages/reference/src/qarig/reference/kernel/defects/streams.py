@@ -8,11 +8,11 @@ from fastapi import FastAPI
 
 from qarig.kernel_testing import Event
 from qarig.reference.kernel.contracts import Run
-from qarig.reference.kernel.defects.registry import swap, variant
+from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.log import Log
 
 
-@variant("history-newest-first", "basics.history-order")
+@defects.caught_by("basics.history-order", name="history-newest-first")
 def history_newest_first(app: FastAPI) -> None:
     class Reversed(Log):
         async def events(self, conversation_id: str, *, after: int = 0) -> list[Event]:
@@ -23,14 +23,14 @@ def history_newest_first(app: FastAPI) -> None:
     swap(app, Reversed)
 
 
-@variant("buffered-text", "basics.live-text", hangs=True)
+@defects.caught_by("basics.live-text", name="buffered-text", hangs=True)
 class Buffers(Log):
     async def append(self, run: Run, kind: str, **payload: Any) -> None:
         if kind != "text_delta":
             await super().append(run, kind, **payload)
 
 
-@variant("local-stream", "replicas.watch", hangs=True)
+@defects.caught_by("replicas.watch", name="local-stream", hangs=True)
 class StreamsOwnRunsOnly(Log):
     """As with an event bus in memory."""
 
@@ -46,13 +46,13 @@ class StreamsOwnRunsOnly(Log):
             yield [event for event in events if event.run_id in self.claimed]
 
 
-@variant("resume-repeats", "replicas.resume")
+@defects.caught_by("replicas.resume", name="resume-repeats")
 class RepeatsLastEvent(Log):
     def follow(self, conversation_id: str, after: int) -> AsyncIterator[list[Event]]:
         return super().follow(conversation_id, max(0, after - 1))
 
 
-@variant("resume-without-replay", "replicas.resume", hangs=True)
+@defects.caught_by("replicas.resume", name="resume-without-replay", hangs=True)
 class ReplaysNothing(Log):
     async def follow(self, conversation_id: str, after: int) -> AsyncIterator[list[Event]]:
         async for events in super().follow(
