@@ -12,6 +12,7 @@ from qarig.core.suites.example import UVICORN
 from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
 from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
+from qarig.model_conformance.harness.transport import Transport
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.settings import ConformanceSettings
 
@@ -104,11 +105,12 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
                 opening = start_gateway(settings, run)
             elif settings.url:
                 url = check_model_url(settings.url)
-                opening = connect(settings, url, find_key(settings, url, run), run)
+                opening = connect(Transport(settings, url, find_key(settings, url, run), run), run)
             else:
                 from qarig.model_fake import FakeModel
 
-                opening = connect(settings, stack.enter_context(FakeModel()).url, None, run)
+                url = stack.enter_context(FakeModel()).url
+                opening = connect(Transport(settings, url, None, run), run)
             endpoint = await stack.enter_async_context(opening)
             _start_scenarios(endpoint, run.selected)
             yield endpoint

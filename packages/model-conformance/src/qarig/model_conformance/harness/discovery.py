@@ -1,7 +1,6 @@
 """Finds an endpoint's model and its dialects, and says what the run may spend."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -54,13 +53,12 @@ def _announce(transport: Transport, settings: ConformanceSettings, dialects: int
         )
 
 
-async def _choose_model(
-    harnesses: list[EndpointHarness], settings: ConformanceSettings, run: Run
-) -> None:
+async def _choose_model(harnesses: list[EndpointHarness], run: Run) -> None:
     async def listed(harness: EndpointHarness) -> dict[str, int | None]:
         _, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
         return harness.dialect.listed_models(body)
 
+    settings = harnesses[0].settings
     lists = await asyncio.gather(*map(listed, harnesses))
     anywhere = next(filter(None, lists), {})
     if not anywhere and not settings.model:
@@ -77,23 +75,23 @@ def _why_absent(response: RecordedResponse) -> str | None:
         return response.error_text
     if body.startswith("<"):
         return "it answers with HTML"
-    return (
-        "it answers as chat" if response.parsed.dialect != "chat" and '"choices"' in body else None
-    )
+    as_chat = response.parsed.dialect != "chat" and '"choices"' in body
+    return "it answers as chat" if as_chat else None
 
 
 async def _first_request(harness: EndpointHarness) -> RecordedResponse:
     try:
-        return await harness.fetch("text", harness.request(prompts.PLAIN, stream=False))
+        return await harness.fetch("text", prompts.PLAIN, stream=False)
     except Inconclusive as reason:
         raise CannotRunError(f"even the first request was {reason}") from None
 
 
-def _nothing_served(url: str, responses: list[RecordedResponse], key: str | None) -> CannotRunError:
+def _nothing_served(transport: Transport, responses: list[RecordedResponse]) -> CannotRunError:
+    url, key = transport.url, transport.key
     response = next((p for p in responses if p.status not in (404, 405)), responses[0])
     if response.unreachable:
         return CannotRunError(
-            f"{url}: {response.transport_error}. Is the server running at that address?"
+            f"{url}: {response.error_text}. Is the server running at that address?"
         )
     if response.status in (401, 403):
         hint = "check the key" if key else "put the key in QA_API_KEY, or use --key-env"
@@ -104,35 +102,27 @@ def _nothing_served(url: str, responses: list[RecordedResponse], key: str | None
 
 @asynccontextmanager
 async def connect(
-    settings: ConformanceSettings,
-    url: str,
-    key: str | None,
-    run: Run,
-    make: Callable[..., EndpointHarness] = EndpointHarness,
+    transport: Transport, run: Run, make: Callable[..., EndpointHarness] = EndpointHarness
 ) -> AsyncIterator[Endpoint]:
+    settings = transport.settings
     wanted = settings.api or tuple(DIALECTS)
     # With `--only`, a dialect that no selected check is about gets no request.
     named = [name for name in wanted if any(c.startswith(f"{name}.") for c in run.selected)]
-    transport = Transport(settings, url, run)
-    # Not from the seed: the cache must be cold in every run.
-    nonce = secrets.token_hex(8)
-    harnesses = [
-        make(DIALECTS[name], transport, settings, url, key, nonce) for name in named or wanted
-    ]
+    harnesses = [make(DIALECTS[name], transport) for name in named or wanted]
     endpoint = Endpoint({harness.dialect.name: harness for harness in harnesses})
     async with transport.client:
         try:
             _announce(transport, settings, len(harnesses), run)
-            await _choose_model(harnesses, settings, run)
+            await _choose_model(harnesses, run)
             responses = await asyncio.gather(*map(_first_request, harnesses))
             for harness, response in zip(harnesses, responses, strict=True):
                 # Asked for by name, a dialect that answers with the wrong thing is a finding.
                 if (why := _why_absent(response)) and not (settings.api and response.status == 200):
                     endpoint.absent[harness.dialect.name] = why
             if len(endpoint.absent) == len(harnesses):
-                raise _nothing_served(url, responses, key)
+                raise _nothing_served(transport, responses)
             if settings.api and endpoint.absent:
-                raise _nothing_served(url, [p for p in responses if _why_absent(p)], key)
+                raise _nothing_served(transport, list(filter(_why_absent, responses)))
             served = [s for s in harnesses if s.dialect.name not in endpoint.absent]
             run.target += f", model {served[0].model}"
             yield endpoint

@@ -4,8 +4,8 @@ import secrets
 from typing import Any
 
 from qarig.core import Inconclusive, Skip, WaitTimeoutError, wait_for
-from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.prompts import PLAIN, Prompt
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_fake import Exchange, FakeModel, Reply
 
@@ -32,10 +32,9 @@ class GatewayHarness(EndpointHarness):
         for reply in replies:
             self.upstream.rule(reply, times=None if reply is replies[-1] else 1, contains=self.mark)
 
-    async def send_marked(self, name: str, prompt: Any = None, **options: Any) -> RecordedResponse:
-        """Send a request that holds `mark`, so that it gets the scripted replies."""
-        until = options.pop("until", None)
-        return await self.send(name, self.request(prompt or self.mark, **options), until=until)
+    async def send(self, name: str, prompt: Prompt = "", **options: Any) -> RecordedResponse:
+        """The default prompt is `mark`, which gets the scripted replies."""
+        return await super().send(name, prompt or self.mark, **options)
 
     def arrivals(self) -> list[Exchange]:
         return [e for e in self.upstream.journal if self.mark.encode() in e.body]
@@ -55,7 +54,7 @@ class GatewayHarness(EndpointHarness):
         """A gateway may shun its upstream for a while after a fault."""
 
         async def healthy() -> bool:
-            return (await self.send_marked("recovery", prompts.PLAIN, stream=False)).status == 200
+            return (await self.send("recovery", PLAIN, stream=False)).status == 200
 
         try:
             await wait_for(healthy, timeout=min(_RECOVERY, self.transport.time_left), interval=0.25)

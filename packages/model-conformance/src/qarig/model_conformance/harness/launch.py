@@ -18,6 +18,7 @@ from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
 from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.provider import ProviderHarness
+from qarig.model_conformance.harness.transport import Transport
 from qarig.model_conformance.settings import ConformanceSettings
 from qarig.model_fake import FakeModel
 
@@ -34,7 +35,9 @@ async def start_gateway(settings: ConformanceSettings, run: Run) -> AsyncIterato
     async with (
         FakeModel(context_window=window) as upstream,
         start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
-        connect(settings, app.url, key, run, partial(GatewayHarness, upstream)) as endpoint,
+        connect(
+            Transport(settings, app.url, key, run), run, partial(GatewayHarness, upstream)
+        ) as endpoint,
     ):
         upstream.require_request()
         yield endpoint

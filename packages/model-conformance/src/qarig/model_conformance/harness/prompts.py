@@ -1,6 +1,7 @@
 """What the suites ask. Endpoints, gateways and adapters all get the same."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from qarig.model_conformance.contract import (
     Block,
@@ -10,6 +11,8 @@ from qarig.model_conformance.contract import (
     ToolCallBlock,
     ToolResultBlock,
 )
+
+Prompt = str | Sequence[Message]
 
 
 def _tool(name: str, description: str, field: str) -> Tool:
@@ -37,6 +40,7 @@ PADDING = " This sentence only makes the message longer." * 4
 """Enough tokens that usage shows whether a message reached the model."""
 RESULT_MARK = "ZEPHYR-41"
 THINKING_TOKENS = 5000
+THINKING: dict[str, Any] = {"tools": [WEATHER], "params": {"thinking": "on"}}
 LOCAL_OVERFLOW = 300_000
 """The context window that is assumed for a local server that does not tell its own."""
 

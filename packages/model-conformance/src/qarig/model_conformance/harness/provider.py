@@ -9,7 +9,7 @@ from qarig.core import Finding, Inconclusive, Skip, evidence
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.drivers.base import ProviderTarget
-from qarig.model_conformance.harness.prompts import user
+from qarig.model_conformance.harness.prompts import Prompt, user
 from qarig.model_fake import FakeModel, Request
 
 _MOST_EVENTS = 100_000
@@ -84,7 +84,7 @@ class ProviderHarness:
         """In fixture mode, the last request that the adapter sent."""
         return self.fake.journal[-1].request if self.fake and self.fake.journal else None
 
-    def request(self, prompt: str | Sequence[c.Message], **options: Any) -> c.ModelRequest:
+    def request(self, prompt: Prompt, **options: Any) -> c.ModelRequest:
         messages = [user(prompt)] if isinstance(prompt, str) else prompt
         return c.ModelRequest(self.target.model, messages, **options)
 
@@ -107,7 +107,7 @@ class ProviderHarness:
             call.error = error
         return call
 
-    async def reply(self, prompt: str | Sequence[c.Message], **options: Any) -> c.MessageComplete:
+    async def reply(self, prompt: Prompt, **options: Any) -> c.MessageComplete:
         call = await self.call(self.request(prompt, **options))
         if not self.fake and isinstance(call.error, c.ProviderError) and call.error.retryable:
             raise Inconclusive(f"the endpoint failed for now ({call.ending})")

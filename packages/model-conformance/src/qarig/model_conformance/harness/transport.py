@@ -31,7 +31,8 @@ def _kept_connection(response: httpx.Response) -> object:
 
 
 class Transport:
-    def __init__(self, settings: ConformanceSettings, url: str, run: Run) -> None:
+    def __init__(self, settings: ConformanceSettings, url: str, key: str | None, run: Run) -> None:
+        self.settings, self.url, self.key = settings, url, key
         self.local = is_loopback(urlsplit(url).hostname or "")
         self.timeout = settings.timeout or (25.0 if self.local else 120.0)
         self.tokens_left: float = float("inf")
@@ -141,10 +142,8 @@ class Transport:
             if limit < self.timeout and limit < 10:
                 raise self._give_up("not run for lack of time; raise --time-limit") from None
             state = "did not end" if response.status else "did not begin"
-            response.transport_error, response.overdue = (
-                f"the response {state} within {limit:.0f} s",
-                True,
-            )
+            response.transport_error = f"the response {state} within {limit:.0f} s"
+            response.overdue = True
             response.slow = time.monotonic() - last_content < limit / 4
         except TooMuchError as error:
             response.transport_error = str(error)

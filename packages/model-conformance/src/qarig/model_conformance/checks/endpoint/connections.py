@@ -1,6 +1,7 @@
 """Checks on connections: dropped, reused, and side by side."""
 
 import asyncio
+from functools import partial
 from itertools import pairwise
 
 from qarig.core import Checks, Inconclusive, Observed, WaitTimeoutError, wait_for
@@ -25,16 +26,9 @@ async def _healthy(harness: EndpointHarness) -> None:
 async def concurrent(harness: EndpointHarness) -> None:
     """Requests at the same time must all succeed, and none may get another's reply."""
     await _healthy(harness)
-    requests = {
-        m: harness.request(f"Repeat after me: {m}", max_output_tokens=SHORT) for m in _MARKS
-    }
-    outcomes = await asyncio.gather(
-        *(
-            harness.fetch(f"concurrent {mark}", request, heavy=True)
-            for mark, request in requests.items()
-        ),
-        return_exceptions=True,
-    )
+    options = {"max_output_tokens": SHORT, "heavy": True}
+    sending = (harness.fetch(f"concurrent {m}", f"Repeat after me: {m}", **options) for m in _MARKS)
+    outcomes = await asyncio.gather(*sending, return_exceptions=True)
     ids = set()
     for mark, response in zip(_MARKS, outcomes, strict=True):
         if isinstance(response, BaseException):
@@ -51,19 +45,14 @@ async def concurrent(harness: EndpointHarness) -> None:
 async def reuse(harness: EndpointHarness) -> Observed:
     """The SDKs keep connections alive, so a fault here fails their calls at random."""
     await _healthy(harness)
-    request = harness.request("Say hi", max_output_tokens=SHORT)
     async with harness.transport.new_client(reuse=True) as client:
         for number in range(1, REUSES + 1):
-            response = await harness.send(
-                f"request {number} on one connection", request, client=client
-            )
+            name = f"request {number} on a kept-alive connection"
+            response = await harness.send(name, "Say hi", max_output_tokens=SHORT, client=client)
             if response.slow or response.status in BUSY:
-                raise Inconclusive(
-                    f"request {number} was not served in time ({response.error_text})"
-                )
+                raise Inconclusive(f"{name} was not served in time ({response.error_text})")
             if not response.ok or response.parsed.invalidated("status"):
-                summary = f"request {number} on a kept-alive connection: {response.error_text}"
-                raise response.finding(summary)
+                raise response.finding(f"{name}: {response.error_text}")
     return Observed(f"{REUSES} streams in a row")
 
 
@@ -71,16 +60,16 @@ async def reuse(harness: EndpointHarness) -> Observed:
 async def keep_alive(harness: EndpointHarness) -> None:
     """A close that is not announced races with the client's next request, which fails at times."""
     await _healthy(harness)
-    request = harness.request("Say hi", max_output_tokens=SHORT)
     async with harness.transport.new_client(reuse=True) as client:
-        responses = [await harness.send("keep-alive", request, client=client) for _ in range(_KEPT)]
+        send = partial(harness.send, "keep-alive", "Say hi", max_output_tokens=SHORT, client=client)
+        responses = [await send() for _ in range(_KEPT)]
     responses[0].prerequisite_reply()
-    promised = [
-        (a, b) for a, b in pairwise(responses) if a.kept_connection and not a.transport_error
+    dropped = [
+        b.transport_error or b.kept_connection is not a.kept_connection
+        for a, b in pairwise(responses)
+        if a.kept_connection and not a.transport_error
     ]
-    if promised and all(
-        b.transport_error or b.kept_connection is not a.kept_connection for a, b in promised
-    ):
+    if dropped and all(dropped):
         summary = "the connection is closed after each stream, without `Connection: close`"
         raise responses[0].finding(summary, headers=dict(responses[0].headers))
 
@@ -89,14 +78,14 @@ async def keep_alive(harness: EndpointHarness) -> None:
 async def hang_up(harness: EndpointHarness) -> None:
     """Users press stop all the time, and the server must go on serving the next request."""
     await _healthy(harness)
-    request = harness.request(prompts.COUNT, max_output_tokens=4 * harness.settings.max_tokens)
-    if (await harness.send("hang-up", request, until=lambda parsed: parsed.deltas)).status != 200:
+    options = {"max_output_tokens": 4 * harness.settings.max_tokens, "until": lambda p: p.deltas}
+    if (await harness.send("hang-up", prompts.COUNT, **options)).status != 200:
         raise Inconclusive("the stream to hang up on did not start")
-    after = harness.request(prompts.PLAIN, stream=False)
-    responses = [await harness.send("after a hang-up", after)]
+    after = partial(harness.send, "after a hang-up", prompts.PLAIN, stream=False)
+    responses = [await after()]
 
     async def recovered() -> bool:
-        responses.append(await harness.send("after a hang-up", after))
+        responses.append(await after())
         return responses[-1].ok
 
     try:

@@ -1,4 +1,4 @@
-"""Checks on the model list, and about requests that must be refused."""
+"""Checks on the model list, and on requests that must be refused."""
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance.harness import prompts
@@ -8,12 +8,6 @@ from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import obj, objs, string
 
 checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
-_LIST_FIELDS = {
-    "chat": ("data", "id"),
-    "responses": ("data", "id"),
-    "messages": ("data", "id"),
-    "gemini": ("models", "name"),
-}
 
 
 @checks.must("models.list")
@@ -24,16 +18,13 @@ async def models(harness: EndpointHarness) -> Observed:
         raise Inconclusive("the model list did not arrive")
     if 400 <= status < 500 or status == 501:
         raise Skip(f"the target has no model list here ({status})")
-    holder, name = _LIST_FIELDS[harness.dialect.name]
+    holder, name = ("models", "name") if harness.dialect.name == "gemini" else ("data", "id")
     entries = obj(body).get(holder)
-    if (
-        status != 200
-        or type(entries) is not list
-        or not all(string(e.get(name)) for e in objs(entries))
-    ):
+    named = type(entries) is list and all(string(entry.get(name)) for entry in objs(entries))
+    if status != 200 or not named:
         summary = f'the list is not a 200 with `{{"{holder}": [{{"{name}": "..."}}]}}`'
         raise Finding(summary, status=status, body=body)
-    return Observed(f"{len(entries)} listed")
+    return Observed(f"{len(objs(entries))} listed")
 
 
 def _refused(response: RecordedResponse, what: str) -> None:
@@ -51,14 +42,14 @@ async def bad_request(harness: EndpointHarness) -> None:
     """Clients retry a 5xx and trust a 200, so their own mistakes must come back as a 4xx."""
     field, responses = harness.dialect.conversation_field, {}
     for stream in (False, True):
-        request = harness.request(prompts.PLAIN, stream=stream)
-        body = harness.dialect.encode(request)
+        body = harness.dialect.encode(harness.request(prompts.PLAIN, stream=stream))
         cases: dict[str, object] = {f"a request whose `{field}` is a number": {**body, field: 7}}
         if not stream:
             cases[f"a request without `{field}`"] = {k: v for k, v in body.items() if k != field}
             cases["a body that is not JSON"] = b'{"model": '
         for what, bad in cases.items():
-            responses[what + " (streamed)" * stream] = await harness.fetch(what, request, body=bad)
+            response = await harness.fetch(what, prompts.PLAIN, stream=stream, body=bad)
+            responses[what + " (streamed)" * stream] = response
     for what, response in responses.items():
         _refused(response, what)
 
@@ -78,8 +69,7 @@ async def context_overflow(harness: EndpointHarness) -> Observed:
     if not harness.transport.local and not harness.settings.context_window:
         raise Skip("on a remote endpoint this could cost much; set context_window to enable it")
     words = min((harness.context_window or prompts.LOCAL_OVERFLOW) * 11 // 10 + 100, 3_000_000)
-    request = harness.request("word " * words, stream=False)
-    response = await harness.fetch("context overflow", request, heavy=True)
+    response = await harness.fetch("context overflow", "word " * words, stream=False, heavy=True)
     response.require_usable("usage")
     if response.ok:
         if (usage := response.parsed.usage) and usage.prompt_tokens < words // 2:

@@ -1,5 +1,6 @@
 """Checks that compare two responses: streamed with unstreamed, and cold with warm."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -87,10 +88,8 @@ async def arguments(harness: EndpointHarness) -> None:
     """A stream that loses a call or its argument deltas runs tools with the wrong input."""
     # This needs no determinism, since the tool has a required parameter. It must happen twice.
     for suffix in ("", " again"):
-        whole, streamed = await _pair(harness, "one tool", suffix)
-        if not _lost_arguments(
-            whole.prerequisite_reply("calls"), streamed.prerequisite_reply("calls")
-        ):
+        _, streamed = pair = await _pair(harness, "one tool", suffix)
+        if not _lost_arguments(*(response.prerequisite_reply("calls") for response in pair)):
             break
     else:
         raise streamed.finding("a streamed call has no arguments: its argument deltas are dropped")
@@ -100,14 +99,8 @@ async def arguments(harness: EndpointHarness) -> None:
 @checks.must("pairs.stop")
 async def stop(harness: EndpointHarness) -> None:
     """The same reply must end for the same reason, whether or not it is streamed."""
-    await _compare(
-        harness,
-        "the stop reason",
-        ("text", "one tool"),
-        lambda r: r.stop,
-        "stop",
-        same_content=True,
-    )
+    names = ("text", "one tool")
+    await _compare(harness, "the stop reason", names, lambda r: r.stop, "stop", same_content=True)
 
 
 @checks.must("pairs.usage")
@@ -124,13 +117,14 @@ async def usage(harness: EndpointHarness) -> None:
 @checks.must("cache.usage")
 async def cache(harness: EndpointHarness) -> Observed:
     """Cached tokens that are counted twice, or not at all, corrupt cost and context tracking."""
+    fresh = secrets.token_hex(8)  # Not from the seed: the cache must be cold in every run.
 
     async def send(name: str, nonce: str, *, marked: bool, stream: bool) -> Any:
-        prefix = prompts.stable_prefix(harness.nonce + nonce, harness.settings.cache_prefix_tokens)
-        request = harness.request(
-            prompts.PLAIN, system=[SystemBlock(prefix, cache=marked)], stream=stream
+        prefix = prompts.stable_prefix(fresh + nonce, harness.settings.cache_prefix_tokens)
+        system = [SystemBlock(prefix, cache=marked)]
+        response = await harness.fetch(
+            name, prompts.PLAIN, system=system, stream=stream, heavy=True
         )
-        response = await harness.fetch(name, request, heavy=True)
         if not response.require_reply("usage", optional="a long prompt").usage:
             raise Inconclusive("the reply has no usage")
         return response

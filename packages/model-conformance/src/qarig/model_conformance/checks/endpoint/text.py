@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.contract import SystemBlock
@@ -33,8 +34,9 @@ async def plain(harness: EndpointHarness) -> list[RecordedResponse]:
 @checks.must("text.reply")
 async def reply(harness: EndpointHarness) -> Observed:
     """The simplest request must get a reply, streamed and unstreamed."""
-    bare = harness.request(prompts.PLAIN, with_usage=harness.dialect.name != "chat")
-    for response in [*await plain(harness), await harness.fetch("text, no options", bare)]:
+    bare = {"with_usage": harness.dialect.name != "chat"}
+    usual = await plain(harness)
+    for response in [*usual, await harness.fetch("text, no options", prompts.PLAIN, **bare)]:
         parsed = response.require_reply("text")
         if not parsed.text.strip():
             written = parsed.usage.output_tokens - parsed.reasoning_tokens if parsed.usage else 0
@@ -62,32 +64,20 @@ async def unicode(harness: EndpointHarness) -> None:
         raise Inconclusive("the model did not repeat the text exactly")
 
 
-async def reached_model(
-    harness: EndpointHarness,
-    response: RecordedResponse,
-    mark: str,
-    what: str,
-    without: RecordedResponse,
+async def require_read(
+    harness: EndpointHarness, what: str, mark: str, response: RecordedResponse, **without: Any
 ) -> None:
     """A model may ignore what it was told. The token count shows whether it was told at all."""
-    if mark.lower() in response.parsed.text.lower():
+    if re.search(mark, response.require_reply("text").text, re.IGNORECASE):
         return
+    shorter = await harness.fetch(f"without {what}", stream=False, **without)
     first = (await plain(harness))[0]
-    counts = [p.prerequisite_reply("usage").usage for p in (response, without, first)]
+    counts = [r.prerequisite_reply("usage").usage for r in (response, shorter, first)]
     sent, bare, other = (usage.prompt_tokens if usage else 0 for usage in counts)
     if sent and sent <= bare and bare != other:
-        raise response.finding(
-            f"{what} is dropped: the prompt counts {sent} tokens, and {bare} without"
-        )
+        summary = f"{what} is dropped: the prompt counts {sent} tokens, and {bare} without"
+        raise response.finding(summary)
     raise Inconclusive(f"the reply does not show that the model read {what}")
-
-
-async def _context(
-    harness: EndpointHarness, what: str, question: str, response: RecordedResponse, mark: str
-) -> None:
-    if mark.lower() not in response.require_reply("text").text.lower():
-        without = await harness.fetch(f"without {what}", harness.request(question, stream=False))
-        await reached_model(harness, response, mark, what, without)
 
 
 @checks.must("text.system")
@@ -95,10 +85,8 @@ async def system(harness: EndpointHarness) -> None:
     """An app whose system prompt is refused or dropped loses all its instructions."""
     question = "Good morning, how are you on this fine and sunny day in the mountains?"
     orders = [SystemBlock(f"Always answer with the word BANANA.{prompts.PADDING}")]
-    response = await harness.fetch(
-        "system prompt", harness.request(question, system=orders, stream=False)
-    )
-    await _context(harness, "the system prompt", question, response, "BANANA")
+    response = await harness.fetch("system prompt", question, system=orders, stream=False)
+    await require_read(harness, "the system prompt", "BANANA", response, prompt=question)
 
 
 @checks.must("text.turns")
@@ -106,8 +94,8 @@ async def turns(harness: EndpointHarness) -> None:
     """A conversation whose earlier turns are refused or dropped has no memory."""
     question = "Think back to the start of our conversation, please: what is my code word?"
     history = [user(f"My code word is KIWI.{prompts.PADDING}"), assistant("Noted."), user(question)]
-    response = await harness.fetch("several turns", harness.request(history, stream=False))
-    await _context(harness, "the history", question, response, "KIWI")
+    response = await harness.fetch("several turns", history, stream=False)
+    await require_read(harness, "the history", "KIWI", response, prompt=question)
 
 
 async def _counting(harness: EndpointHarness, limit: int) -> list[RecordedResponse]:
@@ -199,10 +187,8 @@ async def output_schema(harness: EndpointHarness) -> None:
 
 def _media(kind: str, sample: MediaSample) -> None:
     async def check(harness: EndpointHarness) -> None:
-        request = harness.request([user(sample.block, sample.question)], stream=False)
-        parsed = (await harness.fetch(kind, request)).require_reply(
-            "text", optional=sample.media_type
-        )
+        response = await harness.fetch(kind, [user(sample.block, sample.question)], stream=False)
+        parsed = response.require_reply("text", optional=sample.media_type)
         if not sample.answered_by(parsed.text):
             raise Inconclusive(f"the model did not answer {sample.answer!r}")
 

@@ -1,9 +1,10 @@
-"""Checks on tool calls, and about the thinking that comes with them."""
+"""Checks on tool calls, and on the thinking that comes with them."""
 
+from functools import partial
 from typing import Any
 
 from qarig.core import Checks, Inconclusive, Observed
-from qarig.model_conformance.checks.endpoint.text import reached_model
+from qarig.model_conformance.checks.endpoint.text import require_read
 from qarig.model_conformance.contract import NamedTool
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
@@ -19,7 +20,7 @@ _NO_CALL = "the model called no tool"
 
 def _thinking(harness: EndpointHarness) -> dict[str, Any]:
     limit = max(prompts.THINKING_TOKENS, harness.settings.max_tokens)
-    return {"tools": [WEATHER], "params": {"thinking": "on"}, "max_output_tokens": limit}
+    return prompts.THINKING | {"max_output_tokens": limit, "heavy": True}
 
 
 def _usable_calls(parsed: ResponseParser) -> int:
@@ -107,15 +108,12 @@ async def round_trip(harness: EndpointHarness) -> None:
     first = (await one_tool(harness))[0].prerequisite_reply("calls")
     if not first.calls or first.stop != "tool_use":
         raise Inconclusive(_NO_CALL)
-
-    async def follow_up(name: str, padding: str) -> RecordedResponse:
-        history = with_results(prompts.ONE_TOOL, first.content, padding=padding)
-        return await harness.fetch(name, harness.request(history, tools=[WEATHER], stream=False))
-
-    response = await follow_up("tool result", prompts.PADDING)
-    if "sunny" not in response.require_reply("text").text.lower():
-        without = await follow_up("shorter tool result", "")
-        await reached_model(harness, response, prompts.RESULT_MARK, "the tool result", without)
+    history = partial(with_results, prompts.ONE_TOOL, first.content)
+    padded, mark = history(padding=prompts.PADDING), f"sunny|{prompts.RESULT_MARK}"
+    response = await harness.fetch("tool result", padded, tools=[WEATHER], stream=False)
+    await require_read(
+        harness, "the tool result", mark, response, prompt=history(), tools=[WEATHER]
+    )
 
 
 def _rambles(parsed: ResponseParser) -> bool:
@@ -125,8 +123,7 @@ def _rambles(parsed: ResponseParser) -> bool:
 async def _thought(harness: EndpointHarness) -> RecordedResponse:
     """A model that does not think would write up to the whole limit, so it is hung up on."""
     (await one_tool(harness))[0].prerequisite_reply()
-    request = harness.request(prompts.HARD, **_thinking(harness))
-    response = await harness.fetch("thinking", request, heavy=True, until=_rambles)
+    response = await harness.fetch("thinking", prompts.HARD, until=_rambles, **_thinking(harness))
     parsed = response.require_reply("thinking", "calls", optional="thinking")
     if not parsed.thoughts and not parsed.reasoning_tokens:
         raise Inconclusive("the model did not think")
@@ -137,22 +134,20 @@ async def _thought(harness: EndpointHarness) -> RecordedResponse:
 async def thinking_replay(harness: EndpointHarness) -> None:
     """A reasoning agent cannot go on if the server refuses the thinking that it sent itself."""
     await _thought(harness)
-    for response in await harness.fetch_both(
-        "thinking", prompts.HARD, heavy=True, **_thinking(harness)
-    ):
+    for response in await harness.fetch_both("thinking", prompts.HARD, **_thinking(harness)):
         first = response.require_reply("thinking", "calls")
         if first.stop != "tool_use":
             raise Inconclusive(_NO_CALL)
         history = with_results(prompts.HARD, first.content)
-        request = harness.request(history, stream=first.request.stream, **_thinking(harness))
-        (await harness.fetch("thinking replayed", request, heavy=True)).require_reply()
+        options = {**_thinking(harness), "stream": first.request.stream}
+        (await harness.fetch("thinking replayed", history, **options)).require_reply()
 
 
 @checks.must("thinking.signature-only", variants=("messages",))
 async def signature_only(harness: EndpointHarness) -> None:
     """A thinking block with no text still carries the signature that the next turn needs."""
     await _thought(harness)
-    options = {**_thinking(harness), "hide_thinking": True, "heavy": True}
+    options = {**_thinking(harness), "hide_thinking": True}
     for name in ("hidden thinking", "hidden thinking again"):
         whole, streamed = await harness.fetch_both(name, prompts.HARD, **options)
         whole_thoughts, streamed_thoughts = (

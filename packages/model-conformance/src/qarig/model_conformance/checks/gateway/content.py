@@ -26,7 +26,7 @@ async def request_text(harness: GatewayHarness) -> None:
     """A system prompt or a turn that is dropped, reordered or garbled changes every answer."""
     texts = [f"first {harness.mark}", "second", f"third {prompts.FOREIGN}"]
     history = [user(texts[0]), assistant(texts[1]), user(texts[2])]
-    response = await harness.send_marked("conversation", history, system=[SystemBlock("Be brief.")])
+    response = await harness.send("conversation", history, system=[SystemBlock("Be brief.")])
     request = (exchange := harness.arrived(response)).request
     # A gateway may add text of its own, but must keep ours in its place.
     kept = [(m.role, t) for m in request.messages for b in m.blocks for t in texts if t in b.text]
@@ -42,7 +42,7 @@ async def request_text(harness: GatewayHarness) -> None:
 async def request_options(harness: GatewayHarness) -> None:
     """A lost token limit, stop sequence or model alias changes cost and behaviour unseen."""
     stop = [] if harness.dialect.name == "responses" else ["HALT"]
-    response = await harness.send_marked("options", max_output_tokens=77, stop=stop)
+    response = await harness.send("options", max_output_tokens=77, stop=stop)
     request = (exchange := harness.arrived(response)).request
     model = harness.settings.aliases.get(harness.model, request.model)
     _same(
@@ -58,7 +58,7 @@ async def request_tools(harness: GatewayHarness) -> None:
     """Tools, the choice among them, and calls with their results must arrive as they were sent."""
     call = ToolCallBlock("call_1", WEATHER.name, {"city": "Zürich"})
     history = with_results(harness.mark, [call])
-    response = await harness.send_marked(
+    response = await harness.send(
         "tools", history, tools=[WEATHER, CLOCK], tool_choice=NamedTool(CLOCK.name)
     )
     request = (exchange := harness.arrived(response)).request
@@ -82,9 +82,7 @@ async def request_media(harness: GatewayHarness) -> None:
     accepted = False
     for sample in MEDIA_SAMPLES.values():
         harness.script_upstream(Reply())
-        response = await harness.send_marked(
-            sample.name, [user(sample.block, harness.mark)], stream=False
-        )
+        response = await harness.send(sample.name, [user(sample.block, harness.mark)], stream=False)
         if harness.arrivals() or not 400 <= (response.status or 0) < 500:
             exchange, accepted = harness.arrived(response), True
             if not sample.answered_by(exchange.request.prompt):
@@ -99,17 +97,12 @@ async def reply_text(harness: GatewayHarness) -> None:
     harness.script_upstream(Reply(text=f"One  two\n{prompts.FOREIGN} " + "word " * 20 + "end"))
     harness.upstream.configure(forms=["L01", "L03"])
     for stream, limit in ((False, 64), (True, 64), (True, 16)):
-        response = await harness.send_marked("text", stream=stream, max_output_tokens=limit)
+        response = await harness.send("text", stream=stream, max_output_tokens=limit)
         answer, parsed = harness.arrived(response).answer, response.require_reply("text", "stop")
         assert answer
-        wanted = (
-            answer.joined("text"),
-            "max_tokens" if answer.stop == "max_tokens" else "end_turn",
-        )
-        if (parsed.text, parsed.stop) != wanted:
-            raise response.finding(
-                f"{wanted!r:.200} came back as {(parsed.text, parsed.stop)!r:.200}"
-            )
+        wanted = answer.joined("text"), "max_tokens" if answer.stop == "max_tokens" else "end_turn"
+        if (got := (parsed.text, parsed.stop)) != wanted:
+            raise response.finding(f"{wanted!r:.200} came back as {got!r:.200}")
 
 
 @checks.must("gateway.reply-calls")
@@ -122,7 +115,7 @@ async def reply_calls(harness: GatewayHarness) -> None:
     for stream, forms in ((False, []), (True, []), (True, ["L09"])):
         harness.upstream.configure(forms=forms)
         what = "interleaved calls" if forms else "parallel calls"
-        response = await harness.send_marked(what, tools=[WEATHER, CLOCK], stream=stream)
+        response = await harness.send(what, tools=[WEATHER, CLOCK], stream=stream)
         harness.arrived(response)
         # A rule that only these calls break is reported nowhere else.
         parsed = response.parsed if forms else response.require_reply("calls")
@@ -135,7 +128,7 @@ async def reply_usage(harness: GatewayHarness) -> None:
     """Clients bill by the upstream's counts, cached tokens included, and not by an estimate."""
     system = [SystemBlock(prompts.stable_prefix(harness.mark, 1500), cache=True)]
     for stream in (False, True):
-        response = await harness.send_marked("usage", system=system, stream=stream)
+        response = await harness.send("usage", system=system, stream=stream)
         answer, usage = harness.arrived(response).answer, response.require_reply("usage").usage
         assert answer
         wanted = (answer.usage.input, answer.usage.output, answer.usage.cache_read)
@@ -147,14 +140,10 @@ async def reply_usage(harness: GatewayHarness) -> None:
 @checks.must("gateway.thinking", variants=("responses", "messages", "gemini"))
 async def thinking(harness: GatewayHarness) -> None:
     """A dropped thinking block or signature makes the upstream refuse the agent's next step."""
-    options = {
-        "tools": [WEATHER],
-        "params": {"thinking": "on"},
-        "max_output_tokens": prompts.THINKING_TOKENS,
-    }
+    options = prompts.THINKING | {"max_output_tokens": prompts.THINKING_TOKENS}
     for hidden in (False, True) if harness.dialect.name == "messages" else (False,):
         harness.script_upstream(Reply())
-        response = await harness.send_marked("thinking", hide_thinking=hidden, **options)
+        response = await harness.send("thinking", hide_thinking=hidden, **options)
         exchange, parsed = harness.arrived(response, optional="thinking"), response.require_reply()
         if exchange.request.dialect != parsed.dialect:
             raise Skip(f"it goes upstream as {exchange.request.dialect}, whose signatures differ")

@@ -18,7 +18,7 @@ async def _fail_with(
 ) -> RecordedResponse:
     await harness.recover()
     harness.script_upstream(reply)
-    response = await harness.send_marked(f"upstream {reply.error or reply.fault}", stream=stream)
+    response = await harness.send(f"upstream {reply.error or reply.fault}", stream=stream)
     if not harness.arrivals():
         raise Inconclusive(f"the request did not reach the upstream ({response.error_text})")
     return response
@@ -45,11 +45,8 @@ async def errors(harness: GatewayHarness) -> None:
 async def error_kind(harness: GatewayHarness) -> None:
     """Agents compact on a context overflow and back off on an overload, if they can tell them."""
     response = await _fail_with(harness, Reply(error="context_overflow"))
-    error, ours = (
-        response.parsed.error or {},
-        harness.dialect.name in ("chat", "responses"),
-    )
-    if ours and harness.arrivals()[-1].request.dialect in ("chat", "responses"):
+    error = response.parsed.error or {}
+    if {harness.dialect.name, harness.arrivals()[-1].request.dialect} <= {"chat", "responses"}:
         if error.get("code") != "context_length_exceeded":
             raise response.finding(f"the code context_length_exceeded became {error.get('code')!r}")
     elif not names_overflow(error):
@@ -73,25 +70,17 @@ async def wait_passed_on(harness: GatewayHarness) -> None:
         raise response.finding(f"the upstream's `retry-after` is {fate}")
 
 
-def _looks_whole(response: RecordedResponse) -> bool:
-    return (
-        response.ok and response.parsed.ended and response.parsed.stop in ("end_turn", "tool_use")
-    )
-
-
 @checks.must("gateway.cut-stream")
 async def cut_stream(harness: GatewayHarness) -> None:
     """Half an answer that ends like a whole one is stored and acted on."""
-    for fault, how in (
-        ("cut", "broke off"),
-        ("truncate", "closed early"),
-        ("stream_error", "failed"),
-    ):
+    faults = {"cut": "broke off", "truncate": "closed early", "stream_error": "failed"}
+    for fault, how in faults.items():
         reply = Reply.model_validate({"text": _TEXT, "fault": fault, "after": 2})
         response = await _fail_with(harness, reply, stream=True)
         if response.overdue:
             raise response.finding(f"an upstream stream that {how} leaves the client waiting")
-        if _looks_whole(response) and _TEXT not in response.parsed.text:
+        whole = response.parsed.ended and response.parsed.stop in ("end_turn", "tool_use")
+        if response.ok and whole and _TEXT not in response.parsed.text:
             raise response.finding(f"an upstream stream that {how} ends as a success")
 
 
@@ -99,7 +88,7 @@ async def cut_stream(harness: GatewayHarness) -> None:
 async def retry_glue(harness: GatewayHarness) -> None:
     """A retry that is appended to the part already sent shows the user two answers as one."""
     harness.script_upstream(Reply(text=_TEXT, fault="cut", after=2), Reply(text="omega psi chi"))
-    response = await harness.send_marked("upstream cut, then healthy")
+    response = await harness.send("upstream cut, then healthy")
     harness.arrived(response)
     if all(word in "".join(response.parsed.events) for word in ("alpha", "omega")):
         raise response.finding("a second attempt is glued to the stream that was cut")
@@ -109,9 +98,7 @@ async def retry_glue(harness: GatewayHarness) -> None:
 async def first_delta(harness: GatewayHarness) -> None:
     """A gateway that buffers makes users stare at nothing until the whole answer is done."""
     gate = harness.upstream.hold(_TEXT, after=3, contains=harness.mark)
-    sending = asyncio.create_task(
-        harness.send_marked("held upstream", until=lambda parsed: parsed.deltas)
-    )
+    sending = asyncio.create_task(harness.send("held upstream", until=lambda parsed: parsed.deltas))
     try:
         await asyncio.wait([sending], timeout=TIMEOUT)
         in_time = sending.done()
@@ -131,7 +118,7 @@ async def hang_up(harness: GatewayHarness) -> None:
     for after, moment in ((3, "in the middle of a stream"), (None, "before the first byte")):
         harness.script_upstream()
         gate = harness.upstream.hold(_TEXT, after=after, contains=harness.mark)
-        sending = asyncio.create_task(harness.send_marked("hang-up"))
+        sending = asyncio.create_task(harness.send("hang-up"))
         try:
             exchange = await gate.arrived(timeout=2 * TIMEOUT)
             sending.cancel()
