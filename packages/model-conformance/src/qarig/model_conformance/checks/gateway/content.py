@@ -1,5 +1,7 @@
 """What arrives upstream, and what comes back."""
 
+from typing import Any
+
 from qarig.core import Checks, Finding, Skip
 from qarig.model_conformance.contract import NamedTool, SystemBlock, ToolCallBlock
 from qarig.model_conformance.harness import prompts
@@ -140,7 +142,7 @@ async def reply_usage(harness: GatewayHarness) -> None:
 @checks.must("gateway.thinking", variants=("responses", "messages", "gemini"))
 async def thinking(harness: GatewayHarness) -> None:
     """A dropped thinking block or signature makes the upstream refuse the agent's next step."""
-    options = prompts.THINKING | {"max_output_tokens": prompts.THINKING_TOKENS}
+    options: dict[str, Any] = prompts.THINKING | {"max_output_tokens": prompts.THINKING_TOKENS}
     for hidden in (False, True) if harness.dialect.name == "messages" else (False,):
         harness.script_upstream(Reply())
         response = await harness.send("thinking", hide_thinking=hidden, **options)
