@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from qarig.core import RunOptions, run_suite, run_trial
+from qarig.core import RunOptions, run_selftest_case, run_suite
 from qarig.plugin_platform import SUITE, PluginsSettings
-from qarig.plugin_platform.defects.cases import TRIALS
+from qarig.plugin_platform.defects.cases import CASES
 from qarig.plugin_platform.defects.planted import SamplePlugin
 from qarig.plugin_platform.harness.cases import samples
 
@@ -63,8 +63,9 @@ async def test_any_false_ok_is_unhealthy(outcome, answer):
 
 
 @pytest.mark.parametrize("name", ["hides-a-denial", "breaks-output-schema", "prints"])
-async def test_a_few_trials_of_the_self_test(name):
-    assert (await run_trial(SUITE, next(t for t in TRIALS if t.name == name))).problem is None
+async def test_a_few_cases_of_the_self_test(name):
+    case = next(case for case in CASES if case.name == name)
+    assert (await run_selftest_case(SUITE, case)).problem is None
 
 
 def test_samples_meet_their_schema():

@@ -4,9 +4,7 @@ import pytest
 from qarig.core import wait_for
 from qarig.model_fake import FakeModel
 from qarig.reference.tutor.app import create_app
-from qarig.reference.tutor.defects.cases import trials
-from qarig.reference.tutor.defects.page import PATCHES
-from qarig.reference.tutor.defects.server import TUTORS
+from qarig.reference.tutor.defects.cases import CASES
 from qarig.student_loop import SUITE
 
 
@@ -59,7 +57,5 @@ async def test_the_twenty_first_message_is_rate_limited(api, monkeypatch):
     await wait_for(finished, timeout=60)
 
 
-def test_every_defect_has_a_trial_and_every_check_a_defect():
-    names = {trial.name.removeprefix("tutor-") for trial in trials()}
-    assert {*PATCHES, *TUTORS} <= names
-    assert {id for trial in trials() for id in trial.catches} == {c.id for c in SUITE.catalog()}
+def test_every_check_has_a_defect():
+    assert {id for case in CASES for id in case.catches} == {c.id for c in SUITE.catalog()}

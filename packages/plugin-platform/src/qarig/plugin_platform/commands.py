@@ -16,7 +16,7 @@ from pydantic import RootModel
 from qarig.core import Policy, UsageError, current_sanitizer, read_document, read_text
 from qarig.core.documents.reading import DEEPEST, nests_too_deep
 from qarig.core.reports.terminal import say
-from qarig.core.running.command import explicit_flags, run_until_signal, suite_command
+from qarig.core.running.command import command_of, explicit_flags, run_until_signal
 from qarig.core.running.config import Config
 from qarig.plugin_platform.authoring.scaffold import write_plugin
 from qarig.plugin_platform.errors import PluginError
@@ -103,20 +103,7 @@ async def _call_once(worker: Worker, name: str, payload: Any) -> Any:
         return await worker.call(name, payload)
 
 
-@app.command()
-@suite_command(SUITE)
-def check(
-    dir: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A package, or a folder of them.")
-    ] = None,
-    allow_hosts: AllowHosts = None,
-    platform: Platforms = None,
-    forbid: Forbid = None,
-    public: Public = None,
-) -> dict[str, Any]:
-    """Start, call and stop plugins, and check that they keep to their manifests."""
-    gate = {"platform": platform, "forbid": forbid, "public": public}
-    return {"dir": dir, "allow_hosts": allow_hosts, **gate}
+app.command("check")(command_of(SUITE))
 
 
 @app.command()

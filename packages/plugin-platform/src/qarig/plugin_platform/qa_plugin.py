@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from qarig.core.hooks import Command, hookimpl
+from qarig.core.hooks import Command, SuiteInfo, hookimpl
 
 
 @hookimpl
@@ -13,14 +13,14 @@ def qa_commands() -> list[Command]:
 
 
 @hookimpl
-def qa_suites() -> dict[str, str]:
-    return {"plugins": "qarig.plugin_platform.suite:SUITE"}
+def qa_suites() -> list[SuiteInfo]:
+    return [SuiteInfo("plugins", "Check plugin packages.", "qarig.plugin_platform.suite:SUITE")]
 
 
 @hookimpl
-def qa_trials(suite: str) -> Iterable[Any] | None:
+def qa_selftest_cases(suite: str) -> Iterable[Any] | None:
     if suite != "plugins":
         return None
-    from qarig.plugin_platform.defects.cases import TRIALS
+    from qarig.plugin_platform.defects.cases import CASES
 
-    return TRIALS
+    return CASES

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from qarig.core import Check, Run, Suite, UsageError, load_target
+from qarig.core import Check, Clue, Example, Run, Suite, UsageError, load_target
 from qarig.plugin_platform.checks import ALL_CHECKS
 from qarig.plugin_platform.harness.harness import PluginsHarness
 from qarig.plugin_platform.packages.discovery import packages_in
@@ -11,9 +11,16 @@ from qarig.plugin_platform.settings import PluginsSettings
 
 
 class PluginsSuite(Suite[PluginsSettings, PluginsHarness]):
+    """Start, call and stop plugins, and check that they keep to their manifests."""
+
     name = "plugins"
     command = "plugins check"
     settings = PluginsSettings
+    example = Example(
+        "A plugin package, or a folder of them.",
+        {"dir": "plugins"},
+        [Clue("plugin.json", '"entry"', {"dir": "{folder}"})],
+    )
 
     def checks(self, settings: PluginsSettings) -> Sequence[Check[PluginsHarness]]:
         return ALL_CHECKS

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from qarig.core import evidence
+
 _MOST_OF_A_KIND = 25
 
 
@@ -52,10 +54,11 @@ class Step:
     state: dict[str, Any] = field(default_factory=dict)
     """After a failure, the page and the last API answers."""
 
-    def frame(self) -> dict[str, object]:
-        """As the report's list of steps takes it."""
-        picture = {"screenshot": self.screenshot} if self.screenshot else {"note": self.note}
-        return {"name": self.name, "status": self.status, "duration_ms": self.duration_ms} | picture
+    def as_evidence(self) -> evidence.Step:
+        step = evidence.Step(name=self.name, status=self.status, duration_ms=self.duration_ms)
+        if self.screenshot:
+            return {**step, "screenshot": self.screenshot}
+        return {**step, "note": self.note}
 
 
 @dataclass
@@ -98,28 +101,29 @@ class Record:
     notices: list[str] = field(default_factory=list)
     obstacle: str | None = None
     """Why the journey could not go on, where the app is not at fault."""
-    aborted: bool = False
-    """A step was given up, so later ones may have been left out."""
+    aborted: Problem | None = None
+    """Why a step was first given up, so that later ones may have been left out."""
     ended_early: bool = False
     started: float = field(default_factory=time.monotonic)
     _raised: int = 0
 
-    def report(self, check: CheckId, what: str, quote: str = "") -> None:
+    def report(self, check: CheckId, what: str, quote: str = "") -> Problem:
         """Repeats are counted, and so is what passes the limit of a kind: a flood costs nothing."""
         self.judged[check] += 1
         alike = [problem for problem in self.problems if problem.check is check]
         same = next((p for p in alike if (p.what, p.quote) == (what, quote)), None)
         if same or len(alike) >= _MOST_OF_A_KIND:
             (same or alike[-1]).count += 1
-            return
+            return same or alike[-1]
         step = self.steps[-1] if self.steps else Step("start")
         self.problems.append(Problem(check, what, quote, step))
         step.status = "warn" if check is CheckId.OVERFLOW and step.status != "fail" else "fail"
+        return self.problems[-1]
 
     def abort(self, check: CheckId, what: str, quote: str = "") -> StepFailed:
         """Report a problem, and give the error that ends the step."""
-        self.report(check, what, quote)
-        self.aborted = True
+        problem = self.report(check, what, quote)
+        self.aborted = self.aborted or problem
         return RecordedFailure(f"{check}: {Problem(check, what, quote, Step(''))}")
 
     def notice(self, text: str) -> None:

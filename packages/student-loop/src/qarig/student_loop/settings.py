@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from qarig.core import AppSettings, Section
+from qarig.core import AppSettings, Flag, Section
 
 QuestionKind = Literal["concept", "debugging", "instruction", "markup", "long"]
 
@@ -37,49 +37,47 @@ class ChatSettings(Section):
 class LoopSettings(AppSettings):
     """With neither `url` nor `start`, the built-in tutor is the app."""
 
-    url: str | None = None
-    """An app that is already running."""
+    url: Annotated[str | None, Flag(None, "A running chat app.", argument=True)] = None
+    start: Annotated[str | None, Flag("CMD", "Start the app, with the fake model.")] = None
+    """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
     path: str = "/"
     """The chat's page in an app that `start` starts."""
     page_from: str | None = None
     """The name of the process in `processes` that serves the page, if the app does not."""
-    journey: str | None = None
-    """`explore`, `tutor`, a TOML or Python file, or `module:function`."""
-    probe_only: bool = False
-    """Leave out the conversation."""
+    journey: Annotated[
+        str | None, Flag("NAME|FILE", "explore, tutor, a TOML or Python file, or mod:function.")
+    ] = None
+    probe_only: Annotated[bool, Flag(None, "Leave out the conversation.")] = False
     questions: tuple[QuestionKind, ...] = ("concept", "debugging", "instruction", "markup", "long")
     """The kinds of message that `explore` sends."""
     question_budget: float = Field(70.0, gt=0)
     """Seconds, the app's start included, after which `explore` leaves out further questions."""
     chat: ChatSettings = Field(default_factory=ChatSettings)
     """Selectors, for a chat that is not found by looking."""
-    browser_state: Path | None = None
+    browser_state: Annotated[Path | None, Flag("FILE", "Saved cookies and storage.")] = None
     """Cookies and storage to start with, as saved by a `save_state` step or by Playwright."""
     data: dict[str, str] = Field(default_factory=dict)
     """More variables for a started app, each a path inside its fresh data folder."""
     step_timeout: float = Field(30.0, gt=0)
     """Seconds for a page to load, or for what a step needs to appear."""
-    reply_timeout: float = Field(30.0, gt=0)
-    """Seconds from sending a message to the end of its reply."""
-    headed: bool = False
-    """Show the browser."""
-    trace: bool = False
-    """Save a Playwright trace. It is not sanitized: it holds typed passwords and cookies."""
-    matrix: bool = False
-    """Also run pairwise scenarios with injected faults."""
-    scenario: str | None = None
+    matrix: Annotated[bool, Flag(None, "Pairwise scenarios with faults.")] = False
+    scenario: Annotated[str | None, Flag("AXIS=VALUE,...", "One scenario of the matrix.")] = None
     """One scenario of the matrix, such as `model=empty,viewport=phone`."""
     cycles: int = Field(2, ge=1, le=20)
-    """How often the matrix is run. It closes after two clean cycles."""
-    jobs: int = Field(3, ge=1, le=32)
+    """How often the matrix is run. It is complete after two clean cycles."""
+    jobs: Annotated[int, Flag("N", "Scenarios side by side.")] = Field(3, ge=1, le=32)
     """Scenarios side by side, each lane with a started app of its own."""
-    issue_class: str | None = None
-    """Refuse to run once the repair ledger holds too many attempts at this class."""
+    reply_timeout: Annotated[float, Flag("SECONDS", "The limit of one reply.")] = Field(30.0, gt=0)
+    """Seconds from sending a message to the end of its reply."""
+    headed: Annotated[bool, Flag(None, "Show the browser.")] = False
+    trace: Annotated[bool, Flag(None, "Save an unsanitized Playwright trace.")] = False
+    """Save a Playwright trace. It is not sanitized: it holds typed passwords and cookies."""
+    issue_class: Annotated[
+        str | None, Flag("NAME", "Refuse once the ledger has too many attempts at this.")
+    ] = None
 
     @model_validator(mode="after")
     def _one_app(self) -> Self:
-        if self.url is not None and self.start is not None:
-            raise ValueError("give a URL or a start command, not both")
         if any(given is not None and not given.strip() for given in (self.url, self.start)):
             raise ValueError("the URL or the start command is empty")
         if self.page_from and self.page_from not in [process.name for process in self.processes]:

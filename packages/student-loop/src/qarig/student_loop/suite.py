@@ -4,8 +4,9 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Sequence
 
-from qarig.core import CannotRunError, Check, Run, Suite
+from qarig.core import CannotRunError, Check, Example, Run, Suite
 from qarig.student_loop.checks import ALL_CHECKS, JOURNEY_CHECKS
+from qarig.student_loop.drivers.presets import START_CLUES
 from qarig.student_loop.harness.harness import UNTRUSTED, LoopHarness
 from qarig.student_loop.harness.launch import BrowserEnvironment, is_built_in
 from qarig.student_loop.harness.matrix.plan import parse_scenario
@@ -32,7 +33,7 @@ def _write_steps(environment: BrowserEnvironment) -> None:
         {
             "name": record.name,
             "scenario": record.scenario,
-            "steps": [step.frame() for step in record.steps],
+            "steps": [step.as_evidence() for step in record.steps],
             "problems": [f"{problem.check}: {problem}" for problem in record.problems],
         }
         for record in environment.records
@@ -46,9 +47,17 @@ def _write_steps(environment: BrowserEnvironment) -> None:
 
 
 class LoopSuite(Suite[LoopSettings, LoopHarness]):
+    """Play a user through a chat or tutor app in Chromium, and report what happened."""
+
     name = "loop"
     settings = LoopSettings
-    rivals = (("url", "start"),)
+    exclusive_keys = (("url", "start"),)
+    needs = ("chromium",)
+    example = Example(
+        "A chat app, in a browser. It gets PORT and the fake model as OPENAI_BASE_URL.",
+        {"start": "python app.py --port {port}"},
+        START_CLUES,
+    )
 
     def checks(self, settings: LoopSettings) -> Sequence[Check[LoopHarness]]:
         _journey(settings)
@@ -88,11 +97,8 @@ class LoopSuite(Suite[LoopSettings, LoopHarness]):
             finally:
                 _write_steps(environment)
         asked = any(record.replies for record in environment.records)
-        if environment.settings.start and asked and not environment.model_was_asked:
-            run.notice(
-                "THE FAKE MODEL SAW NO REQUEST. If the app uses a model, it is not this one: "
-                "make it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or map them with env"
-            )
+        if asked and (model := environment.unused_model):
+            run.notice(model.no_request_message())
         yield LoopHarness(environment.records, coverage)
         # After the checks, which may know why there was no chat.
         for record in environment.records:

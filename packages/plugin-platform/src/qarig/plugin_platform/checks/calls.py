@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from qarig.core import Checks, Inconclusive, Observed, Skip
 from qarig.plugin_platform.harness.cases import CASES, handlers
-from qarig.plugin_platform.harness.harness import LIMIT, PluginsHarness, report, report_errors
+from qarig.plugin_platform.harness.harness import PluginsHarness
 from qarig.plugin_platform.harness.lifecycle import Attempt, LifecycleRecord
 from qarig.plugin_platform.packages.schemas import Schema, as_json
 
-checks = Checks[PluginsHarness]()
+checks = Checks[PluginsHarness](timeout=None)
 
 _PROGRAMMING_ERRORS = {
     "ImportError",
@@ -33,7 +33,7 @@ async def _attempts(harness: PluginsHarness) -> list[Attempt]:
 
 async def _none_failed_with(harness: PluginsHarness, code: str) -> Observed:
     attempts = await _attempts(harness)
-    report_errors([a.error for a in attempts if a.error and a.error.code == code])
+    harness.require_none([a.error for a in attempts if a.error and a.error.code == code])
     return Observed(f"calls made: {len(attempts)}")
 
 
@@ -63,16 +63,16 @@ async def _answers_fit(
     if not wanted:
         raise Skip(lack)
     attempts = [a for record in records for a in record.attempts if promises(a.planned.spec)]
-    report_errors([a.error for a in attempts if a.error and a.error.code == "output"])
+    harness.require_none([a.error for a in attempts if a.error and a.error.code == "output"])
     if unseen := sorted(wanted - {a.planned.spec.key for a in attempts if not a.error}):
         raise Inconclusive(f"no answer was seen from {', '.join(unseen)}; {_GIVE_CASES}")
     return Observed(f"handlers seen: {len(wanted)}")
 
 
-@checks.must("handlers.present", timeout=LIMIT)
+@checks.must("handlers.present")
 async def handlers_present(harness: PluginsHarness) -> None:
     """Every call to a declared handler that has no method fails."""
-    report(
+    harness.require_none(
         [
             f"plugin {record.package.key}: {spec.key} names the method {spec.handler_name}, "
             "which is missing"
@@ -83,18 +83,18 @@ async def handlers_present(harness: PluginsHarness) -> None:
     )
 
 
-@checks.must("calls.work", timeout=LIMIT)
+@checks.must("calls.work")
 async def calls_work(harness: PluginsHarness) -> Observed:
     """A handler that fails its author's own cases, or uses a name that it lacks, serves nobody."""
     attempts = await _attempts(harness)
-    report_errors([a.error for a in attempts if a.error and _should_have_worked(a)])
+    harness.require_none([a.error for a in attempts if a.error and _should_have_worked(a)])
     for planned, answer, error, _ in attempts:
         if error or not planned.case or "output" not in planned.case.model_fields_set:
             continue
         # Compared as JSON: for Python, 1 is True.
         if Schema({"const": planned.case.output}).breach(answer):
             problem = f"{planned.spec.key} did not give the output in {CASES}"
-            report([problem], expected=planned.case.output, answer=as_json(answer))
+            harness.require_none([problem], expected=planned.case.output, answer=as_json(answer))
     _require_calls_ended(await harness.started())
     wanted = {
         spec.key for record in await harness.started() for _, spec in handlers(record.package)
@@ -105,7 +105,7 @@ async def calls_work(harness: PluginsHarness) -> Observed:
     return Observed(f"handlers that answered: {len(wanted)}")
 
 
-@checks.should("calls.valid-input", timeout=LIMIT)
+@checks.should("calls.valid-input")
 async def valid_input(harness: PluginsHarness) -> None:
     """A caller, often a model, trusts the input schema, and gets an error for what it allows."""
     attempts = await _attempts(harness)
@@ -113,10 +113,10 @@ async def valid_input(harness: PluginsHarness) -> None:
     if not vouched:
         raise Inconclusive("no input schema gave an input that could be tried")
     failed = [a for a in vouched if a.error and a.error.code == "handler"]
-    report([f"{a.error}, for the input {a.planned.input}" for a in failed])
+    harness.require_none([f"{a.error}, for the input {a.planned.input}" for a in failed])
 
 
-@checks.must("calls.time-limit", timeout=LIMIT)
+@checks.must("calls.time-limit")
 async def time_limit(harness: PluginsHarness) -> Observed:
     """A call that passes its `timeoutMs` fails, and one that spins costs the whole worker."""
     seen = await _none_failed_with(harness, "timeout")
@@ -124,25 +124,25 @@ async def time_limit(harness: PluginsHarness) -> Observed:
     return seen
 
 
-@checks.must("calls.memory-limit", timeout=LIMIT)
+@checks.must("calls.memory-limit")
 async def memory_limit(harness: PluginsHarness) -> Observed:
     """A worker that passes its `memoryMb` is ended, with every call that it was serving."""
     return await _none_failed_with(harness, "memory")
 
 
-@checks.must("calls.survive", timeout=LIMIT)
+@checks.must("calls.survive")
 async def survive(harness: PluginsHarness) -> Observed:
     """A worker that exits or crashes loses its state and every call that it was serving."""
     return await _none_failed_with(harness, "crash")
 
 
-@checks.must("calls.serializable", timeout=LIMIT)
+@checks.must("calls.serializable")
 async def serializable(harness: PluginsHarness) -> Observed:
     """An answer that is not made of JSON values and bytes never reaches the caller."""
     return await _none_failed_with(harness, "encoding")
 
 
-@checks.must("schemas.output", timeout=LIMIT)
+@checks.must("schemas.output")
 async def output_schemas(harness: PluginsHarness) -> Observed:
     """The host refuses an answer that breaks the operation's `outputSchema`."""
     lack = "no operation has an outputSchema"
@@ -151,7 +151,7 @@ async def output_schemas(harness: PluginsHarness) -> Observed:
     )
 
 
-@checks.must("schemas.message-answer", timeout=LIMIT)
+@checks.must("schemas.message-answer")
 async def message_answers(harness: PluginsHarness) -> Observed:
     """The host cannot act on an answer to a message that is not `{handled, replies}`."""
     lack = "no handler takes message events"

@@ -1,7 +1,7 @@
 """Import boundaries between the platform and its plugins, and between plugins."""
 
 from qarig.core import Checks, Skip
-from qarig.plugin_platform.harness.harness import PluginsHarness, report
+from qarig.plugin_platform.harness.harness import PluginsHarness
 from qarig.plugin_platform.static.gate import Kind
 
 checks = Checks[PluginsHarness]()
@@ -11,7 +11,7 @@ def _gate(harness: PluginsHarness, *kinds: Kind, platform: bool = True) -> None:
     harness.require_packages()
     if platform and not harness.settings.platform:
         raise Skip("name your platform's code with --platform")
-    report([breach for breach in harness.breaches if breach.kind in kinds])
+    harness.require_none([breach for breach in harness.breaches if breach.kind in kinds])
 
 
 @checks.must("gate.readable")

@@ -1,7 +1,7 @@
 """Checks of what a package is, made without running it."""
 
 from qarig.core import Checks, Observed
-from qarig.plugin_platform.harness.harness import PluginsHarness, report
+from qarig.plugin_platform.harness.harness import PluginsHarness
 
 checks = Checks[PluginsHarness]()
 
@@ -9,7 +9,7 @@ checks = Checks[PluginsHarness]()
 @checks.must("manifest.valid")
 async def valid(harness: PluginsHarness) -> Observed:
     """No host loads a package whose manifest is wrong, or whose key is taken."""
-    report([line for _, error in harness.rejected for line in str(error).splitlines()])
+    harness.require_none(harness.manifest_problems)
     return Observed(", ".join(package.key for package in harness.packages))
 
 
@@ -22,14 +22,14 @@ async def files(harness: PluginsHarness) -> None:
         listed = [spec.path for spec in (*package.manifest.assets, *package.manifest.migrations)]
         missing = [path for path in (package.entry, *listed) if not (package.root / path).exists()]
         problems += [f"plugin {package.key}: {path} does not exist" for path in missing]
-    report(problems)
+    harness.require_none(problems)
 
 
 @checks.should("manifest.narrowing")
 async def narrowing(harness: PluginsHarness) -> None:
     """A handler's permission that its package lacks is not granted, whatever the handler lists."""
     harness.require_packages()
-    report(
+    harness.require_none(
         [
             f"plugin {package.key}: {spec.key} lists {name}, which the package does not"
             for package in harness.packages

@@ -1,21 +1,23 @@
 """Stopping a plugin, and starting it again on the same storage."""
 
 from qarig.core import Checks, Inconclusive
-from qarig.plugin_platform.harness.harness import LIMIT, PluginsHarness, report, report_errors
+from qarig.plugin_platform.harness.harness import PluginsHarness
 
-checks = Checks[PluginsHarness]()
+checks = Checks[PluginsHarness](timeout=None)
 
 
-@checks.must("lifecycle.stop", timeout=LIMIT)
+@checks.must("lifecycle.stop")
 async def stop(harness: PluginsHarness) -> None:
     """A `deactivate` or `dispose` that raises or hangs stalls every disable and upgrade."""
-    report([e for record in await harness.started() for stop in record.stops for e in stop.errors])
+    harness.require_none(
+        [e for record in await harness.started() for stop in record.stops for e in stop.errors]
+    )
 
 
-@checks.must("lifecycle.leftovers", timeout=LIMIT)
+@checks.must("lifecycle.leftovers")
 async def leftovers(harness: PluginsHarness) -> None:
     """A process or thread that is still there after `dispose` is killed in the midst of work."""
-    report(
+    harness.require_none(
         [
             f"plugin {record.package.key}: left the {name} running"
             for record in await harness.started()
@@ -25,10 +27,10 @@ async def leftovers(harness: PluginsHarness) -> None:
     )
 
 
-@checks.must("lifecycle.restart", timeout=LIMIT)
+@checks.must("lifecycle.restart")
 async def restart(harness: PluginsHarness) -> None:
     """A plugin that cannot start on its own storage is lost at the host's first restart."""
     records = await harness.started()
-    report_errors([record.restart_error for record in records if record.restart_error])
+    harness.require_none([record.restart_error for record in records if record.restart_error])
     if not all(record.restarted for record in records):
         raise Inconclusive("no time was left for a second start; raise --time-limit")

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from qarig.core import Trial, temp_folder
-from qarig.plugin_platform.defects.planted import DEFECTS, HEALTHY, PLATFORM_DEFECTS, SamplePlugin
+from qarig.core import temp_folder
+from qarig.plugin_platform.defects.planted import SamplePlugin, defects
 from qarig.plugin_platform.settings import PluginsSettings
 
 _GENERIC = '''"""Runs specimen-one, and any other."""\ndef run(plugins, key): return plugins[key]'''
@@ -14,10 +14,10 @@ _NEIGHBOUR = SamplePlugin(manifest={"key": "specimen-two", "operations": []})
 
 @asynccontextmanager
 async def _planted(
-    specimen: SamplePlugin, platform: str = _GENERIC
+    plugin: SamplePlugin, platform: str = _GENERIC
 ) -> AsyncIterator[PluginsSettings]:
     with temp_folder("specimen") as folder:
-        specimen.write(folder / "plugins" / "specimen_one")
+        plugin.write(folder / "plugins" / "specimen_one")
         _NEIGHBOUR.write(folder / "plugins" / "specimen_two")
         (folder / "bot").mkdir()
         (folder / "bot" / "core.py").write_text(platform, "utf-8")
@@ -26,11 +26,4 @@ async def _planted(
         )
 
 
-TRIALS = [
-    *(Trial(name, partial(_planted, plugin), [check]) for name, (check, plugin) in DEFECTS.items()),
-    *(
-        Trial(name, partial(_planted, SamplePlugin(), code), [check])
-        for name, (check, code) in PLATFORM_DEFECTS.items()
-    ),
-    *(Trial(name, partial(_planted, plugin)) for name, plugin in HEALTHY.items()),
-]
+CASES = defects.cases(lambda defect: partial(_planted, defect.target, **defect.options))

@@ -8,6 +8,8 @@ from typing import Any
 
 import orjson
 
+from qarig.core import Defects
+
 _MANIFEST = {
     "key": "specimen-one",
     "version": "1.0.0",
@@ -84,126 +86,168 @@ _ONCE = """
         raise RuntimeError("the lock is still there")
 """
 
-DEFECTS: dict[str, tuple[str, SamplePlugin]] = {
-    "misspelled-field": ("manifest.valid", SamplePlugin(manifest={"permisions": []})),
-    "entry-outside": ("manifest.valid", SamplePlugin(manifest={"entry": "../main.py"})),
-    "asset-not-shipped": ("manifest.files", SamplePlugin(manifest={"assets": [{"path": "art"}]})),
-    "widens": ("manifest.narrowing", SamplePlugin(operation={"permissions": ["runtime.http"]})),
-    "no-create-plugin": ("entry.contract", SamplePlugin(files={"main.py": "value = 1"})),
-    "no-health": ("entry.contract", SamplePlugin(methods="health = None")),
-    "exits-on-import": ("entry.contract", SamplePlugin(methods="os._exit(3)")),
-    "needs-later-sdk": ("entry.contract", SamplePlugin(manifest={"minApiSdkVersion": "9.0.0"})),
-    "unhealthy": (
-        "lifecycle.start",
-        SamplePlugin(methods="def health(self): return {'ok': False}"),
+defects = Defects()
+defects.add("misspelled-field", SamplePlugin(manifest={"permisions": []}), "manifest.valid")
+defects.add("entry-outside", SamplePlugin(manifest={"entry": "../main.py"}), "manifest.valid")
+defects.add(
+    "asset-not-shipped", SamplePlugin(manifest={"assets": [{"path": "art"}]}), "manifest.files"
+)
+defects.add(
+    "widens", SamplePlugin(operation={"permissions": ["runtime.http"]}), "manifest.narrowing"
+)
+defects.add("no-create-plugin", SamplePlugin(files={"main.py": "value = 1"}), "entry.contract")
+defects.add("no-health", SamplePlugin(methods="health = None"), "entry.contract")
+defects.add("exits-on-import", SamplePlugin(methods="os._exit(3)"), "entry.contract")
+defects.add(
+    "needs-later-sdk", SamplePlugin(manifest={"minApiSdkVersion": "9.0.0"}), "entry.contract"
+)
+defects.add(
+    "unhealthy", SamplePlugin(methods="def health(self): return {'ok': False}"), "lifecycle.start"
+)
+defects.add(
+    "never-starts",
+    SamplePlugin(
+        methods="def activate(self): time.sleep(600)",
+        manifest={"runtime": {"timeoutMs": 300, "memoryMb": 64, "maxConcurrency": 1}},
     ),
-    "never-starts": (
-        "lifecycle.start",
-        SamplePlugin(
-            methods="def activate(self): time.sleep(600)",
-            manifest={"runtime": {"timeoutMs": 300, "memoryMb": 64, "maxConcurrency": 1}},
-        ),
+    "lifecycle.start",
+)
+defects.add("handler-missing", SamplePlugin(operation={"handlerName": "walk"}), "handlers.present")
+defects.add("undefined-name", SamplePlugin(run="reslut"), "calls.work")
+defects.add("fails-own-case", SamplePlugin(files={"plugin.cases.json": _CASES}), "calls.work")
+defects.add("needs-optional-input", SamplePlugin(run="input['count']"), "calls.valid-input")
+defects.add("spins", SamplePlugin(run="while True: pass", operation=_QUICK), "calls.time-limit")
+defects.add(
+    "hangs", SamplePlugin(run="await asyncio.Future()", operation=_QUICK), "calls.time-limit"
+)
+defects.add("hoards", SamplePlugin(run="self.kept = b'x' * (200 << 20)"), "calls.memory-limit")
+defects.add("spikes", SamplePlugin(run="len(b'x' * (100 << 20))"), "calls.memory-limit")
+defects.add("exits", SamplePlugin(run="sys.exit(0)"), "calls.survive")
+defects.add("is-killed", SamplePlugin(run="os.kill(os.getpid(), 9)"), "calls.survive")
+defects.add("returns-a-set", SamplePlugin(run="return {'ok': {1}}"), "calls.serializable")
+defects.add("returns-nan", SamplePlugin(run="return {'ok': float('nan')}"), "calls.serializable")
+defects.add("breaks-output-schema", SamplePlugin(run="return {}"), "schemas.output")
+defects.add(
+    "bad-message-answer",
+    SamplePlugin(methods="def hear(self, event): return 'hi'", manifest=_LISTENER),
+    "schemas.message-answer",
+)
+defects.add(
+    "replies-without-leave",
+    SamplePlugin(
+        methods="def hear(self, e): return dict(handled=True, replies=[dict(kind='image')])",
+        manifest=_LISTENER,
     ),
-    "handler-missing": ("handlers.present", SamplePlugin(operation={"handlerName": "walk"})),
-    "undefined-name": ("calls.work", SamplePlugin(run="reslut")),
-    "fails-own-case": ("calls.work", SamplePlugin(files={"plugin.cases.json": _CASES})),
-    "needs-optional-input": ("calls.valid-input", SamplePlugin(run="input['count']")),
-    "spins": ("calls.time-limit", SamplePlugin(run="while True: pass", operation=_QUICK)),
-    "hangs": ("calls.time-limit", SamplePlugin(run="await asyncio.Future()", operation=_QUICK)),
-    "hoards": ("calls.memory-limit", SamplePlugin(run="self.kept = b'x' * (200 << 20)")),
-    "spikes": ("calls.memory-limit", SamplePlugin(run="len(b'x' * (100 << 20))")),
-    "exits": ("calls.survive", SamplePlugin(run="sys.exit(0)")),
-    "is-killed": ("calls.survive", SamplePlugin(run="os.kill(os.getpid(), 9)")),
-    "returns-a-set": ("calls.serializable", SamplePlugin(run="return {'ok': {1}}")),
-    "returns-nan": ("calls.serializable", SamplePlugin(run="return {'ok': float('nan')}")),
-    "breaks-output-schema": ("schemas.output", SamplePlugin(run="return {}")),
-    "bad-message-answer": (
-        "schemas.message-answer",
-        SamplePlugin(methods="def hear(self, event): return 'hi'", manifest=_LISTENER),
+    "declared.permissions",
+)
+defects.add(
+    "hides-a-denial",
+    SamplePlugin(
+        run=_SWALLOWED.format("self.host.get_config('WORD')"), operation={"permissions": []}
     ),
-    "replies-without-leave": (
-        "declared.permissions",
-        SamplePlugin(
-            methods="def hear(self, e): return dict(handled=True, replies=[dict(kind='image')])",
-            manifest=_LISTENER,
-        ),
-    ),
-    "hides-a-denial": (
-        "declared.permissions",
-        SamplePlugin(
-            run=_SWALLOWED.format("self.host.get_config('WORD')"), operation={"permissions": []}
-        ),
-    ),
-    "permission-on-a-rare-path": (
-        "declared.permissions",
-        SamplePlugin(run="if input.get('rare'): await self.host.read_asset_file('a')"),
-    ),
-    "computed-config-key": (
-        "declared.config-keys",
-        SamplePlugin(run=_SWALLOWED.format("self.host.get_config('other'.upper())")),
-    ),
-    "peeks-at-the-snapshot": (
-        "declared.config-keys",
-        SamplePlugin(run="values = self.options.runtime.config_snapshot; values.get('OTHER')"),
-    ),
-    "unknown-host-method": ("host.methods", SamplePlugin(run="await self.host.send_mail()")),
-    "leaves-its-storage": (
-        "files.inside",
-        SamplePlugin(run=_SWALLOWED.format("self.host.write_json_file('../x.json', 1)")),
-    ),
-    "writes-into-its-code": (
-        "files.code-unchanged",
-        SamplePlugin(run="open(__file__ + '.db', 'w')"),
-    ),
-    "dispose-raises": ("lifecycle.stop", SamplePlugin(methods="def dispose(self): raise OSError")),
-    "deactivate-hangs": (
-        "lifecycle.stop",
-        SamplePlugin(methods="async def deactivate(self): await asyncio.Future()"),
-    ),
-    "leaves-a-child": ("lifecycle.leftovers", SamplePlugin(run=_SLEEPER)),
-    "leaves-a-thread": (
-        "lifecycle.leftovers",
-        SamplePlugin(run="threading.Thread(target=time.sleep, args=[600]).start()"),
-    ),
-    "starts-only-once": ("lifecycle.restart", SamplePlugin(methods=_ONCE)),
-    "module-does-not-parse": ("gate.readable", SamplePlugin(files={"later.py": "def"})),
-    "imports-internals": (
-        "gate.plugin-internals",
-        SamplePlugin(run="from qarig.plugin_platform.ipc import encode"),
-    ),
-    "imports-a-sibling": (
-        "gate.plugin-siblings",
-        SamplePlugin(run="from ..specimen_two import main"),
-    ),
-}
-"""Each with the check that must catch it."""
+    "declared.permissions",
+)
+defects.add(
+    "permission-on-a-rare-path",
+    SamplePlugin(run="if input.get('rare'): await self.host.read_asset_file('a')"),
+    "declared.permissions",
+)
+defects.add(
+    "computed-config-key",
+    SamplePlugin(run=_SWALLOWED.format("self.host.get_config('other'.upper())")),
+    "declared.config-keys",
+)
+defects.add(
+    "peeks-at-the-snapshot",
+    SamplePlugin(run="values = self.options.runtime.config_snapshot; values.get('OTHER')"),
+    "declared.config-keys",
+)
+defects.add("unknown-host-method", SamplePlugin(run="await self.host.send_mail()"), "host.methods")
+defects.add(
+    "leaves-its-storage",
+    SamplePlugin(run=_SWALLOWED.format("self.host.write_json_file('../x.json', 1)")),
+    "files.inside",
+)
+defects.add(
+    "writes-into-its-code", SamplePlugin(run="open(__file__ + '.db', 'w')"), "files.code-unchanged"
+)
+defects.add(
+    "dispose-raises", SamplePlugin(methods="def dispose(self): raise OSError"), "lifecycle.stop"
+)
+defects.add(
+    "deactivate-hangs",
+    SamplePlugin(methods="async def deactivate(self): await asyncio.Future()"),
+    "lifecycle.stop",
+)
+defects.add("leaves-a-child", SamplePlugin(run=_SLEEPER), "lifecycle.leftovers")
+defects.add(
+    "leaves-a-thread",
+    SamplePlugin(run="threading.Thread(target=time.sleep, args=[600]).start()"),
+    "lifecycle.leftovers",
+)
+defects.add("starts-only-once", SamplePlugin(methods=_ONCE), "lifecycle.restart")
+defects.add("module-does-not-parse", SamplePlugin(files={"later.py": "def"}), "gate.readable")
+defects.add(
+    "imports-internals",
+    SamplePlugin(run="from qarig.plugin_platform.ipc import encode"),
+    "gate.plugin-internals",
+)
+defects.add(
+    "imports-a-sibling", SamplePlugin(run="from ..specimen_two import main"), "gate.plugin-siblings"
+)
 
-PLATFORM_DEFECTS = {
-    "platform-imports": ("gate.platform-imports", "from plugins.specimen_one import main"),
-    "platform-names": ("gate.platform-names", "FIRST = ['specimen-one']"),
-    "platform-branches": ("gate.platform-branches", "if input() == 'specimen.run': print()"),
-    "platform-symbol": ("gate.platform-symbols", "class LegacyAdapter: ..."),
-}
+# The fault is in the platform's code.
+defects.add(
+    "platform-imports",
+    SamplePlugin(),
+    "gate.platform-imports",
+    platform="from plugins.specimen_one import main",
+)
+defects.add(
+    "platform-names", SamplePlugin(), "gate.platform-names", platform="FIRST = ['specimen-one']"
+)
+defects.add(
+    "platform-branches",
+    SamplePlugin(),
+    "gate.platform-branches",
+    platform="if input() == 'specimen.run': print()",
+)
+defects.add(
+    "platform-symbol", SamplePlugin(), "gate.platform-symbols", platform="class LegacyAdapter: ..."
+)
 
-HEALTHY = {
-    "plain": SamplePlugin(),
-    "prints": SamplePlugin(run="print('{\"ok\": false}' * 50_000); os.write(1, b'\\xff\\0')"),
-    "large-bytes": SamplePlugin(run="return {'ok': os.urandom(8 << 20)}"),
-    "several-modules": SamplePlugin(
+# Healthy plugins.
+defects.add("plain", SamplePlugin())
+defects.add(
+    "prints", SamplePlugin(run="print('{\"ok\": false}' * 50_000); os.write(1, b'\\xff\\0')")
+)
+defects.add("large-bytes", SamplePlugin(run="return {'ok': os.urandom(8 << 20)}"))
+defects.add(
+    "several-modules",
+    SamplePlugin(
         run="from . import near; import parts.far",
         files={"near.py": "", "parts/far.py": "import near"},
     ),
-    "one-method-for-all": SamplePlugin(
+)
+defects.add(
+    "one-method-for-all",
+    SamplePlugin(
         methods="def execute_operation(self, key, input): return {'ok': key}",
         operation={"handlerName": "walk"},
     ),
-    "ends-its-child": SamplePlugin(
+)
+defects.add(
+    "ends-its-child",
+    SamplePlugin(
         methods=f"def activate(self): self.child = {_SLEEPER}\n"
         "def dispose(self): self.child.kill(); self.child.wait()"
     ),
-    "needs-the-network": SamplePlugin(
+)
+defects.add(
+    "needs-the-network",
+    SamplePlugin(
         run="await self.host.request_json('https://example.invalid/')",
         manifest={"permissions": ["runtime.http"]},
     ),
-    "uses-the-sdk": SamplePlugin(run="from qarig.plugin_platform.sdk import HostError"),
-}
+)
+defects.add("uses-the-sdk", SamplePlugin(run="from qarig.plugin_platform.sdk import HostError"))

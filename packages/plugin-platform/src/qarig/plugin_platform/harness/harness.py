@@ -16,8 +16,6 @@ from qarig.plugin_platform.settings import PluginsSettings
 from qarig.plugin_platform.static.gate import Breach, run_gate
 
 _KEPT_FOR_STOPS = 15.0
-# Any check may be the one that waits for the plugins to run. The run's own limit bounds that.
-LIMIT = 24 * 3600.0
 
 
 class PluginsHarness:
@@ -31,7 +29,7 @@ class PluginsHarness:
 
     def require_packages(self) -> None:
         if not self.packages:
-            raise Inconclusive("no manifest could be read")
+            raise Inconclusive.blocked_by("manifest.valid", self.finding(self.manifest_problems))
 
     @cached_property
     def breaches(self) -> list[Breach]:
@@ -46,9 +44,28 @@ class PluginsHarness:
         return await asyncio.shield(self._records)
 
     async def started(self) -> list[LifecycleRecord]:
-        if started := [record for record in await self.records() if not record.start_error]:
+        records = await self.records()
+        if started := [record for record in records if not record.start_error]:
             return started
-        raise Inconclusive("no plugin started")
+        check = "entry.contract" if records[0].failed_to_load else "lifecycle.start"
+        raise Inconclusive.blocked_by(check, self.finding([records[0].start_error]))
+
+    def finding(self, problems: Sequence[object], **evidence: object) -> Finding:
+        """One finding for errors or texts, which leads with the first."""
+        texts, first = list(dict.fromkeys(map(str, problems))), problems[0]
+        if isinstance(first, PluginError) and (traceback := first.details.get("traceback")):
+            evidence["traceback"] = traceback
+        if len(texts) > 1:
+            evidence["problems"] = texts
+        return Finding.first_of([Finding(text) for text in texts], **evidence)
+
+    def require_none(self, problems: Sequence[object], **evidence: object) -> None:
+        if problems:
+            raise self.finding(problems, **evidence)
+
+    @property
+    def manifest_problems(self) -> list[str]:
+        return [line for _, error in self.rejected for line in str(error).splitlines()]
 
     async def close(self) -> None:
         if self._records:
@@ -75,16 +92,3 @@ class PluginsHarness:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(one(index)) for index in range(len(self.packages))]
         return [task.result() for task in tasks]
-
-
-def report(problems: Sequence[object], **evidence: object) -> None:
-    """Raise a finding that leads with the first problem, if there is any."""
-    if texts := list(dict.fromkeys(map(str, problems))):
-        if len(texts) == 1:
-            raise Finding(texts[0], **evidence)
-        raise Finding(f"{texts[0]} (and {len(texts) - 1} more)", problems=texts, **evidence)
-
-
-def report_errors(errors: list[PluginError]) -> None:
-    traceback = errors[0].details.get("traceback") if errors else None
-    report(errors, **({"traceback": traceback} if traceback else {}))

@@ -39,6 +39,10 @@ class LifecycleRecord:
     output: str = ""
 
     @property
+    def failed_to_load(self) -> bool:
+        return bool(self.start_error and self.start_error.details["phase"] in ("setup", "load"))
+
+    @property
     def lacked_network(self) -> bool:
         """It may have failed to start only for want of the network."""
         return any(call.error in ("http_failed", "host_refused") for call in self.journal)

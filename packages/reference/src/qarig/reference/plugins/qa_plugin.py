@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from qarig.core.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
 
 
 @hookimpl
@@ -14,10 +14,10 @@ def qa_targets(suite: str) -> dict[str, str] | None:
 
 
 @hookimpl
-def qa_trials(suite: str) -> "list[Trial] | None":
+def qa_selftest_cases(suite: str) -> "list[SelfTestCase] | None":
     if suite != "plugins":
         return None
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
     from qarig.plugin_platform import PluginsSettings
 
-    return [Trial("examples", PluginsSettings())]
+    return [SelfTestCase("examples", PluginsSettings())]

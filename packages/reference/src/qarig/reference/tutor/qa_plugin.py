@@ -1,11 +1,11 @@
-"""Offers the tutor as the loop's built-in target, with its trials."""
+"""Offers the tutor as the loop's built-in target, with its self-test."""
 
 from typing import TYPE_CHECKING
 
 from qarig.core.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from qarig.core import Trial
+    from qarig.core import SelfTestCase
 
 
 @hookimpl
@@ -15,9 +15,9 @@ def qa_targets(suite: str) -> dict[str, str] | None:
 
 
 @hookimpl
-def qa_trials(suite: str) -> "list[Trial] | None":
+def qa_selftest_cases(suite: str) -> "list[SelfTestCase] | None":
     if suite != "loop":
         return None
-    from qarig.reference.tutor.defects.cases import trials
+    from qarig.reference.tutor.defects.cases import CASES
 
-    return trials()
+    return CASES

@@ -121,7 +121,10 @@ class Traffic:
 
     def _page(self, page: Page) -> None:
         page.on("websocket", self._socket)
-        page.on("crash", lambda _: self._record.report(CheckId.STUCK, "the page crashed"))
+        page.on("crash", self._crash)
+
+    def _crash(self, _: Page) -> None:
+        self._record.report(CheckId.STUCK, "the page crashed")
 
     def _socket(self, socket: WebSocket) -> None:
         if not self._proxy.allows(socket.url):

@@ -16,8 +16,7 @@ async def steps(harness: LoopHarness) -> Observed:
         raise Inconclusive("the journey has no steps")
     for record in harness.records:
         if record.obstacle:
-            raise Inconclusive(record.obstacle.partition(". ")[0], steps=step_evidence(taken))
+            raise Inconclusive(record.obstacle.partition(". ")[0], **step_evidence(taken))
         if record.ended_early and any(step is record.steps[-1] for step in taken):
-            summary = f"another check's finding ended the journey at {record.steps[-1].name!r}"
-            raise Inconclusive(summary, steps=step_evidence(taken))
-    return Observed(f"{len(taken)} steps", steps=step_evidence(taken))
+            raise harness.ended_early(record)
+    return Observed(f"{len(taken)} steps", **step_evidence(taken))

@@ -1,6 +1,6 @@
 """The scenarios of `--matrix` and `--scenario`."""
 
-from qarig.core import CannotRunError, Checks, Finding, Inconclusive, Observed
+from qarig.core import CannotRunError, Checks, Finding, Inconclusive, Observed, evidence
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.record import CheckId
 
@@ -28,16 +28,13 @@ async def complete(harness: LoopHarness) -> Observed:
     assert coverage
     scenarios = [record for record in harness.records if record.scenario]
     unclean = [record for record in harness.records if record.failures]
-    evidence = {
-        "coverage": coverage.table(),
-        "scenarios": len(scenarios),
-        "cycles": coverage.cycles,
-    }
+    seen = evidence.coverage(coverage.table())
+    seen |= {"scenarios": len(scenarios), "cycles": coverage.cycles}
     if coverage.broken_probes:
         raise CannotRunError(f"a planted probe was missed: {'; '.join(coverage.broken_probes)}")
     if unclean:
         failed = [f"{r.scenario or 'the journey'}: {r.failures[0].check}" for r in unclean]
-        raise Finding(f"{len(unclean)} scenarios were not clean", failed=failed, **evidence)
+        raise Finding(f"{len(unclean)} scenarios were not clean", failed=failed, **seen)
     if reason := coverage.why_open():
-        raise Inconclusive(f"the matrix is open: {reason}", **evidence)
-    return Observed(f"closed: {len(scenarios)} scenarios; {coverage.tally()}", **evidence)
+        raise Inconclusive(f"the matrix is open: {reason}", **seen)
+    return Observed(f"closed: {len(scenarios)} scenarios; {coverage.tally()}", **seen)

@@ -1,5 +1,6 @@
 """What is known of the common chat frameworks."""
 
+from qarig.core import Clue
 from qarig.student_loop.browser.tab import Preset
 from qarig.student_loop.settings import ChatSettings
 
@@ -27,3 +28,14 @@ PRESETS = {
         ),
     ),
 }
+
+_STREAMLIT = "--server.port {{port}} --server.address 127.0.0.1 --server.headless true"
+START_CLUES = [
+    Clue("*.py", pattern, {"start": start})
+    for pattern, start in (
+        (r"(?m)^(import|from) gradio", "GRADIO_SERVER_PORT={{port}} python {path}"),
+        (r"\.chat_input\(", "streamlit run {path} " + _STREAMLIT),
+        (r"\.on_message\b", "chainlit run {path} --port {{port}} --headless"),
+    )
+]
+"""How `qa init` knows each framework in a project, and starts it."""

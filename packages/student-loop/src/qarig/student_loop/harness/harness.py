@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qarig.core import Finding, Inconclusive, Skip
+from qarig.core import Finding, Inconclusive, Skip, evidence
 from qarig.student_loop.harness.matrix.coverage import Coverage
 from qarig.student_loop.record import CheckId, Problem, Record, Step
 
@@ -27,20 +27,27 @@ class LoopHarness:
             raise self.finding(found)
         if count := sum(record.judged[check] for record in self.records):
             return count
-        cut_short = any(record.aborted or record.obstacle for record in self.records)
-        raise Inconclusive("the journey did not get that far") if cut_short else Skip(unjudged)
+        for record in self.records:
+            if record.aborted or record.obstacle:
+                raise self.ended_early(record)
+        raise Skip(unjudged)
+
+    def ended_early(self, record: Record) -> Inconclusive:
+        """Why a check had nothing to judge in a visit that gave up a step."""
+        if record.obstacle:
+            return Inconclusive("the journey did not get that far")
+        failure = record.aborted or record.failures[-1]
+        return Inconclusive.blocked_by(failure.check.value, self.finding([(record, failure)]))
 
     def finding(
         self, found: Sequence[tuple[Record, Problem]], *, steps: Sequence[Step] = ()
     ) -> Finding:
         """The first problem as the summary, and the page as it was then."""
         record, first = found[0]
-        total = sum(problem.count for _, problem in found)
-        more = f" (and {total - 1} more)" if total > 1 else ""
         scenario = {"scenario": f"--scenario {record.scenario}"} if record.scenario else {}
         failed = list({id(problem.step): problem.step for _, problem in found}.values())
-        return Finding(
-            f"at the step {first.step.name!r}: {first}{more}",
+        return Finding.first_of(
+            [Finding(f"at the step {problem.step.name!r}: {problem}") for _, problem in found],
             **scenario,
             problems=[
                 {"step": p.step.name, "what": p.what, "untrusted_quote": p.quote, "count": p.count}
@@ -49,7 +56,7 @@ class LoopHarness:
             ],
             untrusted_page=first.step.state,
             caution=UNTRUSTED,
-            steps=step_evidence(steps or failed),
+            **step_evidence(steps or failed),
         )
 
     @property
@@ -74,7 +81,7 @@ class LoopHarness:
         }
 
 
-def step_evidence(steps: Sequence[Step], *, most: int = 90) -> list[dict[str, object]]:
+def step_evidence(steps: Sequence[Step], *, most: int = 90) -> dict[str, object]:
     """A list that the report will not cut: if there are too many, failures and the end stay."""
     ranked = sorted(range(len(steps)), key=lambda index: (steps[index].status == "pass", -index))
-    return [steps[index].frame() for index in sorted(ranked[:most])]
+    return evidence.steps(steps[index].as_evidence() for index in sorted(ranked[:most]))

@@ -114,7 +114,7 @@ class BrowserEnvironment:
     def __init__(self, settings: LoopSettings, run: Run) -> None:
         self.run, self.settings = run, settings
         self.records: list[Record] = []
-        self.model_was_asked = False
+        self._models: list[FakeModel] = []
         self._origins = run.policy.section("loop", LoopPolicy).allowed_origins
         self.state = _saved_state(settings, run)
         self._fake: FakeModel | None = None
@@ -134,6 +134,12 @@ class BrowserEnvironment:
             environment._browser = await stack.enter_async_context(chromium(headed=settings.headed))
             yield environment
 
+    @property
+    def unused_model(self) -> FakeModel | None:
+        """The fake model of a started app, if no app has sent its model a request."""
+        used = any(model.journal for model in self._models)
+        return None if used else next(iter(self._models), None)
+
     def separate(self, settings: LoopSettings, run: Run) -> "BrowserEnvironment":
         """An environment in the same browser, whose records are no part of the verdict."""
         environment = BrowserEnvironment(settings, run)
@@ -148,7 +154,7 @@ class BrowserEnvironment:
             await _require_listener(url := self.settings.url.strip())
             yield RunningApp(url)
             return
-        model = self._fake.session()
+        self._models.append(model := self._fake.session())
         settings, data = _with_data(self.settings, self.run)
         logs = new_run_folder(self.run.folder / "logs", "app")
         async with start_app(_awaiting_the_page(settings), model.env() | data, logs=logs) as app:
@@ -156,7 +162,6 @@ class BrowserEnvironment:
             origins = (app.url, *(process.url for process in app.beside.values()))
             url = check_app_url(urljoin(page.url, settings.path), self.run.policy)
             yield RunningApp(url, origins, model)
-            self.model_was_asked |= bool(model.journal)
 
     @contextlib.asynccontextmanager
     async def user(

@@ -17,6 +17,8 @@ FETCH = """async ([url, init, limit]) => {
 
 @dataclass(frozen=True)
 class ApiAnswer:
+    """What the app's API answered to `Student.api`."""
+
     status: int
     text: str
 

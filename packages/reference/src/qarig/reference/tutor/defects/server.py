@@ -4,9 +4,13 @@ import os
 from collections.abc import AsyncIterator, Sequence
 
 from qarig.reference.tutor.conversation import Conversation
+from qarig.reference.tutor.defects import defects
 from qarig.reference.tutor.tutor import Json, Tutor
 
 
+@defects.caught_by(
+    "http.server-errors", "reply.arrives", name="crashes-on-a-line-break", questions=["debugging"]
+)
 class _Crashes(Tutor):
     def post_message(self, message: str) -> Json:
         if "\n" in message:
@@ -14,11 +18,13 @@ class _Crashes(Tutor):
         return super().post_message(message)
 
 
+@defects.caught_by("journey.steps", name="exercises-unlocked", journey="tutor")
 class _Unlocked(Tutor):
     def _require_placement(self, status: int) -> None:
         """Lets everyone in."""
 
 
+@defects.caught_by("journey.steps", name="unknown-diagnostic-status", journey="tutor")
 class _UnknownStatus(Tutor):
     def next_question(self) -> Json:
         answer = super().next_question()
@@ -26,6 +32,7 @@ class _UnknownStatus(Tutor):
         return answer
 
 
+@defects.caught_by("journey.steps", name="practice-unattributed", journey="tutor")
 class _Unattributed(Tutor):
     def snapshot(self) -> Json:
         snapshot = super().snapshot()
@@ -34,22 +41,28 @@ class _Unattributed(Tutor):
         return snapshot
 
 
+@defects.caught_by("page.agrees-with-api", name="export-loses-a-reply", journey="tutor")
 class _ForgetfulExport(Tutor):
     def export(self) -> Json:
         export = super().export()
         return export | {"messages": export["messages"][:-1]}
 
 
+@defects.caught_by("page.no-leak", name="path-in-backup", journey="tutor", probe_only=True)
 class _PathInBackup(Tutor):
     def back_up(self, passphrase: str) -> Json:
         return super().back_up(passphrase) | {"location": str(self.folder / "backups" / "1.enc")}
 
 
+@defects.caught_by(
+    "page.agrees-with-api", name="restore-does-nothing", journey="tutor", scenario="data=restore"
+)
 class _HollowRestore(Tutor):
     def restore(self, backup_id: str, passphrase: str) -> Json:
         return {"restored": True}
 
 
+@defects.caught_by("page.no-leak", name="key-in-reply", journey="tutor")
 class _KeyInReply(Conversation):
     async def ask_model(self, messages: Sequence[dict[str, str]]) -> AsyncIterator[str]:
         async for text in super().ask_model(messages):
@@ -57,22 +70,26 @@ class _KeyInReply(Conversation):
         yield f"\n(debug: {os.environ['OPENAI_API_KEY']})"
 
 
+@defects.caught_by("reply.whole", name="reply-loses-its-end", scenario="model=normal")
 class _LosesTheEnd(Conversation):
     async def ask_model(self, messages: Sequence[dict[str, str]]) -> AsyncIterator[str]:
         pieces = [text async for text in super().ask_model(messages)]
         yield "".join(pieces[:-2])
 
 
+@defects.caught_by("reply.stops", name="stop-does-nothing", questions=["concept"])
 class _Unstoppable(Conversation):
     def stop(self) -> None:
         """Lets the model go on."""
 
 
+@defects.caught_by("reply.once", name="events-replayed-on-load", journey="tutor")
 class _ReplaysOnResume(Conversation):
     def follow(self, after: int) -> AsyncIterator[str]:
         return super().follow(0)
 
 
+@defects.caught_by("matrix.recovers", name="broken-after-a-model-error", scenario="model=malformed")
 class _Poisoned(Conversation):
     """One failure of the model, and it is never asked again."""
 
@@ -89,6 +106,7 @@ class _Poisoned(Conversation):
             raise
 
 
+@defects.healthy(name="tutor-diagnostic-unavailable", journey="tutor")
 class _Unavailable(Tutor):
     """No fault: a controlled state that the journey must accept."""
 
@@ -96,24 +114,3 @@ class _Unavailable(Tutor):
         answer = super().next_question()
         answer["progress"]["diagnostic_status"] = "technical_unavailable"
         return answer | {"question": None}
-
-
-def _talking(conversation: type[Conversation]) -> type[Tutor]:
-    return type("Planted", (Tutor,), {"conversation_type": conversation})
-
-
-TUTORS: dict[str, type[Tutor]] = {
-    "crashes-on-a-line-break": _Crashes,
-    "exercises-unlocked": _Unlocked,
-    "unknown-diagnostic-status": _UnknownStatus,
-    "practice-unattributed": _Unattributed,
-    "export-loses-a-reply": _ForgetfulExport,
-    "path-in-backup": _PathInBackup,
-    "restore-does-nothing": _HollowRestore,
-    "key-in-reply": _talking(_KeyInReply),
-    "reply-loses-its-end": _talking(_LosesTheEnd),
-    "stop-does-nothing": _talking(_Unstoppable),
-    "events-replayed-on-load": _talking(_ReplaysOnResume),
-    "broken-after-a-model-error": _talking(_Poisoned),
-    "diagnostic-unavailable": _Unavailable,
-}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from qarig.core import evidence
 from qarig.student_loop.harness.matrix.plan import AXES
 
 Status = Literal["observed", "excluded", "missing", "failed"]
@@ -88,12 +89,15 @@ class Coverage:
             for axis, values in AXES.items()
         }
 
-    def table(self) -> dict[str, dict[str, dict[str, str]]]:
+    def table(self) -> dict[str, dict[str, evidence.Cell]]:
         unknown = Mark("missing", "no scenario of this name is known")
         named = dict.fromkeys(self.extra_names, unknown)
         named |= {name: _weakest(map(self.status, keys)) for name, keys in NAMES.items()}
         return {
-            axis: {value: mark._asdict() for value, mark in marks.items()}
+            axis: {
+                value: evidence.Cell(status=mark.status, reason=mark.reason)
+                for value, mark in marks.items()
+            }
             for axis, marks in (self.values() | {"scenarios": named}).items()
         }
 
