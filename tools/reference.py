@@ -14,7 +14,7 @@ from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
 from qarig.core.documents.sections import leaf_types
 from qarig.core.running.command import shared_flags
-from qarig.core.running.flag_parameters import flags_of
+from qarig.core.suites.flags import flags_of
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."

@@ -146,3 +146,52 @@ def test_shell_completion(qa):
 
     assert complete("qa conf") == ["conformance"]
     assert complete("qa toy --col") == ["--colour"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env"),
+    [
+        (["conformance", ""], {}),
+        (["conformance"], {"QA_CONFORMANCE_URL": ""}),
+        (["kernel", "--attach", " "], {}),
+        (["loop", "--start", ""], {}),
+        (["offload", "--bus", ""], {}),
+        (["plugins", "check", ""], {}),
+        (["wire", "contract", "--store", ""], {}),
+    ],
+)
+def test_an_empty_target_is_a_usage_error_and_leaves_no_old_report(qa, tmp_path, arguments, env):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/report.json").touch()
+    done = qa(*arguments, "--out", "out", **env)
+    assert (done.returncode, "is empty" in done.text) == (2, True)
+    assert not (tmp_path / "out/report.json").exists()
+
+
+def test_what_nothing_reads_is_named(qa, install, tmp_path):
+    install("typo", "from qarig.core.hooks import hookimpl\n@hookimpl\ndef qa_check(suite): ...")
+    (tmp_path / "pyproject.toml").write_text("[tool.qarig]\nstrict = true\n")
+    done = qa("toy", QA_TOY_COLOR="red", QA_API_KEY="made-up")
+    assert done.returncode == 0
+    assert "QA_TOY_COLOR; did you mean 'QA_TOY_COLOUR'" in done.text
+    assert "pyproject.toml:1: tool.qarig: this table is not read" in done.text
+    assert "unknown hook 'qa_check'; did you mean 'qa_checks'" in done.text
+    assert "QA_API_KEY" not in done.text
+
+
+def test_the_terminal_shows_findings_then_the_verdict_and_passes_only_when_asked(qa):
+    quiet, verbose = (qa("toy", "--colour", "red", *flag).text for flag in ([], ["-v"]))
+    assert quiet.index("FAIL toy.colour") < quiet.index("failed: 1 pass, 1 fail; judged 2 of 2")
+    assert ("toy.patience" in quiet, "toy.patience" in verbose) == (False, True)
+    assert "<bool>" not in qa("toy", "--help").text
+
+
+@pytest.mark.parametrize(("colour", "status"), [("green", 0), ("red", 1)])
+def test_a_closed_pipe_does_not_change_the_status(qa, colour, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "qarig.cli", "toy", "--colour", colour]
+    with os.fdopen(writer) as closed:
+        assert (
+            subprocess.run(command, stdout=closed, stderr=closed, timeout=60).returncode == status
+        )

@@ -45,7 +45,7 @@ def test_what_changed_between_two_runs():
     )
     assert [(change.kind, change.latest.id) for change in changes(before, after)] == [
         ("new", "a.new"),
-        ("flaky", "a.shaky"),
+        ("new", "a.shaky"),
         ("fixed", "a.fixed"),
         ("unchecked", "a.gone"),
     ]

@@ -1,76 +1,24 @@
 import asyncio
 import json
-from contextlib import asynccontextmanager
 from xml.etree import ElementTree
 
 import pytest
+from toy_suite import Toy, hang
 
 from qarig.core import (
     CannotRunError,
-    Check,
     Finding,
     Inconclusive,
     Observed,
-    RunOptions,
     Section,
+    SelfTestCase,
     Skip,
-    Suite,
-    Trial,
     UsageError,
     read_report,
     register_secret,
-    run_suite,
-    run_trial,
+    run_selftest_case,
 )
 from qarig.core.running.selftest import unproven
-
-
-class Toy(Suite):
-    """Each keyword is a check: what it raises or returns, or an async function."""
-
-    name = "toy"
-    settings = Section
-
-    def __init__(self, level="must", opening=None, **behaviours):
-        self.opening, self.closed = opening, False
-        self.all = [
-            Check(f"toy.{n}", level, self.act(b), "Doc.", 0.5) for n, b in behaviours.items()
-        ]
-
-    @staticmethod
-    def act(behaviour):
-        async def check(target):
-            if isinstance(behaviour, Exception):
-                raise behaviour
-            return await behaviour() if callable(behaviour) else behaviour
-
-        return check
-
-    def checks(self, settings):
-        return self.all
-
-    def describe(self, settings):
-        return "a toy"
-
-    @asynccontextmanager
-    async def open(self, settings, run):
-        if self.opening:
-            raise self.opening
-        try:
-            yield None
-        finally:
-            self.closed = True
-
-
-@pytest.fixture
-def run(tmp_path):
-    return lambda suite, **options: run_suite(
-        suite, None, RunOptions(out=tmp_path / "out", **options)
-    )
-
-
-async def hang():
-    await asyncio.Event().wait()
 
 
 @pytest.mark.parametrize(
@@ -173,7 +121,7 @@ async def test_repeating_marks_what_varies(run):
 async def test_the_self_test_itself_can_fail():
     suite = Toy(a=Finding("bad"), b=None)
     caught, missed, blamed = [
-        await run_trial(suite, Trial("t", Section(), catches))
+        await run_selftest_case(suite, SelfTestCase("t", Section(), catches))
         for catches in (["toy.a"], ["toy.b"], [])
     ]
     assert (caught.problem, missed.problem, blamed.problem) == (

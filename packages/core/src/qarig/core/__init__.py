@@ -33,11 +33,20 @@ if TYPE_CHECKING:
         SanitizingFilter,
         assert_never_logged,
         current_sanitizer,
+        excerpt,
         register_secret,
     )
     from qarig.core.sse import SSEEvent, SSEReader, SSETooLargeError
     from qarig.core.suites import evidence
-    from qarig.core.suites.checks import Check, Checks, Finding, Inconclusive, Observed, Skip
+    from qarig.core.suites.checks import (
+        Blocked,
+        Check,
+        Checks,
+        Finding,
+        Inconclusive,
+        Observed,
+        Skip,
+    )
     from qarig.core.suites.defects import Defects, SelfTestCase
     from qarig.core.suites.example import Clue, Example
     from qarig.core.suites.flags import Flag
@@ -65,6 +74,7 @@ __all__ = [
     "REDACTED",
     "App",
     "AppSettings",
+    "Blocked",
     "CannotRunError",
     "Check",
     "Checks",
@@ -109,6 +119,7 @@ __all__ = [
     "check_model_url",
     "current_sanitizer",
     "evidence",
+    "excerpt",
     "find_program",
     "finish_within",
     "free_port",

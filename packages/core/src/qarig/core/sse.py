@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from qarig.core.errors import QarigError
+from qarig.core.sanitize import excerpt
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -82,7 +83,7 @@ class SSEReader:
             valid = value.isascii() and value.isdigit() and len(value) < 19
             self.retry = int(value) if valid else self.retry
         elif name and len(self.ignored) < 100:
-            self.ignored.append((name[:1000], value[:10_000]))
+            self.ignored.append((excerpt(name, 1000), excerpt(value, 10_000)))
         return None
 
     def _check_size(self) -> None:

@@ -18,6 +18,7 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
 
     name = "kernel"
     settings = KernelSettings
+    variables = ("QA_POSTGRES_URL", "QA_REDIS_URL")
     exclusive_keys = (("start", "attach", "target"),)
     needs = ("postgres",)
     example = Example(

@@ -49,6 +49,7 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
 
     name = "conformance"
     settings = ConformanceSettings
+    variables = ("QA_API_KEY",)
     exclusive_keys = (("start", ("url", "provider")),)
     modes = ("endpoint", "gateway", "provider")
     example = Example(

@@ -16,6 +16,7 @@ class PluginsSuite(Suite[PluginsSettings, PluginsHarness]):
     name = "plugins"
     command = "plugins check"
     settings = PluginsSettings
+    variables = ("QA_PLUGINS_TOKEN",)
     example = Example(
         "A plugin package, or a folder of them.",
         {"dir": "plugins"},

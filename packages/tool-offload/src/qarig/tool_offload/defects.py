@@ -199,11 +199,13 @@ class _Slow(MemoryBus):
 
 
 def _settings(defect: Defect) -> OffloadSettings:
+    target: dict[str, Any] = {"target": partial(_on_bus, defect.target)}
     if issubclass(defect.target, BuiltInDriver):
-        return OffloadSettings(target=partial(in_memory, kind=defect.target))
-    if any(check.startswith("bus.") for check in defect.catches):
-        return OffloadSettings(bus=lambda: contextlib.nullcontext(defect.target()))
-    return OffloadSettings(target=partial(_on_bus, defect.target))
+        target = {"target": partial(in_memory, kind=defect.target)}
+    elif any(check.startswith("bus.") for check in defect.catches):
+        target = {"bus": lambda: contextlib.nullcontext(defect.target())}
+    # Many defects show only in that a wait runs out.
+    return OffloadSettings(**target, timeout=3 if defect.catches else 10)
 
 
 CASES = [

@@ -20,6 +20,14 @@ from qarig.tool_offload.drivers.base import CallResult, OffloadDriver
 from qarig.tool_offload.model import Conversation, Tool
 
 _TASK_ID = re.compile(r"\bid=([\w-]+)")
+REAL_RESULT = "the real result"
+NO_HINT = "the result of a background task never reached the inbox"
+RUNS_ON = "a stopped tool runs on"
+
+
+def bad_placeholder(result: CallResult) -> Finding:
+    rule = "the placeholder needs the call's id, `background` and `id=`"
+    return Finding(f"{rule}, but is {result}").because(rule)
 
 
 def new_conversation(user: str = "") -> Conversation:
@@ -59,15 +67,12 @@ class OffloadHarness:
 
     target: OffloadDriver
     deadline: float
+    timeout: float
+    """How long something may take before its absence is a finding."""
     conversation: Conversation = field(default_factory=new_conversation)
     chunks: list[str] = field(default_factory=list)
     _held: list[HeldTool] = field(default_factory=list)
     _calls: list["asyncio.Task[CallResult]"] = field(default_factory=list)
-
-    @property
-    def timeout(self) -> float:
-        """How long something may take before its absence is a finding."""
-        return 2 * self.deadline + 3
 
     def held(
         self, result: str | Exception = HeldTool.result, **marks: Any
@@ -99,14 +104,21 @@ class OffloadHarness:
             summary = f"the agent still waits after {self.timeout:g} s"
             raise Finding(f"{summary}, with a deadline of {self.deadline:g} s") from None
 
+    async def quick_call(self) -> CallResult:
+        async def quick() -> str:
+            """Answer at once."""
+            return REAL_RESULT
+
+        return await self.call(Tool("quick", quick), "call-1")
+
     async def offload(self, tool: Tool, call_id: str = "") -> str:
         """Start a slow tool, for a check that is about what follows. Returns the task's id."""
         try:
-            task_id = task_id_in((await self.call(tool, call_id)).text)
-        except Finding:
-            task_id = None
-        if not task_id:
-            raise Inconclusive.blocked_by("basics.placeholder")
+            result = await self.call(tool, call_id)
+        except Finding as finding:
+            raise Inconclusive.blocked_by("basics.placeholder", finding) from None
+        if not (task_id := task_id_in(result.text)):
+            raise Inconclusive.blocked_by("basics.placeholder", bad_placeholder(result))
         return task_id
 
     async def expect(self, condition: Callable[[], Any], otherwise: str | Exception) -> Any:
@@ -127,7 +139,7 @@ class OffloadHarness:
             return hints if len(hints) >= count else None
 
         found: list[dict[str, Any]] = await self.expect(
-            enough, missing or Inconclusive.blocked_by("basics.hint")
+            enough, missing or Inconclusive.blocked_by("basics.hint", Finding(NO_HINT))
         )
         return found
 

@@ -25,3 +25,5 @@ class OffloadSettings(Section):
         0.5, gt=0, le=10
     )
     """The seconds after which the target is told to offload."""
+    timeout: float = Field(10.0, gt=0, le=600)
+    """Seconds that a healthy target gets for each step, beyond its deadline."""

@@ -7,15 +7,41 @@ from contextlib import (
     aclosing,
     asynccontextmanager,
     nullcontext,
+    suppress,
 )
+from dataclasses import replace
 from typing import Any
 
-from qarig.core import CannotRunError, Check, Example, QarigError, Run, Suite, load_target
+from qarig.core import (
+    CannotRunError,
+    Check,
+    Example,
+    QarigError,
+    Run,
+    Suite,
+    finish_within,
+    load_target,
+)
 from qarig.tool_offload.checks import basics, bus, faults, isolation
-from qarig.tool_offload.harness import OffloadHarness
+from qarig.tool_offload.drivers.base import OffloadDriver
+from qarig.tool_offload.harness import REAL_RESULT, OffloadHarness, new_conversation
+from qarig.tool_offload.model import Entry
 from qarig.tool_offload.settings import OffloadSettings
 
 _RUNTIME_CHECKS = (*basics.checks, *faults.checks, *isolation.checks)
+
+
+def _harness(driver: OffloadDriver, settings: OffloadSettings) -> OffloadHarness:
+    return OffloadHarness(driver, settings.deadline, settings.timeout + 2 * settings.deadline)
+
+
+async def _delivers(target: Any, settings: OffloadSettings) -> bool:
+    if settings.bus:
+        entry = Entry(new_conversation().inbox, "result", {"text": REAL_RESULT})
+        await target.push([entry])
+        return entry.payload in await target.take(entry.queue)
+    async with aclosing(_harness(target, settings)) as harness:
+        return REAL_RESULT in (await harness.quick_call()).text
 
 
 class OffloadSuite(Suite[OffloadSettings, Any]):
@@ -25,6 +51,7 @@ class OffloadSuite(Suite[OffloadSettings, Any]):
     settings = OffloadSettings
     exclusive_keys = (("target", "bus"),)
     modes = ("runtime", "bus")
+    main_job = "deliver a result"
     example = Example(
         "A runtime that moves slow tools to the background.", {"target": "my_module:target"}
     )
@@ -33,7 +60,10 @@ class OffloadSuite(Suite[OffloadSettings, Any]):
         return "bus" if settings.bus else "runtime"
 
     def checks(self, settings: OffloadSettings) -> Sequence[Check[Any]]:
-        return list(bus.checks) if settings.bus else _RUNTIME_CHECKS
+        limit = 5 * (settings.timeout + 2 * settings.deadline)
+        return [
+            replace(c, timeout=limit) for c in (bus.checks if settings.bus else _RUNTIME_CHECKS)
+        ]
 
     def catalog(self) -> Sequence[Check[Any]]:
         return [*_RUNTIME_CHECKS, *bus.checks]
@@ -64,12 +94,17 @@ class OffloadSuite(Suite[OffloadSettings, Any]):
                 raise CannotRunError(
                     f"opening {run.target} as an async context failed: {problem}"
                 ) from error
-            yield opened if settings.bus else OffloadHarness(opened, settings.deadline)
+            with suppress(Exception):  # the checks say what is wrong
+                if await finish_within(_delivers(opened, settings), settings.timeout):
+                    run.saw_main_job()
+            yield opened, settings
 
-    def open_check(self, opened: Any, check: Check[Any]) -> AbstractAsyncContextManager[Any]:
-        if isinstance(opened, OffloadHarness):
-            return aclosing(OffloadHarness(opened.target, opened.deadline))
-        return nullcontext(opened)
+    def open_check(
+        self, opened: tuple[Any, OffloadSettings], check: Check[Any]
+    ) -> AbstractAsyncContextManager[Any]:
+        target, settings = opened
+        bus.TIMEOUT.set(settings.timeout)
+        return nullcontext(target) if settings.bus else aclosing(_harness(target, settings))
 
 
 SUITE = OffloadSuite()

@@ -36,6 +36,8 @@ class WireSuite(Suite[WireSettings, StoreHarness]):
     name = "wire"
     command = "wire contract"
     settings = WireSettings
+    target_keys = ("store",)
+    variables = ("QA_UPDATE_GOLDEN",)
 
     def checks(self, settings: WireSettings) -> Sequence[Check[StoreHarness]]:
         return [*interface.checks, *crashes.checks]

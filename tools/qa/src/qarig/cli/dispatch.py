@@ -32,6 +32,15 @@ def load_command(name: str) -> Any:
     return next(iter(typer.main.get_group(holder).commands.values()))
 
 
+def _hide_type_of_switches(command: Any, context: Any) -> None:
+    """Typer shows `<bool>` after a flag that takes no value."""
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _hide_type_of_switches(inner, context)
+
+
 class _Commands(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -40,9 +49,14 @@ class _Commands(TyperGroup):
         # Stand-ins are enough for the help, for suggestions and for completing a command's name.
         self.commands = {name: TyperCommand(name, help=helps[name]) for name in sorted(helps)}
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_type_of_switches(self, ctx)
+        super().format_help(ctx, formatter)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in self.commands:
             self.commands[args[0]] = load_command(args[0])
+            _hide_type_of_switches(self.commands[args[0]], ctx)
         gc.freeze()
         gc.enable()
         return super().resolve_command(ctx, args)

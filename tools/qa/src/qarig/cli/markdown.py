@@ -1,10 +1,12 @@
 """Reports as Markdown, in which a target's text stays text."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from qarig.core import Report, Result
 from qarig.core.reports.comparison import Change
+from qarig.core.reports.groups import not_judged
 from qarig.core.reports.model import SEVERITY
 from qarig.core.reports.terminal import tally
 from qarig.core.reports.text import printable
@@ -14,6 +16,7 @@ _LONGEST_CELL = 300
 
 
 def _escaped(text: str) -> str:
+    """A report's text is redacted already, so it may be cut."""
     flat = printable(" ".join(text.split()))[:_LONGEST_CELL]
     return re.sub(r"[\\`*_\[\]<>|&~@$!]|:(?=//)", lambda match: f"\\{match[0]}", flat)
 
@@ -34,16 +37,24 @@ def _outcome(result: Result | None) -> str:
 def summary(report: Report) -> str:
     text = f"### qa {_escaped(report.run.suite)}: {report.verdict}\n\n"
     text += f"{_escaped(report.run.target)}: {tally(report) or 'no checks'}\n"
-    text += "".join(f"\n> {_escaped(n)}\n" for n in (report.run.error, *report.run.notices) if n)
+    text += "".join(f"\n> {_escaped(n)}\n" for n in (*report.problems, *report.run.notices))
     found = [r for r in report.results if SEVERITY[r.outcome] >= SEVERITY["warn"] or r.flaky]
     found.sort(key=lambda result: (result.excused, -SEVERITY[result.outcome]))
-    rows = [
-        (" ".join([r.outcome, *r.marks]), _name(r), r.summary, r.reproduce)
-        for r in found[:_MOST_ROWS]
-    ]
-    text += "\n" + table(("Outcome", "Check", "Finding", "Reproduce"), rows) if rows else ""
+    rows = [(" ".join([r.outcome, *r.marks]), _name(r), r.summary) for r in found[:_MOST_ROWS]]
+    text += "\n" + table(("Outcome", "Check", "Finding"), rows) if rows else ""
     if left_out := len(found) - len(rows):
         text += f"\n{left_out} more are in the report.\n"
+    # In a block, where nothing is escaped or cut, so that a line can be pasted.
+    if commands := [r.reproduce for r in found[:_MOST_ROWS] if r.urgent and r.reproduce]:
+        text += (
+            "\nTo reproduce:\n\n" + textwrap.indent(printable("\n".join(commands)), "    ") + "\n"
+        )
+    reasons = [
+        (heading, str(len(results)), reason)
+        for heading, _, by_reason in not_judged(report)
+        for reason, results in by_reason.items()
+    ]
+    text += "\n" + table(("Not judged", "Checks", "Why"), reasons[:_MOST_ROWS]) if reasons else ""
     return text
 
 

@@ -45,7 +45,9 @@ def qa_matrix(
         where = folder(case, session.python if pythons else None)
         (where / "report.json").unlink(missing_ok=True)
         prepare(session)
-        session.run("qa", *cases[case], "--out", str(where), *session.posargs)
+        session.run(
+            "qa", *cases[case], "--out", str(where), *session.posargs, env={"QA_LABEL": case}
+        )
 
     @nox.session(name=f"{name}-report", tags=tags, venv_backend=backend)
     def report(session: nox.Session) -> None:

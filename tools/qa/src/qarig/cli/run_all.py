@@ -8,7 +8,7 @@ import typer
 
 from qarig.core import CannotRunError, Report, RunOptions, Section, Suite, UsageError, registry
 from qarig.core.reports.files import read_report, write_report
-from qarig.core.reports.folders import new_run_folder, new_run_id
+from qarig.core.reports.folders import claim_folder, new_run_folder, new_run_id, remove_report
 from qarig.core.reports.merge import merge
 from qarig.core.reports.terminal import TerminalReporter, conclude, say, tally
 from qarig.core.running import command as shared
@@ -39,13 +39,14 @@ def _plan(config: Config, options: RunOptions) -> Plan:
     return plan
 
 
-async def _run(plan: Plan, folder: Path, arguments: Sequence[str]) -> Report:
+async def _run(plan: Plan, folder: Path, arguments: Sequence[str], verbose: bool) -> Report:
     reports: list[Report] = []
+    for suite, _, _ in plan:
+        remove_report(folder / suite.name)
     try:
         for suite, settings, options in plan:
             out = folder / suite.name
-            (out / "report.json").unlink(missing_ok=True)
-            with TerminalReporter() as terminal:
+            with TerminalReporter(verbose=verbose) as terminal:
                 try:
                     own = options.model_copy(update={"out": out})
                     await run_suite(suite, settings, own, listener=terminal, arguments=arguments)
@@ -57,6 +58,10 @@ async def _run(plan: Plan, folder: Path, arguments: Sequence[str]) -> Report:
             whole = merge(reports, folder, suite="all", partial=True)
             if len(reports) < len(plan):
                 whole.run.error = whole.run.error or "the run was interrupted"
+            if registry.BROKEN:
+                whole.run.error = (
+                    whole.run.error or f"the plugin {min(registry.BROKEN)!r} is broken"
+                )
             whole = write_report(whole, folder)
     for report in reports:
         say(f"{report.run.suite:>12}  {report.verdict}: {tally(report)}")
@@ -77,9 +82,10 @@ def _command(context: typer.Context, _: dict[str, Any], flags: dict[str, Any]) -
         return
     folder = options.out or new_run_folder(Path.cwd() / ".qa" / "runs", new_run_id())
     arguments = shared.typed_arguments(context, shared.target_flags(flags))
-    report = shared.run_until_signal(_run(plan, folder.absolute(), arguments))
+    with claim_folder(folder) as folder:
+        report = shared.run_until_signal(_run(plan, folder, arguments, "verbose" in flags))
     conclude(report)
-    raise typer.Exit(3 if registry.BROKEN and not report.exit_status else report.exit_status)
+    raise typer.Exit(report.exit_status)
 
 
 command = shared.with_shared_flags(_flags, _command)

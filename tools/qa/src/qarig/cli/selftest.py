@@ -20,7 +20,7 @@ from qarig.core import (
     run_selftest_case,
 )
 from qarig.core.reports.files import write_report
-from qarig.core.reports.folders import new_run_id
+from qarig.core.reports.folders import new_run_id, remove_report
 from qarig.core.reports.model import RunInfo
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import run_until_signal
@@ -113,6 +113,8 @@ def command(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a report.")] = None,
 ) -> None:
     """Run the checks on planted defects and on healthy but unusual targets, and print the score."""
+    if out:
+        remove_report(out)
     started, scores = time.monotonic(), {}
     for name in [suite] if suite else registry.suites():
         offered = cases_of(registry.load_suite(name))

@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 from qarig.core.errors import CannotRunError
 from qarig.core.processes import tree
 from qarig.core.processes.watchdog import TAG_PREFIX, WATCHDOG
-from qarig.core.sanitize import current_sanitizer
+from qarig.core.sanitize import current_sanitizer, excerpt
 from qarig.core.waiting import WaitTimeoutError, wait_for, wait_for_sync
 
 _KEPT_OUTPUT = 4 << 20
@@ -84,7 +84,7 @@ class Child:
     def tail(self, lines: int = 20) -> str:
         """The end of the output, sanitized."""
         last = self._sanitizer.redact(self.output).splitlines()[-lines:]
-        return "\n".join(line[:500] for line in last)
+        return "\n".join(excerpt(line, 500) for line in last)
 
     def pids(self) -> list[int]:
         """The live processes of the tree."""

@@ -1,4 +1,4 @@
-"""Writes and reads a report's files. Every form is made from data that has passed the gate."""
+"""Writes and reads a report's files. Every form is made from data that is redacted."""
 
 import json
 from pathlib import Path
@@ -9,11 +9,12 @@ from qarig.core.files import replace_text
 from qarig.core.reports.model import Report
 from qarig.core.sanitize import Sanitizer, current_sanitizer
 
-_RESULT_TEXT = ("summary", "evidence", "reproduce", "doc", "target")
-_RUN_TEXT = ("target", "notices", "error")
+_RESULT_TEXT = ("summary", "evidence", "doc", "target", "label", "causes", "new_causes")
+_COMMANDS = ("reproduce", "curl")
+_RUN_TEXT = ("target", "label", "notices", "error")
 
 
-def _gated(report: Report, sanitizer: Sanitizer) -> Report:
+def _redacted(report: Report, sanitizer: Sanitizer) -> Report:
     """Redact once more: a secret may have been registered after a result was made."""
     data = report.model_dump(by_alias=True, exclude_none=True)
     tables = [(data["run"], _RUN_TEXT), *((result, _RESULT_TEXT) for result in data["results"])]
@@ -21,6 +22,10 @@ def _gated(report: Report, sanitizer: Sanitizer) -> Report:
         for name in names:
             if table.get(name):
                 table[name] = sanitizer.value(table[name], cut=False)
+        for name in _COMMANDS:
+            # These were redacted word by word. As a whole, a rule would take the rest of the line.
+            if sanitizer.leaks(table.get(name, ""), shapes=True):
+                table[name] = sanitizer.redact(table[name])
     return Report.model_validate(data)
 
 
@@ -29,7 +34,7 @@ def write_report(report: Report, folder: Path, sanitizer: Sanitizer | None = Non
     from qarig.core.reports.html import render_html
     from qarig.core.reports.junit import render_junit
 
-    report = _gated(report, sanitizer or current_sanitizer()).at(folder)
+    report = _redacted(report, sanitizer or current_sanitizer()).at(folder)
     data = report.model_dump(by_alias=True, exclude_none=True)
     files = {
         "report.json": json.dumps(data, indent=1, ensure_ascii=False) + "\n",

@@ -1,32 +1,39 @@
 """Joins the reports of shards, suites and targets."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from qarig.core.errors import UsageError
 from qarig.core.reports.folders import new_run_id
-from qarig.core.reports.model import SEVERITY, Report, Result, RunInfo
+from qarig.core.reports.identity import without_ports
+from qarig.core.reports.model import Report, Result, RunInfo, worst_of
 
 
-def _target_key(target: str) -> str:
-    """Each shard may have started its own copy of the target, on its own port."""
-    return re.sub(r"(?<=:)\d{4,5}\b|, model .*", "", target)
+def _setup(run: RunInfo) -> dict[str, str]:
+    """All in which the shards of one run agree."""
+    parts = (run.shard or "").partition("/")[2]
+    return (run.setup or {}) | {"target": without_ports(run.target), "number of shards": parts}
 
 
 def require_every_shard(reports: Sequence[Report]) -> str | None:
-    """What is missing, if anything."""
-    seen: dict[tuple[str, str, int], set[int]] = defaultdict(set)
-    for run in (report.run for report in reports if report.run.shard):
-        index, count = map(int, (run.shard or "").split("/"))
-        seen[run.suite, _target_key(run.target), count].add(index)
-    missing = [
-        f"shard {index}/{count} of {suite} is missing"
-        for (suite, _, count), indexes in seen.items()
-        for index in sorted(set(range(1, count + 1)) - indexes)
-    ]
-    return "; ".join(missing[:20]) or None
+    """What is missing, if anything. Shards of different runs cannot stand in for each other."""
+    shards = [report.run for report in reports if report.run.shard]
+    missing = []
+    for run in shards:
+        setup, peers = _setup(run), [other for other in shards if other.suite == run.suite]
+        total = int(setup["number of shards"])
+        present = {other.shard for other in peers if _setup(other) == setup}
+        for shard in (s for n in range(1, total + 1) if (s := f"{n}/{total}") not in present):
+            for theirs in (_setup(other) for other in peers if other.shard == shard):
+                keys = sorted(key for key in setup | theirs if setup.get(key) != theirs.get(key))
+                raise UsageError(
+                    f"shards {run.shard} and {shard} of {run.suite} are not of one run: "
+                    f"they differ in {', '.join(keys)}"
+                )
+            missing.append(f"shard {shard} of {run.suite} is missing")
+    return "; ".join([*dict.fromkeys(missing)][:20]) or None
 
 
 def _moved(result: Result, report: Report, folder: Path | None) -> Result:
@@ -50,48 +57,50 @@ def _moved(result: Result, report: Report, folder: Path | None) -> Result:
     return result.model_copy(update={"evidence": {**result.evidence, "steps": moved}})
 
 
-def _worse(first: Result, second: Result) -> Result:
-    """The same check on the same target twice is a repetition."""
-    outcomes = [o for result in (first, second) for o in result.outcomes or [result.outcome]]
-    worst = max(first, second, key=lambda result: SEVERITY[result.outcome])
-    return worst.model_copy(update={"outcomes": outcomes})
-
-
 def merge(
     reports: Sequence[Report], folder: Path | None, *, suite: str = "", partial: bool = False
 ) -> Report:
     """One report, to be written to `folder`. Unless `partial`, a missing shard is its error."""
     runs = [report.run for report in reports]
-    kinds = dict.fromkeys((run.suite, _target_key(run.target)) for run in runs)
-    mixed = len(kinds) > 1 or bool(suite)
-    results: dict[object, Result] = {}
+    problems = [] if partial else [require_every_shard(reports)]
+    labels: dict[str, str] = {}
+    for run in runs:
+        labels.setdefault(without_ports(run.label or run.target), run.label or run.target)
+    suites = dict.fromkeys(run.suite for run in runs)
+    mixed = len(labels) > 1 or len(suites) > 1 or bool(suite)
+    repeats: dict[object, list[Result]] = defaultdict(list)
     for report in reports:
+        run = report.run
         for result in report.results:
             if mixed and not result.suite:
-                where = {"suite": report.run.suite, "target": report.run.target}
+                label = labels[without_ports(run.label or run.target)]
+                where = {"suite": run.suite, "target": run.target, "label": label}
                 result = result.model_copy(update=where)
-            key = (result.suite, _target_key(result.target or ""), result.id)
-            result = _moved(result, report, folder)
-            results[key] = _worse(results[key], result) if key in results else result
-    problems: list[str | None] = [
-        f"{run.suite}: {run.error}" if mixed else run.error for run in runs if run.error
-    ]
-    # A part in which nothing was checked must not hide behind the others. A shard may be empty.
-    idle = [r.run for r in reports if not (r.checked or r.run.error or r.run.shard)]
-    problems += [f"{run.suite}: nothing was checked" for run in idle]
-    problems += [] if partial else [require_every_shard(reports)]
-    suites = dict.fromkeys(run.suite for run in runs)
+            name, label = report.source_of(result)
+            repeats[name, without_ports(label), result.id].append(_moved(result, report, folder))
+        if problem := report.run_problem:
+            part = f"{run.suite} shard {run.shard}" if run.shard else run.suite * mixed
+            problems.append(f"{part}: {problem}" if part else problem)
+    targets = {without_ports(run.target): run.target for run in runs}.values()
     info = RunInfo(
         id=new_run_id(),
         suite=suite or (runs[0].suite if len(suites) == 1 else "merged"),
-        target=", ".join(suites)
-        if len(suites) > 1
-        else " and ".join({_target_key(r.target): r.target for r in runs}.values()),
+        target=", ".join(suites) if len(suites) > 1 else " and ".join(targets),
+        label=None if mixed else runs[0].label,
         seed=runs[0].seed,
         shard=runs[0].shard if partial else None,
+        setup=_joint_setup(runs) if partial and runs[0].shard else None,
         strict=any(run.strict for run in runs),
         duration_ms=sum(run.duration_ms for run in runs),
         notices=list(dict.fromkeys(notice for run in runs for notice in run.notices)),
         error="\n".join(dict.fromkeys(filter(None, problems))) or None,
     )
-    return Report(run=info, results=list(results.values()))
+    whole = Report(run=info, results=[worst_of(results) for results in repeats.values()])
+    if not whole.exit_status:
+        # A finding in one part must not excuse what another part could not judge.
+        info.error = next((problem for report in reports for problem in report.problems), None)
+    return whole
+
+
+def _joint_setup(runs: Sequence[RunInfo]) -> dict[str, str]:
+    return {f"{run.suite}.{key}": value for run in runs for key, value in _setup(run).items()}

@@ -1,10 +1,13 @@
-"""The stored format `qarig.report/1`."""
+"""The stored format `qarig.report/1`, and the one place that decides a run's verdict."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+
+from qarig.core.reports.text import count
 
 Outcome = Literal["pass", "fail", "warn", "skip", "inconclusive", "error"]
 
@@ -27,6 +30,8 @@ class _Stored(BaseModel):
 
 
 class Result(_Stored):
+    """What one check concluded."""
+
     id: str
     level: Literal["must", "should"]
     outcome: Outcome
@@ -41,16 +46,40 @@ class Result(_Stored):
     """Set in a report that merges several suites or targets."""
     target: str | None = None
     """Set in a report that merges several suites or targets."""
-    baseline: Literal["known", "fixed", "unstable"] | None = None
-    """What the baseline makes of this outcome."""
+    label: str | None = None
+    """The target's name in baselines. Set with `target`."""
+    baseline: Literal["known", "fixed", "unstable", "changed", "lost"] | None = None
+    """`changed` is known with another cause. `lost` used to pass, and was not judged."""
+    causes: list[str] | None = None
+    """What is wrong, in words that stay the same from run to run."""
+    new_causes: list[str] | None = None
+    """Those that the baseline does not know, if it knows the check."""
+    curl: str | None = None
+    """A command that sends the request which caused the finding."""
+    blocked: bool | None = None
+    """The check was kept from judging."""
     outcomes: list[Outcome] | None = None
     """The outcome of each repetition. `outcome` is the worst."""
     blocked_by: str | None = None
-    """The id of the check whose violation kept this one from judging."""
+    """The id of the check whose violation kept this one from judging, or is reported here."""
+
+    @property
+    def is_finding(self) -> bool:
+        return self.outcome in ("fail", "warn")
+
+    @property
+    def judged(self) -> bool:
+        """It gave a verdict, in at least one repetition."""
+        return self.is_finding or "pass" in (self.outcomes or [self.outcome])
+
+    @property
+    def rule(self) -> str:
+        """The id of the check whose rule a finding is about."""
+        return (self.is_finding and self.blocked_by) or self.id
 
     @property
     def excused(self) -> bool:
-        return self.outcome in ("fail", "warn") and self.baseline in ("known", "unstable")
+        return self.is_finding and self.baseline in ("known", "unstable")
 
     @property
     def flaky(self) -> bool:
@@ -66,6 +95,16 @@ class Result(_Stored):
         return [mark for mark in (self.baseline, self.flaky and "flaky") if mark]
 
 
+def worst_of(repeats: Sequence[Result]) -> Result:
+    """One result for the repetitions of a check."""
+    worst = max(repeats, key=lambda r: (SEVERITY[r.outcome], r.urgent, bool(r.blocked)))
+    if len(repeats) == 1:
+        return worst
+    outcomes = [outcome for r in repeats for outcome in r.outcomes or [r.outcome]]
+    causes = [*dict.fromkeys(cause for r in (worst, *repeats) for cause in r.causes or ())]
+    return worst.model_copy(update={"outcomes": outcomes, "causes": causes or None})
+
+
 class RunInfo(_Stored):
     id: str
     suite: str
@@ -77,9 +116,18 @@ class RunInfo(_Stored):
     notices: list[str] = Field(default_factory=list)
     error: str | None = None
     """Why the run could not start or finish."""
+    label: str | None = None
+    """The target's name in baselines."""
+    main_job: str | None = None
+    """What the target must be seen to do."""
+    main_job_seen: bool | None = None
+    setup: dict[str, str] | None = None
+    """In a shard: digests of the selection and the settings, which all shards must share."""
 
 
 class Report(_Stored):
+    """The results of a run, and its verdict."""
+
     schema_: Literal["qarig.report/1"] = Field("qarig.report/1", alias="schema")
     run: RunInfo
     results: list[Result]
@@ -114,29 +162,77 @@ class Report(_Stored):
         counts = Counter(result.outcome for result in self.results)
         return {outcome: counts[outcome] for outcome in OUTCOMES if counts[outcome]}
 
+    def source_of(self, result: Result) -> tuple[str, str]:
+        """The suite that a result is from, and its target's label."""
+        if result.suite:
+            return result.suite, result.label or result.target or ""
+        return self.run.suite, self.run.label or self.run.target
+
     @property
     def checked(self) -> bool:
-        return any(result.outcome in ("pass", "fail", "warn") for result in self.results)
+        return any(result.judged for result in self.results)
 
     @property
     def finished(self) -> bool:
         """Neither the run nor any check ended in an error."""
-        return not self.run.error and "error" not in self.counts
+        return not self.run.error and not any(map(_had_error, self.results))
 
     @property
     def failures(self) -> list[Result]:
-        """The results that fail the run."""
+        """The results that give status 1."""
         failing = ("fail", "warn") if self.run.strict else ("fail",)
         return [r for r in self.results if r.outcome in failing and not r.excused]
 
     @property
+    def unjudged(self) -> list[Result]:
+        """The results that give status 3: errors, and what was not judged without good cause."""
+        explained = {
+            (self.source_of(r), name)
+            for r in self.results
+            if r.is_finding
+            for name in (r.id, r.rule)
+        }
+        waiting = [r for r in self.results if r.blocked or r.baseline == "lost"]
+        # A check may be blocked by one that is itself blocked by a finding.
+        while covered := [r for r in waiting if (self.source_of(r), r.blocked_by) in explained]:
+            explained |= {(self.source_of(r), r.id) for r in covered}
+            waiting = [r for r in waiting if (self.source_of(r), r.id) not in explained]
+        left = {id(result) for result in waiting}
+        return [r for r in self.results if id(r) in left or _had_error(r)]
+
+    @property
+    def run_problem(self) -> str | None:
+        """Why the run as a whole gives status 3."""
+        run = self.run
+        if run.error:
+            return run.error
+        if run.main_job and not run.main_job_seen:
+            return f"the target was never seen to {run.main_job}"
+        # Where the target works, a shard may hold only checks that do not apply.
+        if not self.checked and not (run.shard and run.main_job_seen):
+            return "nothing was checked"
+        return None
+
+    @property
+    def problems(self) -> list[str]:
+        """Every reason for status 3."""
+        problems = [self.run_problem] if self.run_problem else []
+        if (unjudged := self.unjudged) and not self.run.error:
+            problems.append(f"{count(len(unjudged), 'check')} could not be judged")
+        return problems
+
+    @property
     def exit_status(self) -> int:
-        if self.failures:
-            return 1
-        return 0 if self.finished and self.checked else 3
+        return 1 if self.failures else 3 if self.problems else 0
 
     @property
     def verdict(self) -> str:
         if self.exit_status != 3:
             return "failed" if self.failures else "passed"
-        return "nothing checked" if self.finished else "could not finish"
+        if not self.finished:
+            return "could not finish"
+        return "could not judge" if self.checked or self.unjudged else "nothing checked"
+
+
+def _had_error(result: Result) -> bool:
+    return "error" in (result.outcomes or [result.outcome])

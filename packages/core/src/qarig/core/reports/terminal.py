@@ -1,9 +1,13 @@
-"""Everything that `qa` says to a person goes through here, and so through the gate."""
+"""Everything that `qa` says to a person goes through here, and so is redacted."""
 
+import asyncio
 import json
 import os
 import sys
-from collections import Counter
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from rich.console import Console
@@ -11,8 +15,9 @@ from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColum
 from rich.text import Text
 
 from qarig.core.reports import events
+from qarig.core.reports.groups import findings_by_cause, not_judged
 from qarig.core.reports.model import Report, Result
-from qarig.core.reports.text import printable
+from qarig.core.reports.text import count, printable
 from qarig.core.sanitize import current_sanitizer
 
 STYLES = {
@@ -24,7 +29,17 @@ STYLES = {
     "error": "bold magenta",
 }
 _EVIDENCE_LINES = 12
-_SAME_REASON_SHOWN = 2
+_EVENTS_AROUND = 3
+_IDS_SHOWN = 4
+_PROGRESS_INTERVAL = 10.0
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with status 1, which reads as a finding."""
+        self.quiet = True
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
 
 
 def _safe(text: str, style: str = "") -> Text:
@@ -33,45 +48,88 @@ def _safe(text: str, style: str = "") -> Text:
 
 def say(text: str, *, style: str = "", err: bool = False) -> None:
     """Print a message, redacted and with its control characters made visible."""
-    Console(stderr=err, soft_wrap=True).print(_safe(text, style))
+    _Console(stderr=err, soft_wrap=True).print(_safe(text, style))
+
+
+def write(text: str) -> None:
+    """Print what was made from a report, which is redacted already."""
+    _Console(soft_wrap=True).print(Text(printable(text)), end="")
 
 
 def _evidence_lines(evidence: dict[str, Any]) -> list[str]:
+    """The evidence is redacted already, so it may be cut."""
     lines: list[str] = []
     for name, value in evidence.items():
         if name == "stream" and isinstance(value, dict) and isinstance(value.get("events"), list):
+            marked = value.get("marked")
+            centre = marked if isinstance(marked, int) else len(value["events"]) - _EVENTS_AROUND
             for index, event in enumerate(value["events"]):
-                lines.append(f"{'>' if index == value.get('marked') else ' '} {event}")
-        elif name not in ("steps", "timeline", "coverage"):
+                if abs(index - centre) <= _EVENTS_AROUND:
+                    lines.append(
+                        f"{'>' if index == marked else ' '} {' '.join(str(event).split())}"
+                    )
+        elif isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+            lines += [f"{name}:", *(f"  {' '.join(item.split())}" for item in value)]
+        elif name not in ("steps", "timeline", "coverage") and value not in (None, "", [], {}):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             lines += f"{name}: {text}".splitlines()
+    if (more := len(lines) - _EVIDENCE_LINES) > 1:
+        lines[_EVIDENCE_LINES:] = [f"… {more} more lines are in the report"]
     # Events of one stream start alike, so their end is what tells them apart.
-    return [x if len(x) <= 260 else f"{x[:50]} … {x[-200:]}" for x in lines[:_EVIDENCE_LINES]]
+    return [x if len(x) <= 260 else f"{x[:50]} … {x[-200:]}" for x in lines]
+
+
+def _ids(results: Sequence[Result], *, whole: bool = False) -> str:
+    shown = results if whole or len(results) <= _IDS_SHOWN + 1 else results[:_IDS_SHOWN]
+    more = f" and {len(results) - len(shown)} more" if len(shown) < len(results) else ""
+    return ", ".join(result.id for result in shown) + more
+
+
+def finding_lines(group: Sequence[Result]) -> Iterator[Text]:
+    """What happened, what breaks, the evidence, and how to see it again."""
+    first, *others = group
+    marks = "".join(f" [{mark}]" for mark in first.marks)
+    where = f" ({first.suite}: {first.target})" if first.suite else ""
+    yield _safe(f"{first.outcome.upper()} {first.id}{marks}{where}", STYLES[first.outcome])
+    yield _safe(textwrap.indent(first.summary, "  "))
+    for cause in first.new_causes or ():
+        yield _safe(f"  not in the baseline: {cause}")
+    if others:
+        yield _safe(f"  the same cause: {_ids(others)}")
+    if first.outcome != "error":
+        yield _safe(f"  why it matters: {first.doc}", "dim")
+    evidence = {k: v for k, v in first.evidence.items() if not (k == "request" and first.curl)}
+    yield from (_safe(f"    {line}") for line in _evidence_lines(evidence))
+    # These were redacted word by word. As a whole, a rule would take the rest of the line.
+    yield from (Text(printable(f"  $ {x}"), "dim") for x in (first.curl, first.reproduce) if x)
 
 
 def tally(report: Report) -> str:
-    parts = [f"{count} {outcome}" for outcome, count in report.counts.items()]
+    parts = [f"{number} {outcome}" for outcome, number in report.counts.items()]
     known = sum(result.excused for result in report.results)
-    return ", ".join(parts) + (f" ({known} known)" if known else "")
+    judged = sum(result.judged for result in report.results)
+    outcomes = ", ".join(parts) + (f" ({known} known)" if known else "")
+    return outcomes and f"{outcomes}; judged {judged} of {count(len(report.results), 'check')}"
 
 
 def conclude(report: Report) -> None:
-    """The last lines of a run: why it could not finish, the verdict, and where the report is."""
-    if report.run.error:
-        say(f"qa: {report.run.error}", style="bold red", err=True)
+    """The last lines of a run: why it cannot pass, the verdict, and where the report is."""
+    say("")
+    for problem in report.problems:
+        say(f"qa: {problem}", style="bold red", err=True)
     style = "bold green" if report.exit_status == 0 else "bold red"
     seconds = report.run.duration_ms / 1000
-    say(f"\n{report.verdict}: {tally(report) or 'no checks'} in {seconds:.1f} s", style=style)
+    say(f"{report.verdict}: {tally(report) or 'no checks'} in {seconds:.1f} s", style=style)
     if report.folder:
         page = report.folder / "report.html"
         say(f"report: {min(str(page), os.path.relpath(page), key=len)}", style="dim")
 
 
 class TerminalReporter:
-    """A line per result as it comes, a progress bar on a terminal, and the findings at the end."""
+    """Progress, then the findings, then what was not judged, then the verdict."""
 
-    def __init__(self) -> None:
-        self._console = Console(soft_wrap=True)
+    def __init__(self, *, verbose: bool = False) -> None:
+        self._verbose, self._console = verbose, _Console(soft_wrap=True)
         self._progress = Progress(
             SpinnerColumn(),
             MofNCompleteColumn(),
@@ -82,7 +140,8 @@ class TerminalReporter:
             disable=not sys.stdout.isatty(),
         )
         self._task = self._progress.add_task("starting")
-        self._reasons: Counter[tuple[str, str]] = Counter()
+        self._started = time.monotonic()
+        self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -96,18 +155,34 @@ class TerminalReporter:
                 self._print(f"qa {suite}: {target}", "bold")
                 self._progress.reset(self._task, total=total, description="starting")
                 self._progress.start()
+                if self._progress.disable:
+                    self._schedule_progress_line()
             case events.Notice(text):
                 self._print(f"note: {text}", "yellow")
             case events.CheckStarted(check_id):
                 self._progress.update(self._task, description=check_id)
             case events.CheckFinished(result):
                 self._progress.advance(self._task)
-                self._line(result)
+                if self._verbose:
+                    self._line(result)
             case events.RunFinished(report):
                 self._stop()
                 self._close(report)
 
+    def _schedule_progress_line(self) -> None:
+        """A log of CI cannot show a bar."""
+
+        def show() -> None:
+            task, seconds = self._progress.tasks[0], time.monotonic() - self._started
+            done = f"{task.completed:.0f} of {task.total:.0f} checks"
+            self._print(f"  {seconds:.0f} s: {done}, now {task.description}", "dim")
+            self._schedule_progress_line()
+
+        self._timer = asyncio.get_running_loop().call_later(_PROGRESS_INTERVAL, show)
+
     def _stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         if self._progress.live.is_started:
             self._progress.stop()
 
@@ -115,10 +190,6 @@ class TerminalReporter:
         self._console.print(_safe(text, style))
 
     def _line(self, result: Result) -> None:
-        if result.outcome in ("skip", "inconclusive"):
-            self._reasons[result.outcome, result.summary] += 1
-            if self._reasons[result.outcome, result.summary] > _SAME_REASON_SHOWN:
-                return
         summary = "".join(f"[{mark}] " for mark in result.marks) + result.summary.split("\n")[0]
         self._console.print(
             Text.assemble(
@@ -129,18 +200,17 @@ class TerminalReporter:
         )
 
     def _close(self, report: Report) -> None:
-        for (outcome, reason), count in self._reasons.items():
-            if count > _SAME_REASON_SHOWN:
-                self._print(f"{outcome:>12}  {count - _SAME_REASON_SHOWN} more: {reason}", "dim")
-        self._reasons.clear()
-        for result in report.results:
-            if result.urgent:
-                self._print(f"\n{result.outcome.upper()} {result.id}", STYLES[result.outcome])
-                self._print("\n".join(f"  {line}" for line in result.summary.splitlines()))
-                self._print(f"  why it matters: {result.doc}", "dim")
-                for line in _evidence_lines(result.evidence):
-                    self._print(f"    {line}")
-                self._print(f"  $ {result.reproduce}", "dim")
-        if fixed := [result.id for result in report.results if result.baseline == "fixed"]:
-            self._print(f"\nnow passing, so remove from the baseline: {', '.join(fixed)}", "green")
+        for group in findings_by_cause(report):
+            self._console.print(Text(), *finding_lines(group), sep="\n")
+        if known := [result for result in report.results if result.excused]:
+            self._print(f"\nKnown from the baseline: {_ids(known, whole=self._verbose)}", "dim")
+        if fixed := [result for result in report.results if result.baseline == "fixed"]:
+            ids = _ids(fixed, whole=True)
+            self._print(f"\nnow passing, so remove from the baseline: {ids}", "green")
+        for heading, fails_run, reasons in not_judged(report):
+            total = sum(map(len, reasons.values()))
+            self._print(f"\n{heading} ({total})", "bold red" if fails_run else "bold")
+            for reason, results in reasons.items():
+                ids = _ids(results, whole=self._verbose)
+                self._console.print(_safe(f"  {reason[:200]}"), _safe(f"({ids})", "dim"))
         conclude(report)

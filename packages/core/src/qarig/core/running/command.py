@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from qarig.core.errors import CannotRunError
+from qarig.core.reports.folders import remove_report
 from qarig.core.reports.terminal import TerminalReporter, say
 from qarig.core.running.config import Config
 from qarig.core.running.flag_parameters import keys_from, parameters_of
@@ -23,8 +24,8 @@ T = TypeVar("T")
 _SHARED = "Options of every suite"
 
 
-def _flag(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_SHARED)
+def _flag(names: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=_SHARED)
 
 
 def shared_flags(
@@ -42,8 +43,13 @@ def shared_flags(
     strict: Annotated[bool, _flag("--strict", None, "A warning fails the run.")] = False,
     repeat: Annotated[int | None, _flag("--repeat", "N", "Run N times; mark flaky checks.")] = None,
     time_limit: Annotated[
-        float | None, _flag("--time-limit", "SECONDS", "The limit of the whole run.")
+        float | None, _flag("--time-limit", "SECONDS", "Cut the whole run off after this.")
     ] = None,
+    jobs: Annotated[int | None, _flag("--jobs", "N", "How many checks run side by side.")] = None,
+    label: Annotated[
+        str | None, _flag("--label", "NAME", "The target's name in baselines.")
+    ] = None,
+    verbose: Annotated[bool, _flag("--verbose -v", None, "Show every result as it comes.")] = False,
 ) -> None:
     """Only its signature is used."""
 
@@ -83,17 +89,22 @@ def with_shared_flags(
     run: Callable[[typer.Context, dict[str, Any], dict[str, Any]], None],
 ) -> Callable[..., None]:
     """A command with `function`'s flags and the shared ones, which `run` gets apart."""
+    own = inspect.signature(function, eval_str=True).parameters
+    # A suite that had a flag before it became a shared one keeps its own.
+    common = {name: flag for name, flag in _SHARED_PARAMETERS.items() if name not in own}
 
     @functools.wraps(function)
     def command(context: typer.Context, **flags: Any) -> None:
-        shared = {name: flags.pop(name) for name in _SHARED_PARAMETERS}
+        shared = {name: flags.pop(name) for name in common}
+        if shared["out"] and not shared["list_checks"]:
+            # Before anything can fail, so that no old pass is left to be read.
+            remove_report(shared["out"])
         run(context, flags, explicit_flags(shared))
 
     kind = inspect.Parameter.KEYWORD_ONLY
-    own = inspect.signature(function, eval_str=True).parameters.values()
     parameters = [
         inspect.Parameter("context", kind, annotation=typer.Context),
-        *(parameter.replace(kind=kind) for parameter in [*own, *_SHARED_PARAMETERS.values()]),
+        *(parameter.replace(kind=kind) for parameter in [*own.values(), *common.values()]),
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -143,7 +154,7 @@ def suite_command(
             if shared.get("list_checks"):
                 return list_checks(suite, settings, options)
             arguments: Sequence[str] = typed_arguments(context, flags | target_flags(shared))
-            with TerminalReporter() as terminal:
+            with TerminalReporter(verbose="verbose" in shared) as terminal:
                 work = run_suite(suite, settings, options, listener=terminal, arguments=arguments)
                 raise typer.Exit(run_until_signal(work).exit_status)
 

@@ -13,6 +13,8 @@ from qarig.core.documents.reading import Document, dotted, problems, read_docume
 from qarig.core.documents.sections import Section, leaf_types, normalize_key
 from qarig.core.errors import UsageError, suggest
 from qarig.core.registry import known_suites
+from qarig.core.reports.terminal import say
+from qarig.core.suites.flags import flags_of
 from qarig.core.suites.options import RunOptions
 from qarig.core.suites.suite import Suite
 
@@ -38,6 +40,26 @@ def _anchored(model: type[Section], data: Mapping[str, Any], base: Path) -> dict
         else:
             result[name] = anchor(value, list(leaf_types(model.model_fields[name].annotation)))
     return result
+
+
+def variable_prefix(*section: str) -> str:
+    return "_".join(["QA", *section, ""]).upper().replace("-", "_")
+
+
+def _refuse_empty_target(suite: str, keys: set[str], layers: Sequence[Mapping[Any, Any]]) -> None:
+    """An unset `"$URL"` in CI must not fall back on another target, and pass."""
+
+    def is_blank(value: object) -> bool:
+        if isinstance(value, list | tuple):
+            return any(map(is_blank, value))
+        return isinstance(value, str) and not value.strip()
+
+    in_file, variables, flags = ({k: v for k, v in x.items() if k in keys} for x in layers)
+    # CI defines variables that it has no value for, which is harmless beside a real target.
+    real = any(v and not is_blank(v) for v in (*in_file.values(), *variables.values()))
+    for key, value in flags.items() or ([] if real else [*in_file.items(), *variables.items()]):
+        if is_blank(value):
+            raise UsageError(f"the target of {suite} is empty ({key}); is a variable unset?")
 
 
 def _from_environment(model: type[Section], prefix: str) -> dict[str, Any]:
@@ -79,6 +101,10 @@ class Config:
     @classmethod
     def _read(cls, path: Path) -> "Config":
         document = read_document(path)
+        tools = document.data.get("tool") if isinstance(document.data, dict) else None
+        if isinstance(tools, dict) and "qarig" in tools:
+            problem = "this table is not read; did you mean [tool.qa]?"
+            say(f"qa: {document.describe(['tool', 'qarig'], problem)}", style="yellow", err=True)
         at = ("tool", "qa") if path.name == "pyproject.toml" or "tool" in document.data else ()
         data = document.data
         for key in at:
@@ -119,6 +145,12 @@ class Config:
             [key for keys in group for key in ([keys] if isinstance(keys, str) else keys)]
             for group in (*suite.exclusive_keys, *suite.rivals)
         ]
+        positional = (key for key, flag in flags_of(suite.settings).items() if flag.argument)
+        targets = {"start", *positional, *suite.target_keys, *(k for g in groups for k in g)}
+        prefix = variable_prefix(suite.name)
+        given = {key: os.environ.get(f"{prefix}{key.upper()}") for key in targets}
+        layers = [{suite.settings.field_for(k): v for k, v in x.items()} for x in (table, flags)]
+        _refuse_empty_target(suite.name, targets, [layers[0], given, layers[1]])
         return self._merge(suite.settings, [suite.name], table, flags, groups)
 
     def _merge(
@@ -129,7 +161,7 @@ class Config:
         flags: Mapping[str, Any],
         exclusive: Sequence[Sequence[str]],
     ) -> S:
-        prefix = "_".join(["QA", *section, ""]).upper().replace("-", "_")
+        prefix = variable_prefix(*section)
         variables = _from_environment(model, prefix)
         merged = _anchored(model, table, self.root)
         if "start" in merged and "cwd" in model.model_fields and "start" not in flags:

@@ -9,19 +9,7 @@ import typer
 
 from qarig.core.documents.sections import Section, is_sequence, leaf_types
 from qarig.core.errors import UsageError
-from qarig.core.suites.flags import Flag
-
-
-def flags_of(model: type[Section]) -> dict[str, Flag]:
-    """By key, in the order of their declarations, which pydantic forgets for inherited keys."""
-    keys = [key for kind in reversed(model.__mro__) for key in inspect.get_annotations(kind)]
-    position = {key: index for index, key in enumerate(keys)}
-    return {
-        key: flag
-        for key in sorted(model.model_fields, key=position.__getitem__)
-        for flag in model.model_fields[key].metadata
-        if isinstance(flag, Flag)
-    }
+from qarig.core.suites.flags import Flag, flags_of
 
 
 def _parameter(key: str, flag: Flag, annotation: Any) -> inspect.Parameter:
@@ -31,6 +19,7 @@ def _parameter(key: str, flag: Flag, annotation: Any) -> inspect.Parameter:
         kind = list[kind]
     name = flag.name or key
     if flag.argument:
+        kind = str if kind is Path else kind  # as a path, an empty argument would read as `.`
         declared = typer.Argument(metavar=flag.metavar, help=flag.help)
     else:
         declared = typer.Option(f"--{name.replace('_', '-')}", metavar=flag.metavar, help=flag.help)

@@ -10,7 +10,7 @@ from qarig.core.errors import UsageError
 from qarig.core.processes.watchdog import temp_folder
 from qarig.core.reports import events
 from qarig.core.reports.files import write_report
-from qarig.core.reports.folders import new_run_folder
+from qarig.core.reports.folders import claim_folder, new_run_folder
 from qarig.core.reports.model import Report
 from qarig.core.running.execution import Execution
 from qarig.core.running.judge import explain
@@ -59,17 +59,12 @@ async def run_suite(
     be started is in `report.run.error`.
     """
     options = options or RunOptions()
-    execution = Execution(suite, settings or suite.settings(), options, listener, arguments)
-    run = execution.run
-    with ExitStack() as stack, run.sanitizer.activate():
-        if options.out:
-            run.folder = options.out.absolute()
-            try:
-                run.folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise UsageError(f"cannot write to {options.out}: {error.strerror}") from None
-        elif keep:
-            run.folder = new_run_folder(Path.cwd() / ".qa" / "runs", run.id)
-        else:
-            run.folder = stack.enter_context(temp_folder("run"))
-        return await _execute(execution)
+    with ExitStack() as stack:
+        folder = options.out and stack.enter_context(claim_folder(options.out))
+        execution = Execution(suite, settings or suite.settings(), options, listener, arguments)
+        run = execution.run
+        if not folder and keep:
+            folder = new_run_folder(Path.cwd() / ".qa" / "runs", run.id)
+        run.folder = folder or stack.enter_context(temp_folder("run"))
+        with run.sanitizer.activate():
+            return await _execute(execution)

@@ -46,14 +46,14 @@ def _problem(case: SelfTestCase, report: Report) -> str | None:
         return f"could not run: {report.run.error}"
     for wanted in case.catches:
         results = [result for result in report.results if matches(result.id, wanted)]
-        if not any(result.outcome in ("fail", "warn") for result in results):
+        if not any(result.is_finding and result.rule == result.id for result in results):
             seen = "; ".join(f"{r.outcome} {r.summary}".strip() for r in results) or "not run"
             return f"{wanted}: {seen}"
     forbidden = ("error",) if case.catches else ("error", "fail", "warn")
     for result in report.results:
         if result.outcome in forbidden:
             return f"{result.id}: {result.outcome} {result.summary}"
-    return None if report.checked else "nothing was checked"
+    return None if case.catches else next(iter(report.problems), None)
 
 
 async def run_selftest_case(
@@ -80,7 +80,8 @@ def unproven(suite: Suite[Any, Any], results: Sequence[CaseResult]) -> list[str]
         for outcome in results
         if outcome.report
         for result in outcome.report.results
-        if result.outcome in ("fail", "warn")
+        if result.is_finding
+        and result.rule == result.id
         and any(matches(result.id, wanted) for wanted in outcome.case.catches)
     }
     return [check.id for check in catalog(suite) if check.id not in proven]

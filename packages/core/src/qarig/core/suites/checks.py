@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
 T = TypeVar("T")
 Level = Literal["must", "should"]
@@ -27,13 +27,22 @@ class Finding(Verdict):
 
     others: Sequence["Finding"] = ()
     """Further violations of the same rule."""
+    cause: str | None = None
+
+    def because(self, cause: str) -> Self:
+        """Name the cause in words that stay the same from run to run, for baselines.
+
+        Without this it is the summary's first line, less its numbers and ids.
+        """
+        self.cause = cause
+        return self
 
     @staticmethod
     def first_of(findings: Sequence["Finding"], /, **evidence: object) -> "Finding":
         """One finding for several violations of a rule: the first, which remembers the others."""
         first, *others = findings
         finding = Finding(first.summary, **first.evidence | evidence)
-        finding.others = others
+        finding.cause, finding.others = first.cause, [*first.others, *others]
         return finding
 
 
@@ -42,17 +51,24 @@ class Skip(Verdict):
 
 
 class Inconclusive(Verdict):
-    """The precondition never arose, so nothing can be said."""
+    """The model was too weak to show it: it called no tool, say. The run can still pass."""
+
+    @staticmethod
+    def blocked_by(check_id: str, violation: Finding | None = None) -> "Blocked":
+        """The target broke the rule of another check, in the way that `violation` says.
+
+        Unless that check reports a finding in the same run, `violation` is reported here.
+        """
+        verdict = Blocked(f"not judged: see {check_id}")
+        verdict.blocker, verdict.violation = check_id, violation
+        return verdict
+
+
+class Blocked(Inconclusive):
+    """The check was kept from judging, as by a busy server or a timeout. The run cannot pass."""
 
     blocker: str | None = None
     violation: Finding | None = None
-
-    @staticmethod
-    def blocked_by(check_id: str, violation: Finding | None = None) -> "Inconclusive":
-        """The target broke the rule of another check, in the way that `violation` says."""
-        verdict = Inconclusive(f"not judged: see {check_id}")
-        verdict.blocker, verdict.violation = check_id, violation
-        return verdict
 
 
 class Observed:

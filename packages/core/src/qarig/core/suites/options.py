@@ -28,7 +28,11 @@ class RunOptions(Section):
     repeat: int = Field(1, ge=1, le=1000)
     """Run the checks this many times, and mark those whose outcome varies."""
     time_limit: float | None = Field(None, gt=0)
-    """Seconds for one pass over the checks. Unset, the suite decides: 110 for a default run."""
+    """Seconds for one pass over the checks. Unset, only stalls are bounded."""
+    jobs: int | None = Field(None, ge=1, le=256)
+    """How many checks run side by side. Unset, the suite decides."""
+    label: str | None = None
+    """The target's name in baselines and merged reports. Unset, its URL or command."""
 
     @field_validator("shard")
     @classmethod

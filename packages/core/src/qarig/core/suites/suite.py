@@ -35,9 +35,14 @@ class Run:
     selected: Sequence[str] = ()
     """The ids of the checks that will run, so that a suite starts only what they need."""
     deadline: float = math.inf
-    """The `time.monotonic()` at which the run is cut off."""
+    """The `time.monotonic()` at which `--time-limit` cuts the run off."""
     jobs: int = 1
     """How many checks run side by side. A suite may lower it in `open`."""
+    main_job_seen: bool = False
+
+    def saw_main_job(self) -> None:
+        """Say that the target was seen to do what `Suite.main_job` names."""
+        self.main_job_seen = True
 
     def write(self, name: str, text: str) -> Path:
         """Save a text file in the run's folder, redacted."""
@@ -64,6 +69,14 @@ class Suite(ABC, Generic[S, T]):
     """
     rivals: ClassVar[Sequence[Sequence[str]]] = ()
     """The old form of `exclusive_keys`, which hides keys and refuses none."""
+    target_keys: ClassVar[Sequence[str]] = ()
+    """Keys that name a target, beside the exclusive and positional ones. None may be empty."""
+    variables: ClassVar[Sequence[str]] = ()
+    """The `QA_*` variables that it reads beside its keys, so that they get no warning."""
+    main_job: ClassVar[str | None] = None
+    """What a target is for, such as `give a reply`. No run passes without `Run.saw_main_job`."""
+    open_timeout: ClassVar[float | None] = 110.0
+    """Seconds for `open` in a run that has no limit. `None` if its every wait has one."""
     modes: ClassVar[Sequence[str]] = ("",)
     """The kinds of target, where the harness differs between them."""
     needs: ClassVar[Sequence[str]] = ()
@@ -109,5 +122,5 @@ class Suite(ABC, Generic[S, T]):
         return 1
 
     def time_limit(self, settings: S) -> float:
-        """Seconds for the whole run, start-up included, unless the user sets a limit."""
-        return 110.0
+        """Seconds for the whole run, unless the user sets a limit. By default there is none."""
+        return math.inf

@@ -5,23 +5,24 @@ import json
 from dataclasses import asdict
 
 from qarig.core import Checks, Finding
-from qarig.tool_offload.harness import OffloadHarness, task_id_in
-from qarig.tool_offload.model import Tool
+from qarig.tool_offload.harness import (
+    NO_HINT,
+    REAL_RESULT,
+    RUNS_ON,
+    OffloadHarness,
+    bad_placeholder,
+    task_id_in,
+)
 from qarig.tool_offload.runtime.agent_messages import hint_text
 
-checks = Checks[OffloadHarness](timeout=110)
+checks = Checks[OffloadHarness]()
 
 
 @checks.must("basics.fast-result")
 async def fast_result(harness: OffloadHarness) -> None:
     """A call that ends in time must return its real result, and leave nothing behind."""
-
-    async def quick() -> str:
-        """Answer at once."""
-        return "the real result"
-
-    result = await harness.call(Tool("quick", quick), "call-1")
-    if (result.call_id, result.text, result.is_error) != ("call-1", "the real result", False):
+    result = await harness.quick_call()
+    if (result.call_id, result.text, result.is_error) != ("call-1", REAL_RESULT, False):
         raise Finding(f"a fast call gave {result}")
 
     async def left() -> object:
@@ -48,11 +49,11 @@ async def placeholder(harness: OffloadHarness) -> None:
     result = await harness.call(tool, "call-1")
     task_id = task_id_in(result.text)
     if result.call_id != "call-1" or "background" not in result.text or not task_id:
-        raise Finding(
-            f"the placeholder needs the call's id, `background` and `id=`, but is {result}"
-        )
+        raise bad_placeholder(result)
     if held.cancelled or task_id not in await harness.target.tasks(harness.conversation):
-        raise Finding(f"the task {task_id} is not registered and running")
+        raise Finding(f"the task {task_id} is not registered and running").because(
+            "the task is not registered"
+        )
 
 
 @checks.must("basics.hint")
@@ -61,9 +62,7 @@ async def hint(harness: OffloadHarness) -> None:
     held, tool = harness.held()
     await harness.offload(tool, "call-1")
     held.released.set()
-    first, *_ = await harness.hints(
-        missing="the result of a background task never reached the inbox"
-    )
+    first, *_ = await harness.hints(missing=NO_HINT)
     try:
         text, source = hint_text(first), json.loads(first["source"])
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -103,7 +102,7 @@ async def stop(harness: OffloadHarness) -> None:
     answer = await harness.target.stop(harness.conversation, task_id)
     if "stopped successfully" not in answer:
         raise Finding(f"ToolStop answered {answer!r}")
-    await harness.expect(lambda: held.cancelled, "a stopped tool runs on")
+    await harness.expect(lambda: held.cancelled, RUNS_ON)
 
     async def unregistered() -> bool:
         return task_id not in await harness.target.tasks(harness.conversation)

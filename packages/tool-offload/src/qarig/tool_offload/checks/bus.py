@@ -1,20 +1,22 @@
 """The contract of a bus."""
 
 import asyncio
+from contextvars import ContextVar
 from dataclasses import replace
 
-from qarig.core import Checks, Finding, WaitTimeoutError, wait_for
+from qarig.core import Checks, Finding, WaitTimeoutError, excerpt, wait_for
 from qarig.tool_offload.buses.bus import Bus, Json
 from qarig.tool_offload.harness import new_conversation
 from qarig.tool_offload.model import Entry, TaskInfo
 
 checks = Checks[Bus]()
-_TIMEOUT = 3.0
+TIMEOUT = ContextVar("timeout", default=10.0)
+"""The user's `timeout`. A check is given only the bus, which has no place for it."""
 
 
 def _same(what: str, got: object, wanted: object) -> None:
     if got != wanted:
-        raise Finding(f"{what}: got {got!r:.200}, not {wanted!r:.200}")
+        raise Finding(f"{what}: got {excerpt(got)}, not {excerpt(wanted)}").because(what)
 
 
 def _task() -> TaskInfo:
@@ -55,9 +57,9 @@ async def publish(bus: Bus) -> None:
             with bus.subscribe(channel, early.append):
                 await bus.publish(channel + "x", {"n": 0})
                 await bus.publish(channel, {"n": 1})
-                await wait_for(lambda: bool(heard and early), timeout=_TIMEOUT)
+                await wait_for(lambda: bool(heard and early), timeout=TIMEOUT.get())
             await bus.publish(channel, {"n": 2})
-            await wait_for(lambda: len(heard) > 1, timeout=_TIMEOUT)
+            await wait_for(lambda: len(heard) > 1, timeout=TIMEOUT.get())
     except WaitTimeoutError:
         raise Finding("a message did not reach every subscriber") from None
     _same("the subscribers", (early, heard), ([{"n": 1}], [{"n": 1}, {"n": 2}]))
@@ -91,6 +93,6 @@ async def leases(bus: Bus) -> None:
         return ids if dead.id in ids else None
 
     try:
-        _same("expired", await wait_for(expired, timeout=_TIMEOUT), {dead.id})
+        _same("expired", await wait_for(expired, timeout=TIMEOUT.get()), {dead.id})
     except WaitTimeoutError:
         raise Finding("a task that is not renewed never expires") from None

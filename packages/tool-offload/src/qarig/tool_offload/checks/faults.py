@@ -4,30 +4,37 @@ import asyncio
 import re
 import threading
 from collections.abc import AsyncIterator
+from functools import partial
 
-from qarig.core import Checks, Finding, Inconclusive
-from qarig.tool_offload.harness import OffloadHarness, task_id_in
+from qarig.core import Blocked, Checks, Finding, Inconclusive
+from qarig.tool_offload.harness import RUNS_ON, OffloadHarness, task_id_in
 from qarig.tool_offload.model import Tool
 from qarig.tool_offload.runtime.agent_messages import hint_text
 
-checks = Checks[OffloadHarness](timeout=110)
+_TRIES = 5
+"""For what must happen before the deadline, which a loaded machine can miss."""
+
+checks = Checks[OffloadHarness]()
 
 
 @checks.must("faults.caller-cancel")
 async def caller_cancel(harness: OffloadHarness) -> None:
     """A tool whose caller was cancelled must not run on where nobody can see or stop it."""
-    held, tool = harness.held()
-    call = harness.start(tool)
-    await harness.expect(lambda: held.started, Inconclusive("the tool did not start"))
-    if not call.cancel():
-        raise Inconclusive("the deadline passed before the caller could be cancelled")
+    for _ in range(_TRIES):
+        held, tool = harness.held()
+        call = harness.start(tool)
+        await harness.expect(partial(getattr, held, "started"), Blocked("the tool did not start"))
+        if call.cancel():
+            break
+    else:
+        raise Blocked("the deadline passed before the caller could be cancelled; raise --deadline")
     await harness.expect(lambda: held.cancelled, "the tool runs on after its caller was cancelled")
 
 
 @checks.must("faults.streaming")
 async def streaming(harness: OffloadHarness) -> None:
     """A streaming tool's chunks must reach the user as they come, and not all at the end."""
-    seen_in_time = []
+    seen_in_time: list[bool] = []
 
     async def chunks() -> AsyncIterator[str]:
         """Give one chunk, and another once the first has been seen."""
@@ -39,9 +46,13 @@ async def streaming(harness: OffloadHarness) -> None:
         seen_in_time.append(bool(harness.chunks))
         yield "second"
 
-    await harness.call(Tool("chunks", chunks))
-    if not all(await harness.expect(lambda: seen_in_time, "the tool was cut off")):
-        raise Finding("the first chunk was held back until the tool had ended")
+    for _ in range(_TRIES):
+        seen_in_time.clear()
+        harness.chunks.clear()
+        await harness.call(Tool("chunks", chunks))
+        if all(await harness.expect(lambda: seen_in_time, "the tool was cut off")):
+            return
+    raise Finding("the first chunk was held back until the tool had ended")
 
 
 @checks.must("faults.late-failure")
@@ -61,7 +72,9 @@ async def stopped_delivers(harness: OffloadHarness) -> None:
     """A stopped task that still delivers wakes the agent for a result that it gave up."""
     held, tool = harness.held()
     await harness.target.stop(harness.conversation, await harness.offload(tool))
-    await harness.expect(lambda: held.cancelled, Inconclusive.blocked_by("basics.stop"))
+    await harness.expect(
+        lambda: held.cancelled, Inconclusive.blocked_by("basics.stop", Finding(RUNS_ON))
+    )
 
     async def delivered() -> object:
         target, conversation = harness.target, harness.conversation
@@ -124,7 +137,7 @@ async def blocking(harness: OffloadHarness) -> None:
 
     async def stuck() -> str:
         """Block without awaiting."""
-        done.wait(2 * harness.deadline + 1)
+        done.wait(harness.timeout / 2)
         done.set()
         return "finished"
 

@@ -8,7 +8,7 @@ from qarig.tool_offload.harness import OffloadHarness, new_conversation, task_id
 from qarig.tool_offload.model import Tool
 from qarig.tool_offload.runtime.agent_messages import hint_text
 
-checks = Checks[OffloadHarness](timeout=110)
+checks = Checks[OffloadHarness]()
 _CALLER = contextvars.ContextVar("caller", default="nobody")
 
 
