@@ -10,15 +10,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from api import ROOT, api_page
+
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
 from qarig.core.documents.sections import leaf_types
 from qarig.core.running.command import shared_flags
 from qarig.core.suites.flags import flags_of
 
-ROOT = Path(__file__).resolve().parent.parent
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."
-DIALECTS = ("chat", "responses", "messages", "gemini")
 SHARED = set(inspect.signature(shared_flags).parameters)
 
 
@@ -36,11 +36,15 @@ def checks_page() -> str:
     for name in registry.suites():
         grouped: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         for check in (catalog := registry.load_suite(name).catalog()):
-            first, _, rest = check.id.partition(".")
-            shared = name == "conformance" and first in DIALECTS
-            grouped[f"*.{rest}" if shared else check.id, check.level, check.doc] += [first] * shared
+            key = check.id.replace(check.variant, "*", 1) if check.variant else check.id
+            grouped[key, check.level, check.doc] += filter(None, [check.variant])
+        variants = {check.variant for check in catalog} - {None}
         rows = [
-            [f"`{key}` {'all' if len(where) == len(DIALECTS) else ', '.join(where)}", level, doc]
+            [
+                f"`{key}` {'all' if where and set(where) == variants else ', '.join(where)}",
+                level,
+                doc,
+            ]
             for (key, level, doc), where in sorted(grouped.items())
         ]
         text += f"\n## {name} ({len(catalog)})\n\n{table('Check, Level, What breaks', rows)}"
@@ -113,6 +117,7 @@ def config_page() -> str:
 
 def generated() -> dict[Path, str]:
     return {
+        ROOT / "docs/api.md": api_page(NOTE),
         ROOT / "docs/checks.md": checks_page(),
         ROOT / "docs/commands.md": commands_page(),
         ROOT / "docs/config.md": config_page(),

@@ -1,4 +1,6 @@
 import re
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,8 +21,9 @@ def test_the_reference_pages_are_up_to_date(tool):
 
 def test_nothing_public_has_gone_or_changed(tool):
     recorded = set(Path(__file__).with_name("public_surface.txt").read_text().splitlines())
-    current = set(tool("surface").public_surface().splitlines())
-    assert sorted(recorded - current) == [], "this breaks programs written against a release"
+    surface = tool("surface").public_surface
+    present, current = (set(surface(undocumented=flag).splitlines()) for flag in (True, False))
+    assert sorted(recorded - present) == [], "this breaks programs written against a release"
     assert sorted(current - recorded) == [], "new and public: run tools/surface.py to record it"
 
 
@@ -37,3 +40,14 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert links
     assert [(p.name, link) for p, link in links if not (p.parent / link).exists()] == []
+
+
+def test_an_old_name_is_the_same_object_as_the_new_one(tool):
+    api = tool("api")
+    pairs = [
+        [attrgetter(name)(import_module(f"qarig.{package}")) for name in names]
+        for package in api.PACKAGES
+        for names in api.old_names(package).items()
+    ]
+    assert pairs
+    assert all(old is new for old, new in pairs)

@@ -14,6 +14,8 @@ STOPS = "stops"
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
+    """Whose tool calls these are, and where their late results go."""
+
     user_id: str
     session_id: str
     agent_id: str

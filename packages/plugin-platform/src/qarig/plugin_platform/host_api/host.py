@@ -29,6 +29,8 @@ class HostCall(NamedTuple):
 
 @dataclass(kw_only=True)
 class Host:
+    """What the program around a plugin offers it: config, HTTP, files and its own methods."""
+
     config: Mapping[str, Any] = field(default_factory=dict)
     """Asked only for declared keys, each time a plugin reads one. `os.environ` will do."""
     dictionaries: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
