@@ -52,6 +52,16 @@ HIDDEN = [
     json.dumps("db:\n  password: Zq7"),
     "the login failed with password: Zq7Zq7Zq7",
     "run --api-key Zq7Zq7Zq7",
+    "Basic " + base64.b64encode(b"ada:\x20\x20ff\xae\xff").decode() + "Zq7Zq7",
+    'password = os.getenv("DB_PASSWORD", "Zq7")',
+    "password = SecretStr('Zq7')",
+    "password=$Zq7",
+    "password: Zq7.next",
+    f"next_token={TAIL} CACHE_KEY={TAIL}",
+    f'{{"token": "{TAIL}", "logprob": 0}}',
+    "curl -H 'x-api-key: $API_KEY' -H 'cookie: Zq7'",
+    "API_KEY=${API_KEY:-Zq7}",
+    f"sk&#45;{TAIL}",
     "at /home/Zq7/app/main.py",
     "in /Users/Zq7",
     "file:///tmp/pytest-of-Zq7/x.log",
@@ -71,6 +81,26 @@ KEPT = [
     "ssh://git@example.test/repo http://example.test:8080/a@b",
     json.dumps("Q:\nWhy?\nA:\nBecause."),
     "Basic authentication is off. A bearer token is needed.",
+    '{"logprobs":{"content":[{"token":"The"},{"token":" cat"},{"token":"."}]}}',
+    '{"token": "x86", "logprob": -0.1, "bytes": [120]}',
+    json.dumps([{"logprob": -1.5, "token": "of"}, {"token": "42", "logprob": 0}], indent=2),
+    json.dumps(json.dumps({"token": "ing", "logprob": -2})),
+    "TopLogprob(token='the', bytes=[116], logprob=-0.2)",
+    '{"eos_token": "</s>", "pad_token": "[PAD]", "bosToken": "<|begin_of_text|>"}',
+    "stop_token: END\nms_per_token=12.5 time_to_first_token=0.3s",
+    "token = lexer.next()",
+    "    token = tokens[i + 1]",
+    "token = await get_token(user1)",
+    'api_key = os.environ["OPENAI_API_KEY"]',
+    "client = OpenAI(api_key=api_key, token=self.token)",
+    "const c = new Client({ apiKey: config.openaiApiKeyForProduction })",
+    "    password: str | None = None",
+    json.dumps("import x\ntoken = scanner2.peek()\n"),
+    "Basic python3 knowledge, basic utf8mb4 support and Bearer OAuth2 flows",
+    "PRIMARY_KEY=id first_pass=12 SORT_KEY=created_at",
+    'curl -H "authorization: Bearer $QA_API_KEY" -H "api-key: ${KEY}" -H \'x-api-key: $KEY\' -d x',
+    "OPENAI_API_KEY=<your-key>",
+    'headers = {"Authorization": f"Bearer {key}"}',
 ]
 
 
@@ -113,6 +143,8 @@ def test_what_follows_a_secret_stays(sanitizer):
         quote_plus,
         lambda s: quote(s, safe="").lower(),
         *(lambda s, n=n: base64.b64encode(b"x" * n + s.encode() + b"y").decode() for n in range(3)),
+        lambda s: "".join(f"&#{ord(c)};" for c in s),
+        lambda s: "".join(f"&#X{ord(c):04x};" if n % 2 else c for n, c in enumerate(s)),
         lambda s: base64.urlsafe_b64encode(s.encode()).decode(),
     ],
 )
@@ -157,7 +189,127 @@ def test_values_keys_paths_and_cycles(tmp_path):
     assert sanitizer.value(safe) == safe
 
 
+KEY = "Zq7madeUpKey/Wx9+Lm3Pv8Rt2Nc6Hy4Bd0Fs5Jk1Ga"
+
+
+def pieces_of(text, size):
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def chunk(text, index=0):
+    return {"id": "c1", "choices": [{"delta": {"content": text}, "index": index}]}
+
+
+def sse(events, end="\n\n"):
+    return "".join(f"data: {json.dumps(event)}{end}" for event in events)
+
+
+def streamed(sanitizer, text, size):
+    stream = sanitizer.stream()
+    return (b"".join(map(stream.feed, pieces_of(text.encode(), size))) + stream.close()).decode()
+
+
+STREAMS = {
+    "chat": lambda texts: sse(map(chunk, texts)),
+    "crlf and pings": lambda texts: sse(map(chunk, texts), "\r\n\r\n: ping\r\n\r\n"),
+    "two choices": lambda texts: sse(c for t in texts for c in (chunk(t), chunk("-", 1))),
+    "messages": lambda texts: "".join(f"event: d\n{sse([{'delta': {'text': t}}])}" for t in texts),
+    "plain": lambda texts: "".join(f"data: {text}\n\n" for text in texts),
+    "json lines": lambda texts: "\n".join(
+        json.dumps({"response": t, "done": False}) for t in texts
+    ),
+    "in a string": lambda texts: json.dumps({"body": sse(map(chunk, texts))}),
+}
+LISTS = {
+    "texts": list,
+    "objects": lambda texts: list(map(chunk, texts)),
+    "json": lambda texts: [json.dumps(chunk(text)) for text in texts],
+    "events": lambda texts: [f"event: d\n{sse([chunk(text)], '')}" for text in texts],
+    "logprobs": lambda texts: [{"token": text, "logprob": -1} for text in texts],
+}
+
+
+def leaves(value):
+    if isinstance(value, dict | list):
+        return "".join(map(leaves, value.values() if isinstance(value, dict) else value))
+    return str(value)
+
+
+@pytest.mark.parametrize("shape", [*STREAMS, *LISTS])
+@pytest.mark.parametrize("secret", [KEY, f"sk-{TAIL}"])
+@pytest.mark.parametrize("size", [1, 3, 7, 30])
+def test_a_secret_that_is_split_over_events(shape, secret, size):
+    sanitizer, make = Sanitizer(secrets=[KEY]), (STREAMS | LISTS)[shape]
+    parts = pieces_of(secret, size)
+    given = make(["it is ", *parts, " now"])
+    assert sanitizer.value(given) == make(["it is ", *[REDACTED] * len(parts), " now"])
+    assert sanitizer.value(sanitizer.value(given)) == sanitizer.value(given)
+    innocent = make(pieces_of("nothing secret is in this sentence", size))
+    assert sanitizer.value(innocent) == innocent
+    if shape in STREAMS:
+        assert streamed(sanitizer, given, 50) == sanitizer.redact(given)
+        assert sanitizer.leaks(given, shapes=True)
+
+
+def test_events_that_arrive_in_chunks_of_bytes():
+    text = sse(map(chunk, pieces_of(KEY, 9)))
+    for size in range(5, 90, 7):
+        safe = Sanitizer(secrets=[KEY]).value(pieces_of(text.encode(), size))
+        assert not any(part in "".join(safe) for part in pieces_of(KEY, 9))
+
+
+def test_a_long_stream_of_events_is_released_in_parts():
+    sanitizer = Sanitizer(secrets=[KEY])
+    text = sse(map(chunk, [*pieces_of(KEY, 5), " "])) * 2500
+    assert sanitizer.stream().feed(text.encode())
+    assert streamed(sanitizer, text, 60_000) == sanitizer.redact(text)
+    assert "Zq7" not in sanitizer.redact(text)
+
+
+@pytest.mark.parametrize("wrap", ["\n", "\r\n", "\n    ", "\\n"])
+@pytest.mark.parametrize("width", [20, 64, 76])
+def test_wrapped_base64_at_every_offset(wrap, width):
+    sanitizer = Sanitizer(secrets=[KEY])
+    for offset in range(60):
+        coded = base64.b64encode(bytes(offset) + KEY.encode() + bytes(9)).decode()
+        text = wrap.join(pieces_of(coded, width))
+        safe = sanitizer.redact(text)
+        assert len(safe.replace(REDACTED, "").replace(wrap, "")) <= len(coded) - 56
+        assert streamed(sanitizer, text, 7) == safe
+
+
+@pytest.mark.parametrize("secret", [KEY, f"sk-{TAIL}"])
+def test_a_key_at_every_offset_around_each_cut(secret):
+    sanitizer = Sanitizer(secrets=[KEY], max_string=100, max_items=20)
+    for offset in range(130):
+        text = f"{'.' * offset} {secret} {'.' * 100}"
+        cut = [text, {text: 1}, [text], ValueError(text), pieces_of(text, 3), text.encode()]
+        safe = sanitizer.value(cut)
+        assert not {"Zq7", "sk-"} & {leaves(safe)[n : n + 3] for n in range(len(leaves(safe)))}
+        assert "Zq7" not in json.dumps(safe)
+        assert safe[0].count("[") == safe[0].count("]")
+
+
+def test_json_is_cut_between_its_strings():
+    history = json.dumps([{"role": "user", "content": f"message number {n}"} for n in range(30)])
+    for limit in range(80, 200):
+        assert Sanitizer(max_string=limit).text(history).count('"') % 2 == 0
+
+
+def test_innocent_fields_of_values(sanitizer):
+    schema = {"type": "string", "description": "The user's password"}
+    value = {
+        "logprobs": [{"token": "of", "logprob": -1}, {"token": {"text": "a", "logprob": 0}}],
+        "eos_token": "</s>",
+        "tool": {"properties": {"password": schema}, "required": ["password", "name"]},
+        "headers": [["authorization", "Bearer $API_KEY"]],
+    }
+    assert sanitizer.value(value) == value
+    assert sanitizer.value({"password": schema | {"default": "x"}})["password"]["default"] != "x"
+
+
 PIECES = [
+    *(sse([chunk(part)]) for part in pieces_of(SECRET, 11)),
     *HIDDEN,
     *KEPT,
     SECRET,

@@ -9,6 +9,11 @@ from collections.abc import Iterable
 from qarig.core.sanitize.rules import BOUNDARY, Rule
 
 _SHORTEST_FRAGMENT = 8
+_BASE64_SIGNS = {
+    "+": "(?:[+-]|%2[bB]|&#(?:43|x2[bB]);)",
+    "/": r"(?:[/_]|\\/|%2[fF]|&#(?:47|x2[fF]);)",
+}
+_WRAP = r"(?:\s|\\+[nr]|%0[aAdD]|&#(?:1[03]|x[aAdD]);)*"
 
 
 def encode(text: str) -> bytes:
@@ -23,25 +28,26 @@ def literal(text: str) -> str:
 def _spellings(char: str) -> str:
     """One character as itself, or escaped for JSON, Python, a URL or HTML."""
     percent = "".join(f"%(?:25)?(?i:{byte:02x})" for byte in encode(char))
+    entity = f"&(?:amp;)?#(?:0*{ord(char)}|(?i:x0*{ord(char):x}));?"
     if char.isascii() and char.isalnum():
-        return f"(?:{char}|{percent})"
+        return f"(?:{char}|{percent}|{entity})"
     units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     in_json = json.dumps(char)[1:-1]
     plain = {char, in_json, json.dumps(in_json)[1:-1], html.escape(char), ascii(char)[1:-1]}
-    plain |= {"/": {"\\/"}, "'": {"\\'", "&#39;"}, '"': {"&#34;"}, " ": {"+"}}.get(char, set())
+    plain |= {"/": {"\\/"}, "'": {"\\'", "&apos;"}, " ": {"+"}}.get(char, set())
     forms = [literal(form) for form in sorted(plain, key=lambda form: (-len(form), form))]
     escaped = "".join(rf"\\u(?i:{unit})" for unit in units)
-    return f"(?:{'|'.join([percent, escaped, *forms])})"
+    return f"(?:{'|'.join([percent, entity, escaped, *forms])})"
 
 
-def _base64_cores(secret: str) -> Iterable[str]:
+def base64_cores(secret: str) -> Iterable[str]:
     """The base64 characters that the secret alone decides, at each of the three alignments."""
     raw = encode(secret)
     for shift, skipped in enumerate((0, 2, 3)):
         text = base64.b64encode(bytes(shift) + raw).decode()
         core = text[skipped : (shift + len(raw)) * 4 // 3]
         if len(core) >= _SHORTEST_FRAGMENT:
-            yield core.replace("+", "(?:[+-]|%2[bB])").replace("/", r"(?:[/_]|\\/|%2[fF])")
+            yield core
 
 
 def secret_rule(secret: str) -> Rule:
@@ -49,7 +55,8 @@ def secret_rule(secret: str) -> Rule:
     lines = [line.strip() for line in secret.splitlines()]
     parts = dict.fromkeys([secret, *(x for x in lines if len(x) >= _SHORTEST_FRAGMENT)])
     forms = ["".join(map(_spellings, part)) for part in parts]
-    return Rule("registered secret", f"({'|'.join([*forms, *_base64_cores(secret)])})")
+    forms += [_WRAP.join(_BASE64_SIGNS.get(c, c) for c in core) for core in base64_cores(secret)]
+    return Rule("registered secret", f"({'|'.join(forms)})")
 
 
 def term_rule(term: str) -> Rule:

@@ -10,6 +10,7 @@ import re2
 from qarig.core.sanitize.rules import MARK, Rule, Span
 
 _MOST_PASSES = 16
+_CONTEXT = 128
 _LINE_TEXT = re.compile(rb"[^\s][^\r\n]*")
 _OPEN_ESCAPE = re.compile(rb"(?<!\\)(?:\\\\)*(\\(?:u[0-9a-fA-F]{0,3})?)\Z")
 _JSON_ESCAPE = re.compile(rb'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
@@ -56,6 +57,9 @@ class Matcher:
         """The names of the rules that match."""
         return {self._rules[i].name for i in self._candidates(data) if any(self._spans_of(i, data))}
 
+    def may_match(self, data: bytes) -> bool:
+        return bool(self._candidates(data))
+
     def _candidates(self, data: bytes) -> Sequence[int]:
         return (self._any.Match(data) or ()) if self._rules else ()
 
@@ -87,7 +91,7 @@ def _escape_around(data: bytes, position: int) -> tuple[int, int]:
     return position, position
 
 
-def _replace(data: bytes, spans: list[Span]) -> bytes:
+def replace_spans(data: bytes, spans: list[Span]) -> bytes:
     merged: list[Span] = []
     for start, end, text in sorted(spans):
         start, end = _escape_around(data, start)[0], _escape_around(data, end)[1]
@@ -104,11 +108,26 @@ def _replace(data: bytes, spans: list[Span]) -> bytes:
     return b"".join([*parts, data[position:]])
 
 
+def _around_changes(new: bytes, spans: list[Span]) -> bytes:
+    """The lines of `new` that a second pass has to look at."""
+    if len(spans) * 8 * _CONTEXT > len(new) or any(text != MARK for _, _, text in spans):
+        return new
+    near, end = [], 0
+    while (mark := new.find(MARK, end)) >= 0:
+        start = new.rfind(b"\n", 0, max(0, mark - _CONTEXT)) + 1
+        end = new.find(b"\n", mark) + 1 or len(new)
+        near.append(new[start : new.find(b"\n", end + _CONTEXT) + 1 or None])
+    return b"".join(near)
+
+
 def redact(data: bytes, matchers: Sequence[Matcher]) -> bytes:
     """Repeat until nothing changes: a replacement can put a word boundary before another secret."""
     for _ in range(_MOST_PASSES):
         spans = [span for matcher in matchers for span in matcher.spans(data)]
-        if not spans or (changed := _replace(data, spans)) == data:
+        if not spans or (changed := replace_spans(data, spans)) == data:
             return data
+        near = _around_changes(changed, spans)
+        if near is not changed and not any(any(matcher.spans(near)) for matcher in matchers):
+            return changed
         data = changed
     return _LINE_TEXT.sub(MARK, data)

@@ -4,15 +4,26 @@ Invariant: a group that starts inside a JSON string ends inside it, so JSON stay
 closing quote is always followed by white space or one of `,:]}`, and the patterns rely on that.
 """
 
+import binascii
+import html
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+
+from qarig.core.sanitize.innocent import (
+    REFERENCE,
+    is_code,
+    is_innocent,
+    is_scored,
+    looks_like_credential,
+)
 
 REDACTED = "[REDACTED]"
 MARK = REDACTED.encode()
 
 Span = tuple[int, int, bytes]
 """Start, end and replacement."""
+Decide = Callable[[bytes, int, int], Span | None]
 
 
 def hide(data: bytes, start: int, end: int) -> Span | None:
@@ -23,7 +34,7 @@ def hide(data: bytes, start: int, end: int) -> Span | None:
 class Rule:
     name: str
     pattern: str
-    decide: Callable[[bytes, int, int], Span | None] = hide
+    decide: Decide = hide
 
 
 _COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033)\[[0-9;]*m"
@@ -73,13 +84,11 @@ _PEM_OPEN = (
 _PEM_LAST = rf"(?:{_PEM_GAP}*{_BASE64}+)"
 _BLOCK_HEAD = rf"{_INDENT}{_WHOLE_NAME}:[ \t]*[|>][0-9+-]*[ \t]*\r?\n"
 _NO_VALUE = re.compile(rb"(?i)(?:null|none|nil|true|false|undefined|[|>][0-9+-]*|[\[\]{}]+|\*+),?")
+_KEY_SHAPE = rf"(?:{_VENDOR_PREFIXES})[\w-]{{20,}}|A[KS]IA[A-Z0-9]{{16,}}"
+_JWT = r"eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*"
+_NAME_BACKWARDS = re.compile(rb"(?:['\"][bru](?=[ =]))?\W*([\w.-]*?)(?:[nt]\\|[^\w.-]|$)")
+_STANDARD = re.compile(rb"(?i)(?:oauth ?2|rfc-?\d+|base64|[hre]s256)[a-z.-]*")
 _LINE = re.compile(rb"([ \t]*)([^\r\n]*)\r?\n?")
-
-
-def looks_like_credential(value: bytes) -> bool:
-    """Long enough, and a mix of letters and digits that prose does not have."""
-    mixed = re.search(rb"[0-9]", value) and re.search(rb"[A-Za-z]", value)
-    return bool(len(value) >= 7 and mixed) or (len(value) >= 24 and not value.islower())
 
 
 def _if_value(data: bytes, start: int, end: int) -> Span | None:
@@ -100,6 +109,44 @@ def _if_credential(data: bytes, start: int, end: int) -> Span | None:
     return (start, end, MARK) if looks_like_credential(data[start:end]) else None
 
 
+def _if_bearer(data: bytes, start: int, end: int) -> Span | None:
+    return None if _STANDARD.fullmatch(data, start, end) else _if_credential(data, start, end)
+
+
+def _if_basic(data: bytes, start: int, end: int) -> Span | None:
+    """It is `user:password` in base64, or too long and mixed for a word."""
+    value = data[start:end]
+    letters = re.sub(rb"[^A-Za-z0-9+/]", b"", value)
+    decoded = binascii.a2b_base64(letters[: len(letters) // 4 * 4])
+    if re.fullmatch(rb"[ -~]+:[ -~]*", decoded) or (len(value) >= 16 and not value.islower()):
+        return _if_credential(data, start, end)
+    return None
+
+
+def _if_key_in_entities(data: bytes, start: int, end: int) -> Span | None:
+    text = html.unescape(data[start:end].decode())
+    return (start, end, MARK) if re.search(rf"\b(?:{_KEY_SHAPE}|{_JWT})", text[:4096]) else None
+
+
+def _named(name: str, pattern: str, decide: Decide = hide) -> Rule:
+    """A rule for a value that only its field's name makes a secret."""
+
+    def unless_innocent(data: bytes, start: int, end: int) -> Span | None:
+        if not (span := decide(data, start, end)):
+            return None
+        start, end, _ = span
+        before = data[max(0, start - 80) : start]
+        field = _NAME_BACKWARDS.match(before[::-1])
+        key = field[1][::-1].decode() if field else ""
+        scored = key == "token" and is_scored(data, start, end)
+        if is_innocent(key, data[start:end], scored=scored):
+            return None
+        bare = not before.endswith((b'"', b"'"))
+        return None if bare and is_code(data[start : start + 200].splitlines()[0]) else span
+
+    return Rule(name, pattern, unless_innocent)
+
+
 def _as_json_string(data: bytes, start: int, end: int) -> Span | None:
     return start, end, b'"' + MARK + b'"'
 
@@ -116,44 +163,45 @@ def _block_scalar(data: bytes, start: int, end: int) -> Span | None:
 
 
 SECRET_RULES = (
-    Rule(
-        "vendor key",
-        rf"{BOUNDARY}((?:{_VENDOR_PREFIXES})[\w-]{{20,}}|A[KS]IA[A-Z0-9]{{16,}})",
-    ),
+    Rule("vendor key", rf"{BOUNDARY}({_KEY_SHAPE})"),
+    Rule("key in entities", r"([\w.-]*(?:&#[xX]?[0-9a-fA-F]{1,7};[\w.-]*)+)", _if_key_in_entities),
     Rule("webhook", r"hooks\.slack\.com/services/([\w/]{20,})"),
-    Rule("jwt", rf"{BOUNDARY}(eyJ[\w-]{{8,}}\.[\w-]{{2,}}\.[\w-]*)"),
+    Rule("jwt", rf"{BOUNDARY}({_JWT})"),
     Rule(
         "pem",
         rf"({_PEM_OPEN}(?:{_PEM_LAST}?{_PEM_GAP}*-----END [A-Z0-9 ]+-----)?)",
     ),
     Rule("pem cut short", rf'(?m)({_PEM_OPEN}{_PEM_LAST})(?:\r?$|")'),
-    Rule("header", rf"{BOUNDARY}{_HEADER}{_PAINT}:[ \t]*([^\s\"'\\]{_REST}*)", _if_value),
+    _named(
+        "header", rf"{BOUNDARY}{_HEADER}{_PAINT}:[ \t]*({REFERENCE}'|[^\s\"'\\]{_REST}*)", _if_value
+    ),
     Rule("header pair", rf"""\(b?['"]{_HEADER}['"], ?b?'({_SINGLE_STRING}+)"""),
-    Rule("bearer", rf"{BOUNDARY}(?i:bearer|basic) +([\w.~+/=-]+)", _if_credential),
+    Rule("bearer", rf"{BOUNDARY}(?i:bearer) +([\w.~+/=-]+)", _if_bearer),
+    Rule("basic", rf"{BOUNDARY}(?i:basic) +([\w.~+/=-]+)", _if_basic),
     Rule("url password", r"""(?:://|:\\/\\/)[^\s/:@"'\\]*:([^\s/"\\]+)@"""),
     Rule("url password with slash", r"""://[\w.-]*:([0-9]*[A-Za-z+][^\s@"'\\]*)@"""),
     Rule("url token", r"://([\w.~%-]{16,})(?::[^\s/@\"]*)?@", _if_credential),
     Rule("query", rf"""{_AMPERSAND}{_SIGNED}=([^\s&#"'\\<>]+)"""),
-    Rule("json field", rf'{_NAME}"\s*:\s*"({_STRING}+)'),
+    _named("json field", rf'{_NAME}"\s*:\s*"({_STRING}+)'),
     Rule("json list", rf'{_NAME}"\s*:\s*\[\s*"({_STRING}*(?:"[ \t]*,[ \t]*"{_STRING}*)*)'),
     Rule("json number", rf'{_PASSWORD}"\s*:\s*(-?[0-9][0-9.eE+-]*)', _as_json_string),
-    Rule("quoted", rf'{_NAME}{_ASSIGN}"((?:[^,:\]}}\s"\\]|\\[^\r\n]){_STRING}*)'),
-    Rule("nested quoted", rf'{_NAME}{_ASSIGN}\\"({_NESTED_STRING}+)'),
-    Rule("single quoted", rf"{_NAME}(?:\\*['\"][ \t]*:|'?[ \t]*=>?)[ \t]*b?'({_SINGLE_STRING}+)"),
-    Rule("assignment", rf"{_NAME}{_PAINT}={_PAINT}([^=\s\"'\\&;,)\x1b]{_BARE}*)", _if_value),
-    Rule("flag", rf"(?:^|\s)--{_WHOLE_NAME} +([^-\s\"'\\]{_BARE}*)", _if_credential),
-    Rule("prose", rf"{_NAME}{_PAINT}(?::| =) *{_PAINT}'?({_BARE}+)", _if_credential),
-    Rule(
+    _named("quoted", rf'{_NAME}{_ASSIGN}"((?:[^,:\]}}\s"\\]|\\[^\r\n]){_STRING}*)'),
+    _named("nested quoted", rf'{_NAME}{_ASSIGN}\\"({_NESTED_STRING}+)'),
+    _named("single quoted", rf"{_NAME}(?:\\*['\"][ \t]*:|'?[ \t]*=>?)[ \t]*b?'({_SINGLE_STRING}+)"),
+    _named("assignment", rf"{_NAME}{_PAINT}={_PAINT}([^=\s\"'\\&;,)\x1b]{_BARE}*)", _if_value),
+    _named("flag", rf"(?:^|\s)--{_WHOLE_NAME} +([^-\s\"'\\]{_BARE}*)", _if_credential),
+    _named("prose", rf"{_NAME}{_PAINT}(?::| =) *{_PAINT}'?({_BARE}+)", _if_credential),
+    _named(
         "line",
         rf"(?m)^{_INDENT}{_WHOLE_NAME}{_PAINT}(?::[ \t]+|[ \t]+=[ \t]*)([^\s=][^\r\n]*)",
         _if_unquoted,
     ),
-    Rule(
+    _named(
         "env line",
         rf"""(?m)^[ \t]*(?:export )?{_WHOLE_NAME}=[ \t]*("[^"\r\n]*"|'[^'\r\n]*'|[^\s=]\S*)""",
         _if_unquoted,
     ),
-    Rule(
+    _named(
         "line in a string",
         rf"""(?:\\n|"){_INDENT}{_WHOLE_NAME}: +([^\s"\\]{_REST}*)""",
         _if_unquoted,
@@ -161,9 +209,19 @@ SECRET_RULES = (
     Rule("yaml block", rf"(?m)^{_BLOCK_HEAD}([ \t]+)", _block_scalar),
 )
 
+SHAPES = {"vendor key", "key in entities", "jwt", "pem"}
+"""The rules that know a credential by its shape alone."""
+SPLIT_RULES = tuple(
+    rule
+    for rule in SECRET_RULES
+    if rule.name in {*SHAPES, "webhook", "bearer", "url password", "json field", "nested quoted"}
+)
+"""Those for joined pieces. A rule that takes the rest of the line would take all later pieces."""
+
 UNFINISHED = (
     rf"(?m)(?:{_PEM_OPEN}{_PEM_LAST}?{_PEM_GAP}*"
     rf'|{_NAME}"\s*(?::\s*(?:\[\s*)?)?'
+    r'|^[ \t]+"(?:token|logprob)": [^\n]*,\r?\n'
     rf"|^{_BLOCK_HEAD}(?:(?:[ \t][^\n]*|\r)?\n)*)\z"
 )
 """The start of a secret that goes on in a later line, so a stream must hold it back."""

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,20 +11,34 @@ from pathlib import Path
 from typing import Any
 
 from qarig.core.errors import LeakError, UsageError
+from qarig.core.sanitize.events import SHAPE_MATCHER, SplitSecrets, streamed_texts
+from qarig.core.sanitize.innocent import is_innocent, looks_like_credential
 from qarig.core.sanitize.literals import encode, secret_rule, term_rule
 from qarig.core.sanitize.matcher import Matcher, redact
 from qarig.core.sanitize.paths import path_rules, root_rule
-from qarig.core.sanitize.rules import REDACTED, SECRET_RULES, looks_like_credential
+from qarig.core.sanitize.rules import REDACTED, SECRET_RULES, SHAPES
 from qarig.core.sanitize.stream import BLOCK, RedactingStream
 from qarig.core.sanitize.values import ValueWalker, is_secret_name
 
 _SHORTEST_SECRET = 4
 _SHORTEST_LIMIT = 40
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STARTS_AS_JSON = re.compile(r'[\s\[]*[\[{]\s*"')
 
 
 @cache
 def _built_in(*, paths: bool) -> Matcher:
     return Matcher(SECRET_RULES + path_rules() if paths else SECRET_RULES)
+
+
+def _cut_place(text: str, room: int) -> int:
+    """Not inside a mark, nor inside a string of JSON unless that string alone is too long."""
+    if _STARTS_AS_JSON.match(text):
+        for string in _JSON_STRING.finditer(text, 0, 2 * room):
+            if string.start() < room < string.end() and len(string[0]) < room:
+                return string.start()
+    mark = text.find(REDACTED, max(0, room - len(REDACTED) + 1), room + len(REDACTED) - 1)
+    return mark if mark > 0 else room
 
 
 class Sanitizer:
@@ -49,6 +64,7 @@ class Sanitizer:
         self._terms = [term_rule(term.strip()) for term in forbidden_terms if term.strip()]
         self._secrets: tuple[str, ...] = ()
         self._exact = Matcher(self._terms)
+        self._split = SplitSecrets(lambda: self._exact)
         self.register(*secrets)
 
     @property
@@ -56,7 +72,7 @@ class Sanitizer:
         return self._secrets
 
     def register(self, *secrets: str) -> None:
-        """Hide these exact values from now on, also escaped, percent-encoded and in base64."""
+        """Hide these exact values from now on, also escaped, in base64, or split over events."""
         new = [s for s in dict.fromkeys(s.strip() for s in secrets) if s and s not in self._secrets]
         if any(len(secret) < _SHORTEST_SECRET for secret in new):
             raise UsageError(
@@ -80,7 +96,9 @@ class Sanitizer:
             *(
                 value
                 for name, value in environ.items()
-                if is_secret_name(name) and looks_like_credential(encode(value.strip()))
+                if is_secret_name(name)
+                and looks_like_credential(encode(value.strip()))
+                and not is_innocent(name, encode(value))
             )
         )
 
@@ -90,10 +108,11 @@ class Sanitizer:
 
     def redact_bytes(self, data: bytes) -> bytes:
         """As `redact`, for bytes in any ASCII-compatible encoding, valid or not."""
+        data = self._split.hide(data)
         if len(data) <= BLOCK:
             return self._redact_block(data)
         # One buffer, since each further copy of a large input is paid for in page faults.
-        stream, output = self.stream(), io.BytesIO()
+        stream, output = self._stream(None), io.BytesIO()
         for offset in range(0, len(data), BLOCK):
             output.write(stream.feed(data[offset : offset + BLOCK]))
         output.write(stream.close())
@@ -101,9 +120,7 @@ class Sanitizer:
 
     def stream(self) -> RedactingStream:
         """A redactor for bytes that arrive in pieces."""
-        return RedactingStream(
-            self._redact_block, lambda: [encode(s) for s in self._secrets if "\n" in s]
-        )
+        return self._stream(self._split)
 
     def text(self, text: str) -> str:
         """Redact, then cut to `max_string`."""
@@ -112,7 +129,7 @@ class Sanitizer:
             return text
         room = self.max_string - len(f"… [cut {len(text)} characters]")
         # The cut itself can make something that a rule matches, such as `.env` from `.environ`.
-        for kept in range(room, 0, -1):
+        for kept in range(_cut_place(text, room), 0, -1):
             short = f"{text[:kept]}… [cut {len(text) - kept} characters]"
             if self.redact(short) == short:
                 return short
@@ -120,25 +137,26 @@ class Sanitizer:
 
     def value(self, value: object, *, cut: bool = True) -> Any:
         """Any value as JSON data, redacted in keys and values, then cut unless `cut` is false."""
-        if cut:
-            return ValueWalker(self.text, self.max_items, self._root).walk(value)
-        return ValueWalker(self.redact, None, self._root).walk(value)
+        text, most_items = (self.text, self.max_items) if cut else (self.redact, None)
+        return ValueWalker(cache(text), self._split, most_items, self._root).redact(value)
 
     def leaks(self, text: str, *, shapes: bool = False) -> list[str]:
         """The kinds of registered secret or forbidden term in `text`, never their values.
 
         With `shapes`, also what is a credential by its shape alone, such as a vendor's key.
         """
-        data = encode(text)
-        kinds = self._exact.kinds(data)
-        if shapes:
-            kinds |= _built_in(paths=False).kinds(data) & {"vendor key", "jwt", "pem"}
+        data, kinds = encode(text), set()
+        joined = (b"".join(data[a:b] for a, b in pieces) for pieces in streamed_texts(data))
+        for one in (data, *joined):
+            kinds |= self._exact.kinds(one)
+            if shapes:
+                kinds |= SHAPE_MATCHER.kinds(one) & SHAPES
         return sorted(kinds)
 
     def redact_message(self, text: str) -> str:
         """Redact a message for the user's own terminal, where their paths stay readable."""
-        safe = self._redact_block(encode(text), paths=False)
-        return safe.decode("utf-8", "surrogatepass")
+        data = self._split.hide(encode(text))
+        return self._redact_block(data, paths=False).decode("utf-8", "surrogatepass")
 
     gate = redact_message  # its old name
 
@@ -150,6 +168,14 @@ class Sanitizer:
             yield self
         finally:
             _current.reset(token)
+
+    def _stream(self, split: SplitSecrets | None) -> RedactingStream:
+        return RedactingStream(
+            self._redact_block,
+            lambda: [encode(s) for s in self._secrets if "\n" in s],
+            secrets=lambda: self._secrets,
+            split=split,
+        )
 
     def _redact_block(self, data: bytes, *, paths: bool = True) -> bytes:
         """Everything that is written passes here, and is checked once more by plain search."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from qarig.core.sanitize import REDACTED
 from qarig.core.sanitize.rules import NUMERIC_SECRET_NAME
-from qarig.core.sanitize.values import is_secret_name
+from qarig.core.sanitize.values import is_secret_name, secret_field
 from qarig.wire_log.blobs import MEDIA_FIELDS, REFERENCE
 from qarig.wire_log.codec import Record
 from qarig.wire_log.replay.kimi_cli import is_cli_record
@@ -37,7 +37,7 @@ def redact_value(value: Any, hide: Hide, *, under: str = "") -> Any:
         if key in MEDIA_FIELDS and isinstance(item, dict) and _is_media(item.get("url")):
             result[name] = redact_value(item | {"url": ""}, hide) | {"url": item["url"]}
         else:
-            result[name] = redact_value(item, hide, under=key if is_secret_name(key) else under)
+            result[name] = redact_value(item, hide, under=secret_field(key, item, value, under))
     return result
 
 
