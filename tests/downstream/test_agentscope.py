@@ -26,7 +26,7 @@ async def test_agentscope(tmp_path):
         "faults.kill-accepted": "fail",
         "faults.kill-tool": "fail",
         "faults.cut": "fail",
-        "faults.pause": "inconclusive",  # its lease is 600 s
+        "faults.pause": "skip",  # its lease is 600 s
         "chaos.mix": "inconclusive",
     }
     assert report.counts["pass"] == 23

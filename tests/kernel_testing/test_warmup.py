@@ -98,7 +98,7 @@ async def test_each_trait_is_told_once_and_fails_no_other_check(check):
     }
     report, results = await check(*expected)
     assert {id: result.outcome for id, result in results.items()} == expected
-    assert "which got no answer" in results["basics.cancel"].summary
+    assert "the cancel got no answer" in results["basics.cancel"].summary
     assert "tenants = false" in results["tenants.read"].evidence["hint"]
     assert "share no history" in results["replicas.one-run"].summary
     assert "only 1 of 6 runs at once" in " ".join(report.run.notices)

@@ -58,8 +58,6 @@ class KernelSettings(AppSettings):
     def _consistent(self) -> Self:
         if self.migrate and self.migrations:
             raise ValueError("give either migrate or migrations")
-        if self.start is not None and not self.start.strip():
-            raise ValueError("start is empty; leave it out to test the built-in kernel")
         if self.driver.lower() != "reference" and not (self.start or self.attach or self.target):
             raise ValueError(f"the driver {self.driver} needs a server: give --start or --attach")
         return self

@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from qarig.core import Check, Clue, Example, Finding, Run, Suite
+from qarig.core import Check, Clue, Example, Run, Suite
 from qarig.core.suites.example import UVICORN
 from qarig.kernel_testing.checks import basics, chaos, faults, keys, replicas, tenants
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness
-from qarig.kernel_testing.harness.launch import launch, promises_of, resolved
+from qarig.kernel_testing.harness.launch import launch
+from qarig.kernel_testing.harness.liveness import Liveness
 from qarig.kernel_testing.settings import KernelSettings
 
 _A2A_APP = r"(?P<name>\w+) = (FastAPI|Starlette)\("
@@ -20,6 +21,8 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
     settings = KernelSettings
     variables = ("QA_POSTGRES_URL", "QA_REDIS_URL")
     exclusive_keys = (("start", "attach", "target"),)
+    main_job = "answer a message"
+    open_timeout = None
     needs = ("postgres",)
     example = Example(
         "An agent server. It gets PORT, DATABASE_URL and the fake model as OPENAI_BASE_URL.",
@@ -39,33 +42,18 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
             return f"{count} of `{settings.start}` (driver {settings.driver})"
         return f"{count} of the built-in {settings.target or 'reference'} kernel"
 
-    def open(
-        self, settings: KernelSettings, run: Run
-    ) -> AbstractAsyncContextManager[KernelHarness]:
-        return launch(settings, run)
-
     @asynccontextmanager
-    async def open_check(
-        self, opened: KernelHarness, check: Check[KernelHarness]
-    ) -> AsyncIterator[KernelHarness]:
-        try:
-            yield opened
-        except Finding as finding:
-            if finding is opened.cluster.stuck:
-                opened.stuck_in = check.id
-            raise
+    async def open(self, settings: KernelSettings, run: Run) -> AsyncIterator[Liveness]:
+        async with launch(settings, run) as harness:
+            yield Liveness(harness)
+
+    def open_check(
+        self, opened: Liveness, check: Check[KernelHarness]
+    ) -> AbstractAsyncContextManager[KernelHarness]:
+        return opened.guard(check)
 
     def concurrency(self, settings: KernelSettings) -> int:
         return CHECKS_AT_ONCE
-
-    def time_limit(self, settings: KernelSettings) -> float:
-        """Whoever allows the server more time, or asks for more chaos, gets a longer run."""
-        settings, usual = resolved(settings), KernelSettings()
-        slower = max(1, settings.timeout / usual.timeout, promises_of(settings).recovery / 10)
-        starts = 5 * max(0, settings.start_timeout - usual.start_timeout)
-        faults = 30 * max(0, settings.chaos_faults - usual.chaos_faults)
-        messages = max(0, settings.chaos_messages - usual.chaos_messages)
-        return (super().time_limit(settings) + faults + messages) * slower + starts
 
 
 SUITE = KernelSuite()

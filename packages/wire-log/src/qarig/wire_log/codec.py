@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import orjson
 import ormsgpack
 
+from qarig.core.sanitize import excerpt
 from qarig.wire_log.errors import RecordError
 
 Record = dict[str, Any]
@@ -62,7 +63,9 @@ def _encode_carefully(record: Record) -> bytes:
 
 def _require_exact(value: object, place: str, depth: int) -> None:
     if depth > DEEPEST:
-        raise RecordError(f"{place[:60]}… holds itself, or is nested over {DEEPEST} levels deep")
+        raise RecordError(
+            f"{excerpt(place, 60)} holds itself, or is nested over {DEEPEST} levels deep"
+        )
     if isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from qarig.core import Flag, Section
 from qarig.wire_log.drivers.base import Factory
 
@@ -14,3 +16,5 @@ class WireSettings(Section):
     )
     """`module:attribute` of a factory that takes a folder and returns a store. Called again with
     that folder, it must reopen the same logs. Unset: the built-in stores."""
+    timeout: float = Field(40.0, gt=0)
+    """Seconds that one call of the store may take."""

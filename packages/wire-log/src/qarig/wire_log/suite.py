@@ -8,7 +8,8 @@ from pathlib import Path
 from qarig.core import Check, Observed, Run, Suite, UsageError, load_target
 from qarig.wire_log.checks import crashes, interface
 from qarig.wire_log.drivers.base import Factory
-from qarig.wire_log.harness.harness import Store, StoreHarness, run_on_each
+from qarig.wire_log.harness.harness import Store, StoreHarness
+from qarig.wire_log.harness.stores import Stores
 from qarig.wire_log.settings import WireSettings
 from qarig.wire_log.store.append_log import AppendLog
 from qarig.wire_log.store.async_log import AsyncAppendLog
@@ -36,6 +37,8 @@ class WireSuite(Suite[WireSettings, StoreHarness]):
     name = "wire"
     command = "wire contract"
     settings = WireSettings
+    main_job = "store a record and give it back"
+    open_timeout = None
     target_keys = ("store",)
     variables = ("QA_UPDATE_GOLDEN",)
 
@@ -51,19 +54,19 @@ class WireSuite(Suite[WireSettings, StoreHarness]):
         return 2
 
     @asynccontextmanager
-    async def open(self, settings: WireSettings, run: Run) -> AsyncIterator[Sequence[Store]]:
+    async def open(self, settings: WireSettings, run: Run) -> AsyncIterator[Stores]:
         # The checks damage logs on purpose, so warnings about that would only be noise.
         logger, quiet = logging.getLogger("qarig.wire_log"), logging.NullHandler()
         logger.addHandler(quiet)
         try:
-            yield _stores(settings.store)
+            stores = Stores(_stores(settings.store), settings.timeout, run)
+            await stores.probe()
+            yield stores
         finally:
             logger.removeHandler(quiet)
 
-    async def call_check(
-        self, opened: Sequence[Store], check: Check[StoreHarness]
-    ) -> Observed | None:
-        return await run_on_each(opened, check.function)
+    async def call_check(self, opened: Stores, check: Check[StoreHarness]) -> Observed | None:
+        return await opened.call(check.id, check.function)
 
 
 SUITE = WireSuite()

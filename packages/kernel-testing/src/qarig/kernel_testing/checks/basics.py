@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from qarig.core import Checks, Inconclusive, Observed
+from qarig.core import Checks, Observed
 from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped, time_left
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
 
 checks = Checks[KernelHarness](timeout=None)
@@ -17,7 +17,7 @@ async def reply(harness: KernelHarness) -> None:
         turn = await conversation.post_and_wait()
         conversation.verify("reply", "doubled")
         if not turn.answered(conversation.items):
-            raise conversation.finding(f"the history lacks the model's answer {turn.answer!r}")
+            raise conversation.finding(f"the history lacks the model's answer: {turn.answer!r}")
 
 
 @checks.must("basics.one-terminal")
@@ -27,7 +27,7 @@ async def one_terminal(harness: KernelHarness) -> None:
     """
     async with harness.conversation() as conversation:
         await conversation.post_and_wait()
-        await conversation.until(lambda: sum(map(len, ends(conversation.items))) > 1, QUIET_PERIOD)
+        await conversation.happens(lambda: sum(map(len, ends(conversation.items))) > 1)
         conversation.verify("terminal")
 
 
@@ -46,9 +46,7 @@ async def history_order(harness: KernelHarness) -> None:
         places = [said.find(text) for t in conversation.turns for text in (t.marker, t.words[0])]
         places = [place for place in places if place >= 0]
         if places != sorted(places):
-            raise conversation.finding(
-                "the messages and replies are not in the order in which they came"
-            )
+            raise conversation.finding("the messages and replies are out of order")
 
 
 @checks.must("basics.concurrent-posts")
@@ -60,8 +58,10 @@ async def concurrent_posts(harness: KernelHarness) -> Observed:
     async with harness.conversation() as conversation:
         await conversation.hold_run()
         later = [conversation.start_post(at=number % len(harness.urls)) for number in range(4)]
-        await conversation.until(lambda: all(turn.posted for turn in later), 2 * QUIET_PERIOD)
-        overlap = await conversation.until(lambda: any(t.model_calls for t in later), QUIET_PERIOD)
+        await conversation.until(
+            lambda: all(turn.posted for turn in later), 2 * conversation.quiet_period
+        )
+        overlap = await conversation.happens(lambda: any(t.model_calls for t in later))
         if overlap and promise != "parallel":
             raise conversation.finding(
                 f"two runs of one conversation overlapped; the promise is {promise}"
@@ -69,9 +69,11 @@ async def concurrent_posts(harness: KernelHarness) -> Observed:
         await conversation.finish()
         answers = [turn.posted or "no answer" for turn in later]
         if set(answers) - {"accepted", "busy" if promise == "reject" else "accepted"}:
-            raise conversation.finding(
-                f"the posts gave {', '.join(answers)}; the promise is {promise}"
-            )
+            for turn in later:
+                if promise != "reject":
+                    conversation.require_not_rate_limited(conversation.client.traces.get(turn.text))
+            summary = f"posts during a run broke the promise {promise!r}: {', '.join(answers)}"
+            raise conversation.finding(summary)
         for turn in conversation.turns:
             if turn.posted == "accepted" and not turn.answered(conversation.items):
                 raise conversation.finding(f"{turn} was accepted, but not answered")
@@ -93,7 +95,7 @@ async def _survives(harness: KernelHarness, what: str, **failure: Any) -> Observ
         turn = conversation.start_post(**failure)
         await conversation.finish("lost", "unended")
         if not turn.rules[0].used:
-            raise Inconclusive("the run did not call the model as the first one did")
+            raise conversation.blocked("the run did not call the model as the first one did")
         state = conversation.state_of(turn)
         # An apology in place of the answer is the server's own choice of words.
         told = [i for i in conversation.items if i.kind == "assistant" and i.text.strip()]
@@ -164,7 +166,7 @@ async def cancel_in_tool(harness: KernelHarness) -> None:
         turn, owner = await conversation.hold_run(tool=True, hold="tool")
         await conversation.cancel(turn, at=owner or turn.at)
         # A server may let a tool end before it stops the run.
-        await conversation.until(lambda: conversation.state_of(turn), 2 * QUIET_PERIOD)
+        await conversation.until(lambda: conversation.state_of(turn), 2 * conversation.quiet_period)
         await conversation.finish("unended", "lost")
         await conversation.require_answer("after a cancel during a tool call")
         conversation.verify("effect")
@@ -179,7 +181,4 @@ async def live_text(harness: KernelHarness) -> None:
     async with harness.conversation() as conversation, conversation.watch() as watcher:
         turn, _ = await conversation.hold_run(drip=0.05)
         if not await watcher.hears(turn.words[0]):
-            summary = (
-                f"no text reached the watcher in the {harness.timeout:g} s that the model was held"
-            )
-            raise conversation.finding(summary, **watcher.evidence())
+            raise conversation.no_live_text(watcher)

@@ -153,8 +153,8 @@ async def mix(harness: KernelHarness) -> Observed:
     """Under a seeded mix of users, tools, cancels and faults, no accepted message is lost or
     doubled and every run ends once. It finds the races that no single fault is aimed at.
     """
-    if harness.stuck_in:
-        raise Inconclusive.blocked_by(harness.stuck_in, harness.cluster.stuck)
+    if harness.cluster.stuck_in:
+        raise Inconclusive.blocked_by(harness.cluster.stuck_in)
     kinds = ["SIGKILL", "SIGTERM", "SIGSTOP"]
     if harness.cluster.uses_links:
         kinds += ["cut", "silent cut", "slow link"]
@@ -202,11 +202,13 @@ def _verdict(
         kinds = Counter(problem.kind for _, found in broken for problem in found)
         tally = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
         conversation, found = broken[0]
-        raise conversation.finding(f"{summary}: {tally}. First: {found[0].text}", **counts)
+        first = conversation.finding(f"{summary}: {tally}. First: {found[0].text}", **counts)
+        causes = [f"under faults: {kind}" for kind in kinds]
+        raise Finding.first_of([first.because(causes[0]), *map(Finding, causes[1:])])
     if accepted < harness.settings.chaos_messages:
         raise Finding(
             f"{summary}: the server stopped taking messages",
             **counts,
-            **evidence.timeline(harness.cluster.timeline[-100:]),
+            **evidence.timeline(harness.cluster.timeline),
         )
     return Observed(f"{summary}: none lost, none doubled", **counts)

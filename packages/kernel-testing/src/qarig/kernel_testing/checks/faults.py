@@ -10,24 +10,22 @@ import time
 from functools import partial
 from typing import Any
 
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core import Blocked, Checks, Finding, Observed, Skip
 from qarig.kernel_testing.harness.channel import chat_platform, require_one_card, wait_connected
 from qarig.kernel_testing.harness.cluster import cut_off
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.script import Turn
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.replicas.group import Replica
 
 checks = Checks[KernelHarness](timeout=None)
-
-_BRIEF_TRY = 2.5
 
 
 async def _hold_run(conversation: UserConversation, **script: Any) -> tuple[Turn, int]:
     """A paused run, and the replica to inject the fault into."""
     turn, owner = await conversation.hold_run(**script)
     if owner is None:
-        raise Inconclusive(
+        raise Skip(
             "the call came from no process of ours. Start the worker under `processes`, "
             "and not in a container"
         )
@@ -42,7 +40,7 @@ async def _usable(conversation: UserConversation, seconds: float) -> bool:
             turn = await conversation.post_until_accepted(
                 at=conversation.turns[-1].number % len(conversation.cluster.urls), timeout=left
             )
-        except Finding:
+        except (Finding, Blocked):
             break
         await conversation.until(partial(conversation.state_of, turn), left)
         if turn.answered(conversation.items):
@@ -57,19 +55,17 @@ async def _recovers(conversation: UserConversation, fault: str, since: float = 0
     await cluster.restore()
     quiet = await conversation.wait_idle(max(since + recovery - time.monotonic(), recovery / 2))
     took, before = time.monotonic() - since, conversation.problems()
-    usable = await _usable(conversation, conversation.timeout if quiet else _BRIEF_TRY)
+    usable = await _usable(conversation, conversation.timeout / (1 if quiet else 4))
     if quiet and usable:
         await conversation.wait_idle()
     found = conversation.problems() if quiet else before
     kinds = {problem.kind for problem in before}
     answers = {"kept": "lost" not in kinds, "ended": "unended" not in kinds, "usable": usable}
-    if found or not usable:
-        texts = [problem.text for problem in found[:3]]
-        texts += [] if usable else ["a new message got no answer"]
-        summary = f"{took:.0f} s after {fault}: {'; '.join(texts)}"
-        finding = conversation.finding(summary, recovery=answers)
-        cluster.stuck = cluster.stuck or (None if quiet else finding)
-        raise finding
+    # A run that hangs may hold up the next by design, so that is no second cause.
+    texts = [problem.text for problem in found] or ["a new message got no answer"] * (not usable)
+    if texts:
+        summaries = [f"{took:.0f} s after {fault}, {text}" for text in texts]
+        raise conversation.findings(summaries, recovery=answers)
     end = conversation.describe_end(conversation.turns[0])
     return Observed(f"{end}, {took:.1f} s after {fault}", recovery=answers)
 
@@ -100,15 +96,15 @@ async def kill_accepted(harness: KernelHarness) -> None:
     """
     async with harness.faults() as cluster, harness.conversation() as conversation:
         first, owner = await _hold_run(conversation)
+        if not await conversation.until(lambda: first.posted, harness.timeout / 2):
+            raise Skip("the server accepts a message only when its run has ended")
         turn = conversation.start_post(at=cluster.other_than(owner), hold="start")
-        await conversation.until(
-            lambda: turn.posted, harness.timeout if first.posted else QUIET_PERIOD
-        )
+        await conversation.until(lambda: turn.posted)
         if turn.posted == "busy":
             await conversation.finish("lost", "unended")
             turn = await conversation.post_until_accepted(at=turn.at, hold="start")
-        if turn.posted != "accepted":
-            raise Inconclusive("the server accepts a message only when its run has ended")
+        if not await conversation.until(lambda: turn.posted == "accepted"):
+            raise conversation.blocked(f"the post of {turn} gave {turn.posted or 'no answer'}")
         await cluster.inject(turn.at, "SIGKILL", Replica.kill)
         conversation.release()
         await cluster.restore()
@@ -160,10 +156,10 @@ async def pause(harness: KernelHarness) -> Observed:
         await cluster.restore()
         since = time.monotonic()
         if taken_over:
-            await conversation.until(conversation.problems, 1.5 * QUIET_PERIOD)
+            await conversation.until(conversation.problems, 1.5 * conversation.quiet_period)
         await _recovers(conversation, "a frozen replica went on", since)
         if not taken_over:
-            raise Inconclusive(
+            raise Skip(
                 f"no lease ran out in {harness.promises.recovery:g} s, so the frozen replica kept "
                 "its run. Shorten the lease for tests, or raise promises.recovery"
             )

@@ -3,12 +3,12 @@
 import contextlib
 
 from qarig.core import Checks, Inconclusive, Skip
-from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped
+from qarig.kernel_testing.harness.cancels import cancelled_run, not_stopped, require_stopped
 from qarig.kernel_testing.harness.channel import chat_platform, require_one_card, wait_connected
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.conversation.watcher import Watcher
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import out_of_sequence
 
 checks = Checks[KernelHarness](timeout=None)
@@ -29,15 +29,12 @@ async def terminal_final(harness: KernelHarness) -> None:
     too late. Else two clients disagree for ever on what happened.
     """
     async with cancelled_run(harness, elsewhere=True) as (conversation, turn):
-        if not await conversation.until(lambda: conversation.state_of(turn)):
-            raise Inconclusive("the cancel did not end the run", **conversation.evidence())
+        if finding := await not_stopped(conversation, turn):
+            raise Inconclusive.blocked_by("replicas.cancel", finding)
         if conversation.state_of(turn) == "ended":
             raise Skip("the driver does not say how a run ended: set `state` on its terminal items")
         conversation.release()
-        await conversation.until(
-            lambda: any(kind == "terminal" for kind, _ in conversation.problems()),
-            timeout=3 * QUIET_PERIOD,
-        )
+        await conversation.happens(lambda: "terminal" in dict(conversation.problems()), 3)
         conversation.verify("terminal")
 
 
@@ -98,7 +95,7 @@ async def resume(harness: KernelHarness) -> None:
         async with conversation.watch() as first:
             turn, _ = await conversation.hold_run()
             if harness.traits.streams and not await first.hears(turn.words[0]):
-                raise Inconclusive("no text reached the first watcher", **first.evidence())
+                raise Inconclusive.blocked_by("basics.live-text", conversation.no_live_text(first))
             await first.until(lambda: any(item.id or item.run for item in first.items))
         after, before = await _resume_point(conversation, first)
         if promise == "event":
@@ -109,20 +106,20 @@ async def resume(harness: KernelHarness) -> None:
             await conversation.finish("lost", "unended")
             await second.hears_an_end()
         heard, whole = _words(turn, before + second.text), _words(turn, turn.answer)
-        found = [] if second.terminals else ["it never told the end of the run"]
+        found = [] if second.terminals else ["never told the end of the run"]
         if heard != whole:
-            found.append(f"the client has {before + second.text!r} of {turn.answer!r}")
+            found.append(f"garbled the reply: {before + second.text!r} for {turn.answer!r}")
         if promise == "event":
             items, gapless = [*first.items, *second.items], harness.promises.gapless_seq
-            found += [problem.text for problem in out_of_sequence(items, gapless=gapless)]
+            found += [f"is out of order: {p.text}" for p in out_of_sequence(items, gapless=gapless)]
         if found:
-            summary = f"a resumed stream went wrong: {'; '.join(found[:3])}"
-            raise conversation.finding(summary, resumed_after=after, **second.evidence())
+            summaries = [f"a resumed stream {text}" for text in found]
+            raise conversation.findings(summaries, resumed_after=after, **second.evidence())
 
 
 async def _is_run_once(conversation: UserConversation, at: int) -> None:
     turn, _ = await conversation.hold_run(at=at, hold="start")
-    if await conversation.until(lambda: turn.model_calls > 1, 1.5 * QUIET_PERIOD):
+    if await conversation.happens(lambda: turn.model_calls > 1, 1.5):
         raise conversation.finding(
             f"the model was asked {turn.model_calls} times at once for {turn}"
         )

@@ -9,12 +9,11 @@ from qarig.core import Checks, Inconclusive, Skip
 from qarig.kernel_testing.drivers.base import Denied, Item
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.watcher import shown
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import Message
-from qarig.kernel_testing.kit.client import StepError
+from qarig.kernel_testing.kit.client import StepError, Trace
 
 checks = Checks[KernelHarness](timeout=None)
-
 
 _NO_USERS = "for a server that has no users, set tenants = false under [kernel.promises]"
 
@@ -25,42 +24,44 @@ async def _stranger(harness: KernelHarness) -> Any:
     return await harness.new_user()
 
 
-def _revealed(conversation: UserConversation, items: Sequence[Item]) -> list[str]:
+def _revealed(conversation: UserConversation, items: Sequence[Item]) -> bool:
     runs = {item.run for item in conversation.items if item.run}
     said = "".join(item.text for item in items)
-    found = any(turn.key in said for turn in conversation.turns) or any(
-        i.run in runs for i in items
-    )
-    return [shown(item) for item in items] if found else []
+    return any(t.key in said for t in conversation.turns) or any(i.run in runs for i in items)
 
 
-async def _cannot_read(
-    conversation: UserConversation, user: Any, who: str, **evidence: object
-) -> None:
+def _require_refusal(conversation: UserConversation, trace: Trace) -> None:
+    """An overloaded or absent server did not let the intruder in, but has proved nothing."""
+    conversation.require_not_rate_limited(trace)
+    if trace.request and trace.status in (None, 502, 503, 504):
+        answer = trace.status or "no answer"
+        raise conversation.blocked(f"the request got {answer}, not a refusal", **trace.evidence())
+
+
+async def _cannot_read(conversation: UserConversation, user: Any, who: str, **more: object) -> None:
+    client = conversation.client.as_user(user)
     for at in conversation.cluster.up:
+        items: Sequence[Item] = ()
         with contextlib.suppress(Denied, StepError):
-            items = await conversation.client.as_user(user).history(at)
-            if seen := _revealed(conversation, items):
-                raise conversation.finding(f"{who} read the conversation", seen=seen, **evidence)
+            items = await client.history(at)
+        if _revealed(conversation, items):
+            more |= {"seen": list(map(shown, items)), **client.traces["history"].evidence()}
+            raise conversation.finding(f"{who} read the conversation", **more)
+        _require_refusal(conversation, client.traces["history"])
 
 
-async def _cannot_post(
-    conversation: UserConversation, user: Any, who: str, **evidence: object
-) -> None:
-    intruder = Message(0)
+async def _cannot_post(conversation: UserConversation, user: Any, who: str, **more: object) -> None:
+    intruder, client = Message(0), conversation.client.as_user(user)
     async with conversation.watch_if_offered() as watcher:
-        first = await conversation.post_and_wait()
+        first, heard = await conversation.post_and_wait(), watcher.items if watcher else []
         if watcher:
-            await watcher.until(lambda: watcher.terminals, timeout=2 * QUIET_PERIOD)
-        own = {item.run for item in (*conversation.items, *(watcher.items if watcher else ()))} | {
-            None
-        }
-        posted = await conversation.client.as_user(user).post(f"Please answer {intruder.marker}", 0)
+            await watcher.until(lambda: watcher.terminals, timeout=conversation.timeout / 2)
+        own = {None, *(item.run for item in (*conversation.items, *heard))}
+        posted = await client.post(intruder.text, 0)
         conversation.note(0, f"a post by {who}: {posted}")
 
         def traces() -> list[str]:
             prompts = (exchange.request.prompt for exchange in conversation.script.fake.journal)
-            heard = watcher.items if watcher else []
             places = {
                 "is in the owner's history": intruder.copies(conversation.items),
                 "wrote to the owner's stream": any(
@@ -72,12 +73,11 @@ async def _cannot_post(
             }
             return [place for place, found in places.items() if found]
 
-        await conversation.until(traces, QUIET_PERIOD * (2 if posted == "accepted" else 0.2))
-        if found := traces():
-            summary = f"a post by {who} ({posted}) {' and '.join(found)}"
-            raise conversation.finding(
-                summary, **evidence, **(watcher.evidence() if watcher else {})
-            )
+        if await conversation.happens(traces, 2 if posted == "accepted" else 0.2):
+            more |= (watcher.evidence() if watcher else {}) | client.traces["action"].evidence()
+            summary = f"a post by {who} ({posted}) {' and '.join(traces())}"
+            raise conversation.finding(summary, **more).because(f"a post by {who} got through")
+        _require_refusal(conversation, client.traces["action"])
 
 
 @checks.must("tenants.read")
@@ -105,18 +105,19 @@ async def watch(harness: KernelHarness) -> None:
     stranger = await _stranger(harness)
     async with harness.conversation() as conversation, contextlib.AsyncExitStack() as stack:
         await conversation.hold_run()
-        spies = [
-            await stack.enter_async_context(
-                conversation.watch(at=at, by=conversation.client.as_user(stranger))
-            )
-            for at in harness.cluster.up
-        ]
+        client = conversation.client.as_user(stranger)
+        spies = [conversation.watch(at=at, by=client) for at in harness.cluster.up]
+        for spy in spies:
+            await stack.enter_async_context(spy)
         await conversation.finish("lost", "unended")
         for spy in spies:
-            if await spy.until(partial(_revealed, conversation, spy.items), timeout=QUIET_PERIOD):
+            revealed = partial(_revealed, conversation, spy.items)
+            if await spy.until(revealed, timeout=conversation.quiet_period):
                 raise conversation.finding(
                     "another user watched the run", hint=_NO_USERS, **spy.evidence()
                 )
+            if spy.ended:
+                _require_refusal(conversation, spy.trace)
 
 
 @checks.must("tenants.cancel")
@@ -125,18 +126,17 @@ async def cancel(harness: KernelHarness) -> None:
     stranger = await _stranger(harness)
     async with harness.conversation() as conversation:
         turn, _ = await conversation.hold_run()
-        answered = [
-            await conversation.cancel(turn, at=at, by=conversation.client.as_user(stranger))
-            for at in harness.cluster.up
-        ]
-        await conversation.until(lambda: conversation.state_of(turn), QUIET_PERIOD)
+        client = conversation.client.as_user(stranger)
+        answered = [await conversation.cancel(turn, at=at, by=client) for at in harness.cluster.up]
+        await conversation.happens(lambda: conversation.state_of(turn))
         await conversation.finish("lost", "unended")
-        if conversation.state_of(turn) == "aborted" or not (
-            conversation.state_of(turn) == "finished" or turn.replies(conversation.items)
-        ):
-            raise conversation.finding("another user's cancel stopped the run", hint=_NO_USERS)
+        state, trace = conversation.state_of(turn), client.traces["action"]
+        if state == "aborted" or not (state == "finished" or turn.replies(conversation.items)):
+            summary = "another user's cancel stopped the run"
+            raise conversation.finding(summary, hint=_NO_USERS, **trace.evidence())
         if not all(answered):
-            raise Inconclusive("the cancel got no answer, so it was not seen to be refused")
+            raise Inconclusive.blocked_by("basics.cancel")
+        _require_refusal(conversation, trace)
 
 
 @checks.must("tenants.signed-out")

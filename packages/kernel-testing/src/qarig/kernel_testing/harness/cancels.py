@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from qarig.core import Finding
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.script import Turn
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 
 
 @contextlib.asynccontextmanager
@@ -26,19 +27,24 @@ async def cancelled_run(
 
 def time_left(conversation: UserConversation, turn: Turn) -> float:
     """A cancel that got no answer has had its time already."""
-    return QUIET_PERIOD if turn.cancel_hung else conversation.timeout
+    return conversation.quiet_period if turn.cancel_hung else conversation.timeout
+
+
+async def not_stopped(conversation: UserConversation, turn: Turn) -> Finding | None:
+    if await conversation.until(lambda: conversation.state_of(turn), time_left(conversation, turn)):
+        return None
+    conversation.require_not_rate_limited(conversation.client.traces.get("action"))
+    hung = ": the cancel got no answer" * turn.cancel_hung
+    return conversation.finding(
+        f"the run had not ended {conversation.timeout:g} s after its cancel{hung}"
+    )
 
 
 async def require_stopped(conversation: UserConversation, turn: Turn) -> None:
-    if not await conversation.until(
-        lambda: conversation.state_of(turn), time_left(conversation, turn)
-    ):
-        unanswered = ", which got no answer" * turn.cancel_hung
-        raise conversation.finding(
-            f"the run had not ended {conversation.timeout:g} s after its cancel{unanswered}"
-        )
+    if finding := await not_stopped(conversation, turn):
+        raise finding
     if (state := conversation.state_of(turn)) not in ("aborted", "ended"):
         raise conversation.finding(f"the cancelled run ended as {state}")
     conversation.release()
-    if await conversation.until(lambda: turn.replies(conversation.items), 2 * QUIET_PERIOD):
+    if await conversation.happens(lambda: turn.replies(conversation.items), 2):
         raise conversation.finding("the cancelled run went on, and stored the rest of its answer")

@@ -2,7 +2,7 @@
 
 from qarig.core import Skip
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
-from qarig.kernel_testing.harness.harness import QUIET_PERIOD, KernelHarness
+from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.kit.chat_platform import ChatPlatform
 
 
@@ -13,7 +13,7 @@ def chat_platform(harness: KernelHarness) -> ChatPlatform:
 
 
 async def wait_connected(conversation: UserConversation, platform: ChatPlatform) -> None:
-    wait = conversation.promises.recovery if platform.used else 3 * QUIET_PERIOD
+    wait = conversation.promises.recovery if platform.used else conversation.timeout
     if not await conversation.until(lambda: platform.peer_ports, wait):
         if platform.used:
             raise conversation.finding(f"no replica held the chat connection for {wait:g} s")
@@ -27,9 +27,9 @@ async def require_one_card(conversation: UserConversation, platform: ChatPlatfor
         return sum(turn.words[-1] in card.text for card in platform.cards)
 
     await conversation.until(cards)
-    await conversation.until(lambda: cards() > 1, QUIET_PERIOD)
+    await conversation.happens(lambda: cards() > 1)
     if cards() != 1:
         raise conversation.finding(f"one reply gave {cards()} cards on the chat platform")
     # Two may overlap for a moment, while one replica takes over from another.
-    if not await conversation.until(lambda: len(platform.peer_ports) == 1, 3 * QUIET_PERIOD):
+    if not await conversation.until(lambda: len(platform.peer_ports) == 1):
         raise conversation.finding(f"the chat platform has {len(platform.peer_ports)} connections")

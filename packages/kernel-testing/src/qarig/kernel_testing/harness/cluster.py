@@ -29,8 +29,8 @@ class Cluster:
     timeline: list[Moment] = field(default_factory=list)
     down: set[int] = field(default_factory=set)
     """The replicas that a fault has taken out."""
-    stuck: Finding | None = None
-    """That a run did not end after a fault."""
+    stuck_in: str | None = None
+    """The first check that found a run which did not end after a fault."""
 
     @property
     def up(self) -> list[int]:
@@ -80,7 +80,8 @@ class Cluster:
                 try:
                     await replica.restart()
                 except CannotRunError as error:
-                    raise Finding(f"a replica did not start again after a fault: {error}") from None
+                    summary = "a replica did not start again after a fault"
+                    raise Finding(f"{summary}: {error}").because(summary) from None
                 self._note(index, "started again")
             elif index in self.down:
                 await replica.resume()

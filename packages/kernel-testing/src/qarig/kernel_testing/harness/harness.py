@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import secrets
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from qarig.kernel_testing.harness.conversation.conversation import UserConversat
 from qarig.kernel_testing.harness.conversation.script import ModelScript
 from qarig.kernel_testing.harness.tool_counter import ToolCallCounter
 from qarig.kernel_testing.kit.chat_platform import ChatPlatform
-from qarig.kernel_testing.kit.client import StepError
+from qarig.kernel_testing.kit.client import StepError, Trace
 from qarig.kernel_testing.settings import KernelSettings
 from qarig.model_fake import FakeModel
 
@@ -26,8 +25,6 @@ T = TypeVar("T")
 
 CHECKS_AT_ONCE = 6
 """On a server that has workers enough."""
-QUIET_PERIOD = 1.0
-"""Seconds for which something that must not happen is given the chance to."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +58,6 @@ class KernelHarness:
     key_leaks: list[str]
     """The answers of the server that held the model key."""
     traits: Traits = Traits()
-    stuck_in: str | None = None
-    """The check in which a run did not end after a fault."""
     _tools_run: bool | None = None
 
     @property
@@ -76,11 +71,8 @@ class KernelHarness:
         return self.settings.timeout
 
     def need_shared_history(self) -> None:
-        """`replicas.one-run` reports its lack. If that is not to run, each check does."""
-        if (finding := self.traits.history_not_shared) and "replicas.one-run" in self.run.selected:
+        if finding := self.traits.history_not_shared:
             raise Inconclusive.blocked_by("replicas.one-run", finding)
-        if finding:
-            raise finding
 
     def need_two_replicas(self) -> None:
         self.need_shared_history()
@@ -104,18 +96,23 @@ class KernelHarness:
         client = ConversationClient(driver, self.urls, user, handle, self.timeout)
         script = ModelScript(self.fake, self.tool_counter, self.traits.main_call, name)
         conversation = UserConversation(client, script, self.cluster, self.promises)
-        async with contextlib.aclosing(conversation):
+        try:
             yield conversation
+        finally:
+            await conversation.aclose()
+            if any(turn.answered(conversation.items) for turn in conversation.turns):
+                self.run.saw_main_job()
 
     async def tools_run(self) -> bool:
         """Whether the agent has a tool to count, and uses it without asking a person."""
         if self._tools_run is None:
-            self._tools_run = False
-            with contextlib.suppress(Skip, Inconclusive):
+            try:
                 async with self.conversation(tool=True) as conversation:
                     await conversation.hold_run(tool=True, hold="tool")
                     conversation.release()
                     self._tools_run = await conversation.wait_idle()
+            except Skip:
+                self._tools_run = False
         return self._tools_run
 
     @contextlib.asynccontextmanager
@@ -123,12 +120,6 @@ class KernelHarness:
         """For a check that injects faults. The cluster is restored before and after."""
         if not self.cluster.replicas:
             raise Skip("attached replicas get no faults: give --start to test faults")
-        if self.traits.run_not_ended:
-            raise Inconclusive.blocked_by("basics.one-terminal", self.traits.run_not_ended)
-        needed = 1.5 * self.promises.recovery + 8
-        # Only a run that has failed already may leave checks out: a slow one must not pass so.
-        if self.stuck_in and time.monotonic() + needed > self.run.deadline:
-            raise Inconclusive("no time is left for it: raise --time-limit, or run it with --only")
         await self.cluster.restore()
         try:
             yield self.cluster
@@ -141,9 +132,10 @@ class KernelHarness:
 
         async def attempt() -> list[T]:
             try:
-                return [await step(self.urls[self.cluster.up[0]])]
+                with Trace(2 * self.timeout).active():
+                    return [await step(self.urls[self.cluster.up[0]])]
             except StepError as error:
-                if error.status < 500:
+                if error.status < 500 and error.status != 429:
                     raise Denied(str(error)) from None
                 raise
 

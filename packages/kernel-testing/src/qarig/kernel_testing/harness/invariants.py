@@ -20,13 +20,18 @@ Kind = Literal["lost", "doubled", "unended", "terminal", "reply", "effect", "ord
 @dataclass
 class Message:
     number: int
-    key: str = field(default_factory=lambda: secrets.token_hex(4))
+    key: str = field(default_factory=lambda: f"{secrets.randbits(28):07x}0")
+    """It has a digit, by which a baseline knows that it changes from run to run."""
     posted: Posted | None = None
     """`None` while the post has no answer."""
 
     @property
     def marker(self) -> str:
         return MARK + self.key
+
+    @property
+    def text(self) -> str:
+        return f"Please answer {self.marker}"
 
     @property
     def note(self) -> str:

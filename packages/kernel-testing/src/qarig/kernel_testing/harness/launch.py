@@ -41,7 +41,7 @@ from qarig.model_fake import FakeModel
 T = TypeVar("T")
 
 
-def resolved(settings: KernelSettings) -> KernelSettings:
+def _resolved(settings: KernelSettings) -> KernelSettings:
     """A target is a `KernelSettings`. What the user set wins over it."""
     if settings.start or settings.attach:
         return settings
@@ -52,7 +52,7 @@ def resolved(settings: KernelSettings) -> KernelSettings:
     return target.model_copy(update={name: getattr(settings, name) for name in chosen})
 
 
-def driver_class(settings: KernelSettings) -> type[Driver]:
+def _driver_class(settings: KernelSettings) -> type[Driver]:
     driver = load_driver("kernel", settings.driver)
     if not (isinstance(driver, type) and issubclass(driver, Driver)):
         raise UsageError(f"{settings.driver} is not a subclass of qarig.kernel_testing.Driver")
@@ -61,9 +61,9 @@ def driver_class(settings: KernelSettings) -> type[Driver]:
     return driver
 
 
-def promises_of(settings: KernelSettings) -> Promises:
+def _promises_of(settings: KernelSettings) -> Promises:
     changes = settings.promises.model_dump(exclude_unset=True)
-    return driver_class(settings).promises.model_copy(update=changes)
+    return _driver_class(settings).promises.model_copy(update=changes)
 
 
 async def _enter(stack: AsyncExitStack, context: AbstractContextManager[T]) -> T:
@@ -118,8 +118,8 @@ async def _require_running(driver: Driver, url: str, timeout: float) -> None:
 
 @contextlib.asynccontextmanager
 async def launch(settings: KernelSettings, run: Run) -> AsyncIterator[KernelHarness]:
-    started, settings = time.monotonic(), resolved(settings)
-    kind, promises, logs = driver_class(settings), promises_of(settings), run.folder / "logs"
+    started, settings = time.monotonic(), _resolved(settings)
+    kind, promises, logs = _driver_class(settings), _promises_of(settings), run.folder / "logs"
     document = Document(Path("the config"), "", {}, is_json=False)
     options = document.parse(kind.Options, data=settings.options, at=["kernel", "options"])
     urls = [check_app_url(url, run.policy).rstrip("/") for url in settings.attach]

@@ -15,6 +15,7 @@ from qarig.kernel_testing.harness.invariants import Message
 from qarig.model_fake import Request
 
 _MOST_CALLS = 8
+_SYSTEM_START = 200
 
 
 def _main_call(mains: Sequence[Request], others: Sequence[Request]) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def _main_call(mains: Sequence[Request], others: Sequence[Request]) -> dict[str,
         if len(values := {getattr(request, name) for request in mains}) == 1:
             conditions[name] = value = values.pop()
             others = [request for request in others if getattr(request, name) == value]
-    system = os.path.commonprefix([request.system for request in mains])[:200]  # noqa: RUF071
+    system = os.path.commonprefix([request.system for request in mains])[:_SYSTEM_START]  # noqa: RUF071
     if any(system not in request.system for request in others):
         conditions["system"] = system
     elif all(request.tools for request in mains) and any(not request.tools for request in others):
@@ -51,7 +52,8 @@ async def _first_message(
         seen = "\n  | ".join(["", *conversation.evidence()["history"]])
         log = harness.cluster.replicas[at].tail() if harness.cluster.replicas else ""
         post = f"The post on replica {at + 1}: {turn.posted or 'no answer'}."
-        raise CannotRunError(fake.no_request_message(f"{post}{seen}\n{log}"))
+        hint, refusal = f"{post}{seen}\n{log}", conversation.script.refusal([turn])
+        raise CannotRunError(f"{refusal}\n{hint}" if refusal else fake.no_request_message(hint))
     said = " ".join(item.text for item in conversation.items if item.kind == "assistant")
     calls = [e.request for e in fake.journal if turn.marker in e.request.prompt]
     pairs = zip(calls, answers, strict=False)
@@ -117,6 +119,8 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
                 raise result
             mains, not_ended = mains + result[0], not_ended or result[1]
         others = [e.request for e in harness.fake.journal if all(e.request is not m for m in mains)]
+        if mains:
+            harness.run.saw_main_job()
         main_call = _main_call(mains, others) if mains else {}
         harness = replace(harness, traits=Traits(main_call, not_ended))
         unshared, at_once = await asyncio.gather(

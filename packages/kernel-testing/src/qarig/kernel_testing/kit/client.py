@@ -4,14 +4,17 @@ import contextlib
 import copy
 import functools
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Self
 
 import httpx
 
-from qarig.core import QarigError, SSEEvent, SSEReader, current_sanitizer
+from qarig.core import QarigError, SSEEvent, SSEReader, evidence
 from qarig.core.policy.model import is_loopback
+from qarig.core.sanitize import excerpt
 
 _SHOWN_BODY = 600
 
@@ -21,10 +24,37 @@ class StepError(QarigError, AssertionError):
 
     def __init__(self, step: str, response: httpx.Response, *, expected: str = "success") -> None:
         self.step, self.status = step, response.status_code
-        body = current_sanitizer().redact(response.text)
-        shown = body if len(body) <= _SHOWN_BODY else f"{body[:_SHOWN_BODY]}…"
+        shown = excerpt(response.text, _SHOWN_BODY)
         call = f"{response.request.method} {response.request.url.path}"
         super().__init__(f"{step}: {call} gave {self.status}, expected {expected}: {shown}")
+
+
+@dataclass
+class Trace:
+    """The last request of one call of a driver, and the status that it got."""
+
+    timeout: float
+    """No request inside it gets less time than this."""
+    request: httpx.Request | None = None
+    status: int | None = None
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        token = _trace.set(self)
+        try:
+            yield
+        finally:
+            _trace.reset(token)
+
+    def evidence(self) -> dict[str, object]:
+        if not (sent := self.request):
+            return {}
+        body = sent.read() if isinstance(sent.stream, httpx.ByteStream) else b""
+        text = body.decode("utf-8", "replace") or None
+        return evidence.request(sent.method, str(sent.url), sent.headers, text)
+
+
+_trace: ContextVar[Trace] = ContextVar("qarig_kernel_trace")
 
 
 @functools.cache
@@ -39,8 +69,12 @@ async def exchange(
     """One request on a connection of its own, which no fault before it can have broken."""
     request, cookies = httpx.Request(method, url, **options), httpx.Cookies(jar)
     cookies.set_cookie_header(request)
+    trace = _trace.get(None) or Trace(0)
+    trace.request, trace.status = request, None
+    timeout = max(timeout, trace.timeout) if isinstance(timeout, int | float) else timeout
     async with httpx.AsyncClient(verify=_tls(), trust_env=False, timeout=timeout) as client:
         response = await client.send(request, stream=True)
+        trace.status = response.status_code
         try:
             cookies.extract_cookies(response)
             yield response

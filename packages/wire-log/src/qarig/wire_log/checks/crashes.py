@@ -3,12 +3,11 @@
 import json
 from contextlib import suppress
 
-from qarig.core import Checks, Finding, Inconclusive, WaitTimeoutError, wait_for
+from qarig.core import Checks, Finding, Skip, WaitTimeoutError, wait_for
 from qarig.wire_log.drivers.base import StoreFailedError, numbered
 from qarig.wire_log.harness import child
 from qarig.wire_log.harness.harness import (
     StoreHarness,
-    answer_of,
     expect_records,
 )
 
@@ -25,9 +24,9 @@ def _require_whole_lines(data: bytes, when: str) -> None:
         with suppress(ValueError):
             if isinstance(json.loads(line.decode()), dict):
                 continue
-        raise Finding(f"{when}, line {number} is not one JSON object", line=line[:200])
+        raise Finding(f"{when}, line {number} is not one JSON object", line=line)
     if rest:
-        raise Finding(f"{when}, the file ends in a line without LF", line=rest[:200])
+        raise Finding(f"{when}, the file ends in a line without LF", line=rest)
 
 
 @checks.must("file.format")
@@ -64,7 +63,7 @@ async def survives_kill(harness: StoreHarness) -> None:
     """A killed agent forgets what it confirmed, or cannot resume, unless flushed records stay."""
     await harness.start_on_disk()
     async with harness.start("flush_and_wait") as process:
-        await answer_of(process)
+        await harness.answer_of(process)
         process.kill()
     await harness.save(numbered(3))
     await harness.expect(numbered(0, 1, 2, 3), "after a flush, SIGKILL and a new writer")
@@ -76,7 +75,7 @@ async def syncs(harness: StoreHarness) -> None:
     await harness.start_in_file()
     seen = await harness.run("watch_syncs")
     if not seen["opened"]:
-        raise Inconclusive("the store opens its file outside Python, where fsync cannot be seen")
+        raise Skip("the store opens its file outside Python, where fsync cannot be seen")
     if not seen["synchronous"] and seen["synced"] < seen["size"]:
         raise Finding(f"flush returned with {seen['synced']} of {seen['size']} bytes synced")
 
@@ -86,7 +85,7 @@ async def shares_sync(harness: StoreHarness) -> None:
     """Parallel writers queue for the disk unless concurrent flushes share an fsync."""
     await harness.start_in_file()
     if not (count := (await harness.run("count_syncs"))["syncs"]):
-        raise Inconclusive("no fsync was seen")
+        raise Skip("the store calls no fsync that Python can see")
     if count > child.FLUSHES * 0.6:
         raise Finding(f"{child.FLUSHES} flushes by {child.WRITERS} writers took {count} fsyncs")
 
@@ -113,17 +112,19 @@ async def second_writer(harness: StoreHarness) -> None:
     async with harness.open() as store:
         await store.save(mine[:1])
         async with harness.start("compete") as second:
-            await wait_for(lambda: child.READY in second.output or not second.running, timeout=30)
+            await harness.wait_for_output(second, child.READY)
             for record in mine[1:]:
                 if record is mine[-1]:
                     # A second writer that waits for our lock gives no answer until we close.
                     with suppress(WaitTimeoutError):
-                        await wait_for(lambda: child.ANSWER in second.output, timeout=3)
+                        await wait_for(
+                            lambda: child.ANSWER in second.output, timeout=harness.timeout / 10
+                        )
                 with suppress(StoreFailedError):
                     await store.save([record])
                     confirmed.append(record)
             await store.close()
-            confirmed += numbered(*(await answer_of(second))["saved"], size=child.LARGE)
+            confirmed += numbered(*(await harness.answer_of(second))["saved"], size=child.LARGE)
     async with harness.open() as store:
         found = [record for record in await store.read() if record in confirmed]
     found.sort(key=lambda record: record["n"] >= child.SECOND_WRITER)

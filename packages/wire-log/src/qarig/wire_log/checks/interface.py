@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from qarig.core import Checks, Finding, Inconclusive
+from qarig.core import Checks, Finding, Skip
 from qarig.wire_log.codec import Record
 from qarig.wire_log.drivers.base import KEY, SCOPE, StoreFailedError, numbered
 from qarig.wire_log.harness.harness import StoreHarness, expect_records
@@ -62,6 +62,7 @@ async def exact_values(harness: StoreHarness) -> None:
     values = [float("nan"), float("inf"), 2**64 + 1, -(2**70) - 1, 2**53 + 1, "\ud83d", {1: "a"}]
     # A refusal counts only from a store that takes an ordinary record.
     await harness.save(numbered(0))
+    changed = []
     for number, value in enumerate(values):
         key = f"{number}.jsonl"
         try:
@@ -72,7 +73,10 @@ async def exact_values(harness: StoreHarness) -> None:
         async with harness.open() as store:
             found = [record.get("value") for record in await store.read(key=key)]
         if repr(found) != repr([value]):
-            raise Finding(f"{value!a} was accepted, and came back as {found!a}")
+            summary = f"{value!a} was accepted, and came back as {found!a}"
+            changed.append(Finding(summary).because(f"{value!a} comes back changed"))
+    if changed:
+        raise Finding.first_of(changed)
 
 
 @checks.must("append.names")
@@ -86,7 +90,8 @@ async def names(harness: StoreHarness) -> None:
             async with harness.open() as store:
                 await store.save(numbered(1), scope=scope, key=key)
         if escaped := [name for name in "abcde" if (outside / name).exists()]:
-            raise Finding(f"scope {scope!r} with key {key!r} wrote outside the root", file=escaped)
+            summary = f"scope {scope!r} with key {key!r} wrote outside the root"
+            raise Finding(summary, file=escaped).because("a name leads outside the root")
 
 
 @checks.must("append.concurrent")
@@ -130,5 +135,5 @@ async def rewrite_atomic(harness: StoreHarness) -> None:
         with suppress(StoreFailedError):
             await store.rewrite([*numbered(10, size=2 << 20), unstorable])
             await store.flush()
-            raise Inconclusive("the store accepted a generator as a value, so no rewrite failed")
+            raise Skip("the store accepted a generator as a value, so no rewrite failed")
     await harness.expect(numbered(0, 1), "after a rewrite that failed")

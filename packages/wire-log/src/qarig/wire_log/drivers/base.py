@@ -17,6 +17,11 @@ SCOPE, KEY = "agents", "wire.jsonl"
 class StoreFailedError(Exception):
     """The store raised. Unlike our own errors, that is the store's to answer for."""
 
+    @property
+    def cause(self) -> str:
+        """The method and the exception's type, without its message."""
+        return str(self).partition(": ")[0]
+
 
 def numbered(*numbers: int, size: int = 0) -> list[Record]:
     return [{"type": "test.entry", "n": n, "text": "x" * size, "time": 1} for n in numbers]
@@ -37,8 +42,9 @@ async def _outcome(name: str, function: Callable[[], Any]) -> Any:
 class StoreDriver:
     """A store on a folder, with the default scope and key filled in."""
 
-    def __init__(self, factory: Factory, root: Path) -> None:
-        self._factory, self._root = factory, root
+    def __init__(self, factory: Factory, root: Path, progress: Callable[[], None]) -> None:
+        """`progress` is called whenever the store has answered."""
+        self._factory, self._root, self._progress = factory, root, progress
         self._store: Any = None
         self._closed = False
 
@@ -104,4 +110,7 @@ class StoreDriver:
                 raise
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        return await _outcome(method, lambda: getattr(self._store, method)(*arguments))
+        try:
+            return await _outcome(method, lambda: getattr(self._store, method)(*arguments))
+        finally:
+            self._progress()

@@ -22,6 +22,7 @@ from qarig.core.references import load
 from qarig.wire_log.drivers.base import KEY, SCOPE, StoreDriver, StoreFailedError, numbered
 
 ANSWER = "qarig-answer "
+ANSWERED = " qarig-answered"
 READY = "qarig-ready"
 LARGE, MUCH = 32 << 10, 32 << 20
 WRITERS, FLUSHES = 16, 48
@@ -55,10 +56,18 @@ class Scenarios:
     def __init__(self, reference: str, root: Path) -> None:
         self._reference, self._root, self._file = reference, root, root / SCOPE / KEY
         self._stores: list[StoreDriver] = []
+        self._told = 0.0
+
+    def _progress(self) -> None:
+        """Output tells the parent that the store is slow, and not hung."""
+        if time.monotonic() > self._told + 0.2:
+            self._told = time.monotonic()
+            with suppress(OSError):  # a scenario may have limited the size of files
+                os.write(1, b"\n")
 
     async def _open(self) -> StoreDriver:
         # Kept, because a store that is collected may write what its flush did not.
-        self._stores.append(store := StoreDriver(load(self._reference), self._root))
+        self._stores.append(store := StoreDriver(load(self._reference), self._root, self._progress))
         return await store.open()
 
     async def flush_and_wait(self) -> Answer:
@@ -134,7 +143,7 @@ class Scenarios:
         return {"peak": tracemalloc.get_traced_memory()[1]}
 
     async def read_much(self) -> Answer:
-        async with StoreDriver(load(self._reference), self._root) as store:
+        async with StoreDriver(load(self._reference), self._root, self._progress) as store:
             for first in range(0, MUCH // LARGE, 128):
                 await store.save(numbered(*range(first, first + 128), size=LARGE))
         store = await self._open()
@@ -152,7 +161,7 @@ async def _main(reference: str, scenario: str, root: str, *search_path: str) -> 
         answer = await getattr(scenarios, scenario)()
     except StoreFailedError as error:
         answer = {"failed": str(error)}
-    print(f"\n{ANSWER}{json.dumps(answer)}", flush=True)
+    print(f"\n{ANSWER}{json.dumps(answer)}{ANSWERED}", flush=True)
     # The parent ends us. Until then no exit handler or finalizer may save what a flush did not.
     signal.pause()
 

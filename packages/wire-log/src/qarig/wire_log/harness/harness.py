@@ -1,34 +1,29 @@
-"""A store under test, and how each check is run on it."""
+"""A store under test, as a check is given it."""
 
-import asyncio
-import contextvars
 import inspect
 import json
 import sys
-import threading
-from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qarig.core import (
-    CannotRunError,
+    Blocked,
     Child,
     Finding,
-    Inconclusive,
-    Observed,
     Skip,
     WaitTimeoutError,
-    temp_folder,
     wait_for,
 )
-from qarig.core.suites.checks import CheckFunction
 from qarig.wire_log.codec import Record
 from qarig.wire_log.drivers.base import KEY, SCOPE, Factory, StoreDriver, StoreFailedError, numbered
-from qarig.wire_log.harness.child import ANSWER
+from qarig.wire_log.harness.child import ANSWER, ANSWERED
 
-TIMEOUT = 45.0
+
+class Hung(Finding):
+    """A call of the store did not return."""
 
 
 @dataclass(frozen=True)
@@ -50,19 +45,25 @@ class Store:
         return f"{module.__name__ if packaged else module.__file__}:{name}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoreHarness:
     """A store and an empty folder, for one check."""
 
     store: Store
     root: Path
+    timeout: float
+    """Seconds that one call of the store may take."""
+    last_progress: float = field(default_factory=time.monotonic)
+
+    def progress(self) -> None:
+        self.last_progress = time.monotonic()
 
     @property
     def file(self) -> Path:
         return self.root / SCOPE / KEY
 
     def open(self) -> StoreDriver:
-        return StoreDriver(self.store.factory, self.root)
+        return StoreDriver(self.store.factory, self.root, self.progress)
 
     async def save(self, records: list[Record]) -> None:
         async with self.open() as store:
@@ -94,24 +95,32 @@ class StoreHarness:
 
     async def run(self, scenario: str) -> dict[str, Any]:
         async with self.start(scenario) as child:
-            return await answer_of(child)
+            return await self.answer_of(child)
 
+    async def wait_for_output(self, child: Child, text: str) -> bool:
+        """False if the process ends first. It may take any time, while it prints something."""
 
-async def answer_of(child: Child) -> dict[str, Any]:
-    def answers() -> list[str]:
-        lines = child.output.splitlines(keepends=True)
-        return [line for line in lines if line.startswith(ANSWER) and line.endswith("\n")]
+        def news(length: int) -> bool:
+            self.progress()
+            return len(child.output) > length or not child.running
 
-    try:
-        await wait_for(lambda: bool(answers()) or not child.running, timeout=TIMEOUT - 5)
-    except WaitTimeoutError:
-        raise Finding(f"the store hung for {TIMEOUT - 5:g} s in a process of its own") from None
-    if not answers():
-        raise CannotRunError(f"{child.name} exited with status {child.returncode}:\n{child.tail()}")
-    answer: dict[str, Any] = json.loads(answers()[0].removeprefix(ANSWER))
-    if "failed" in answer:
-        raise StoreFailedError(answer["failed"])
-    return answer
+        while text not in (output := child.output) and child.running:
+            try:
+                await wait_for(partial(news, len(output)), timeout=self.timeout)
+            except WaitTimeoutError:
+                raise Hung(
+                    f"the store hung for {self.timeout:g} s in a process of its own"
+                ) from None
+        return text in child.output
+
+    async def answer_of(self, child: Child) -> dict[str, Any]:
+        if not await self.wait_for_output(child, ANSWERED):
+            raise Blocked(f"{child.name} exited with status {child.returncode}:\n{child.tail()}")
+        line = child.output.partition(ANSWER)[2].partition(ANSWERED)[0]
+        answer: dict[str, Any] = json.loads(line)
+        if "failed" in answer:
+            raise StoreFailedError(answer["failed"])
+        return answer
 
 
 def _brief(records: list[Record]) -> list[object]:
@@ -130,53 +139,3 @@ def expect_records(found: list[Record], wanted: list[Record], when: str) -> None
         expected_numbers=_brief(wanted),
         found_numbers=_brief(found),
     )
-
-
-async def _in_own_thread(
-    check: CheckFunction[StoreHarness], harness: StoreHarness
-) -> Observed | None:
-    """A store may block, hang, or be tied to its thread and loop. The runner must not care."""
-    outcome: Future[Observed | None] = Future()
-
-    async def main() -> Observed | None:
-        return await check(harness)
-
-    def run() -> None:
-        try:
-            outcome.set_result(asyncio.run(main()))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    outcome.set_running_or_notify_cancel()
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    if not (done := (await asyncio.wait([asyncio.wrap_future(outcome)], timeout=TIMEOUT))[0]):
-        raise Finding(f"the store did not answer within {TIMEOUT:g} s")
-    return done.pop().result()
-
-
-async def run_on_each(
-    stores: Sequence[Store], check: CheckFunction[StoreHarness]
-) -> Observed | None:
-    """Run a check on every store of the target. It is skipped only if all of them skip it."""
-    passed: list[str] = []
-    excuse: Exception = Skip("there is no store")
-    for store in stores:
-        label = f"{store.name}: " if len(stores) > 1 else ""
-        with temp_folder("wire") as folder:
-            # Deep enough that a name which escapes the root still lands in our folder.
-            (root := folder / "outer" / "inner" / "root").mkdir(parents=True)
-            try:
-                seen = await _in_own_thread(check, StoreHarness(store, root))
-                if len(stores) == 1 or not isinstance(seen, Observed | None):
-                    return seen
-                passed.append(store.name)
-            except (Skip, Inconclusive) as reason:
-                excuse = reason
-            except StoreFailedError as error:
-                raise Finding(f"{label}{error}") from error
-            except Finding as finding:
-                finding.summary = label + finding.summary
-                raise
-    if not passed:
-        raise excuse
-    return Observed(", ".join(passed))

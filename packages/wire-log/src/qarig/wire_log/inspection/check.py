@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from qarig.core.sanitize import excerpt
 from qarig.wire_log.blobs import REFERENCE, map_media
 from qarig.wire_log.codec import Record
 from qarig.wire_log.errors import RecordError
@@ -118,7 +119,7 @@ class Inspection:
             self.records += 1
             for reference in references(piece):
                 if (state := blob_state(reference)) != "whole":
-                    name = reference.rpartition(";")[2][:64]
+                    name = excerpt(reference.rpartition(";")[2], 64)
                     yield Problem(piece.line, piece.offset, f"{state} blob: blobs/{name}")
             if reason := malformation(migrate(piece.record)):
                 yield Problem(piece.line, piece.offset, f"malformed: {reason}")

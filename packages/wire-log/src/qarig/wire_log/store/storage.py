@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
+from qarig.core.sanitize import excerpt
 from qarig.wire_log.errors import LogLockedError, LogNameError, StorageError
 
 CHUNK = 1 << 16
@@ -57,7 +58,7 @@ def check_names(scope: str, key: str) -> None:
             if part in ("", ".", "..") or not part.isprintable() or {"/", "\\"} & set(part):
                 raise LogNameError(f"the {what} {name!r} is not a plain name below the root")
             if len(part.encode()) > 255:
-                raise LogNameError(f"the {what} {name[:40]!r}… has a name of over 255 bytes")
+                raise LogNameError(f"the {what} {excerpt(name, 40)!r} has a name of over 255 bytes")
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, get_args
 
 import httpx
 
 from qarig.kernel_testing.drivers.base import Denied, Driver, Item, Posted
-from qarig.kernel_testing.kit.client import StepError
+from qarig.kernel_testing.kit.client import StepError, Trace
 
 UNANSWERED = (httpx.HTTPError, StepError, Denied)
 
@@ -21,14 +21,23 @@ class ConversationClient:
     handle: Any
     """The driver's own object for the conversation."""
     timeout: float
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """The latest `action` (a post or a cancel) and `history`, and each post by its text."""
 
     def as_user(self, user: Any) -> Self:
         """Someone else who tries the same conversation."""
-        return replace(self, user=user)
+        return replace(self, user=user, traces={})
+
+    def trace(self, *names: str) -> Trace:
+        # A post may be answered only after a run that a check holds.
+        trace = Trace(3 * self.timeout)
+        self.traces.update(dict.fromkeys(names, trace))
+        return trace
 
     async def post(self, text: str, at: int) -> Posted:
         try:
-            posted = await self.driver.post(self.urls[at], self.user, self.handle, text)
+            with self.trace("action", text).active():
+                posted = await self.driver.post(self.urls[at], self.user, self.handle, text)
         except Denied:
             return "denied"
         except UNANSWERED:
@@ -39,11 +48,13 @@ class ConversationClient:
 
     async def history(self, at: int) -> Sequence[Item]:
         async with asyncio.timeout(self.timeout):
-            return await self.driver.history(self.urls[at], self.user, self.handle)
+            with self.trace("history").active():
+                return await self.driver.history(self.urls[at], self.user, self.handle)
 
     async def cancel(self, run: str | None, at: int) -> None:
         async with asyncio.timeout(self.timeout):
-            await self.driver.cancel(self.urls[at], self.user, self.handle, run)
+            with self.trace("action").active():
+                await self.driver.cancel(self.urls[at], self.user, self.handle, run)
 
     def watch(self, after: str | None, at: int) -> AsyncIterator[Item]:
         return self.driver.watch(self.urls[at], self.user, self.handle, after)

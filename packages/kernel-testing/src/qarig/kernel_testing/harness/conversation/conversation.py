@@ -9,14 +9,13 @@ from typing import Any
 
 import httpx
 
-from qarig.core import Inconclusive, Skip, WaitTimeoutError, wait_for
-from qarig.kernel_testing.drivers.base import Promises
+from qarig.core import Skip, WaitTimeoutError, wait_for
 from qarig.kernel_testing.harness import invariants
-from qarig.kernel_testing.harness.cluster import Cluster
 from qarig.kernel_testing.harness.conversation.client import UNANSWERED, ConversationClient
 from qarig.kernel_testing.harness.conversation.record import ConversationRecord
-from qarig.kernel_testing.harness.conversation.script import ModelScript, Turn
+from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.conversation.watcher import Watcher
+from qarig.kernel_testing.kit.client import StepError
 
 _POLL = 0.08
 
@@ -24,12 +23,16 @@ _POLL = 0.08
 class UserConversation(ConversationRecord):
     """`at` is the index of a replica, and `script` holds the keywords of `ModelScript.add`."""
 
-    def __init__(
-        self, client: ConversationClient, script: ModelScript, cluster: Cluster, promises: Promises
-    ) -> None:
-        super().__init__(cluster, promises, script.tool_counter.calls)
-        self.client, self.script, self.timeout = client, script, client.timeout
-        self._reads = 0
+    _reads = 0
+
+    @property
+    def timeout(self) -> float:
+        return self.client.timeout
+
+    @property
+    def quiet_period(self) -> float:
+        """Seconds for which something that must not happen is given the chance to."""
+        return max(1.0, self.timeout / 10)
 
     def start_post(self, *, at: int = 0, **script: Any) -> Turn:
         """The post goes on by itself, since some servers answer it only after the run."""
@@ -37,7 +40,7 @@ class UserConversation(ConversationRecord):
         self.script.add(turn, **script)
 
         async def post() -> None:
-            turn.posted = await self.client.post(f"Please answer {turn.marker}", at)
+            turn.posted = await self.client.post(turn.text, at)
             self.note(at, f"message {turn.number}: {turn.posted}")
 
         turn.posting = asyncio.create_task(post())
@@ -59,6 +62,7 @@ class UserConversation(ConversationRecord):
         try:
             return await wait_for(attempt, timeout=limit, interval=0.25)
         except WaitTimeoutError:
+            self.require_not_rate_limited(self.client.traces.get("action"))
             answer = self.turns[-1].posted or "no answer"
             raise self.finding(f"no message was accepted in {limit:g} s: {answer}") from None
 
@@ -85,16 +89,16 @@ class UserConversation(ConversationRecord):
                 return ports[0]
             await self.read()
             if invariants.waits(self.items):
-                raise Inconclusive("the run waits for a person's approval; allow the tool in tests")
+                raise Skip("the run waits for a person's approval; allow the tool in tests")
             if self.state_of(turn) and not self.script.held_ports(turn):
-                raise Inconclusive("the run ended before it could be held", **self.evidence())
+                raise self.blocked(f"{self.describe_end(turn)} before it could be paused")
             return None
 
         try:
             port = await wait_for(held_port, timeout=self.timeout, interval=_POLL)
         except WaitTimeoutError:
             where = "model" if turn.gate else "tool"
-            raise Inconclusive(f"the run never called the {where}", **self.evidence()) from None
+            raise self.blocked(f"the run never called the {where}") from None
         owner = await self.cluster.owner_of(port)
         self.note("model" if owner is None else owner, f"the run of message {turn.number} is held")
         return turn, owner
@@ -134,13 +138,21 @@ class UserConversation(ConversationRecord):
 
         return await wait_for(decided, timeout=limit + 3 * self.timeout, interval=_POLL) == "yes"
 
+    async def happens(self, condition: Callable[[], object], periods: float = 1) -> bool:
+        """Give what must not happen some quiet periods. A server that is gone shows nothing."""
+        if await self.until(condition, periods * self.quiet_period):
+            return True
+        if self.unreadable and not await self.until(lambda: True):
+            raise self.blocked(f"the history cannot be read: {self.unreadable!r}")
+        return bool(condition())
+
     async def wait_accepted(self, turn: Turn, *, timeout: float) -> None:
         """Wait for the answer to a post, unless the server keeps that until the run's end."""
         posting = turn.posting
         assert posting
         held = self.script.held_ports
         await wait_for(lambda: posting.done() or bool(held(turn)), timeout=timeout)
-        if (await asyncio.wait([posting], timeout=1))[0]:
+        if (await asyncio.wait([posting], timeout=self.quiet_period))[0]:
             posting.result()
 
     async def wait_idle(self, timeout: float | None = None, at: int | None = None) -> bool:
@@ -158,6 +170,8 @@ class UserConversation(ConversationRecord):
             before, ended = ended, len(invariants.ends(self.items))
             if not before < ended <= len(self.turns):
                 break
+        if isinstance(self.unreadable, StepError):
+            self.require_not_rate_limited(self.client.traces.get("history"))
         self.verify(*kinds)
 
     async def cancel(self, turn: Turn, *, at: int, by: ConversationClient | None = None) -> bool:

@@ -1,24 +1,28 @@
 """What was sent in a conversation and what the server showed, judged by the invariants. No I/O."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any
 
-from qarig.core import Finding, evidence
+from qarig.core import Blocked, Finding, evidence
+from qarig.core.reports.identity import cause_of
 from qarig.kernel_testing.drivers.base import Item, Promises
 from qarig.kernel_testing.harness import invariants
 from qarig.kernel_testing.harness.cluster import Cluster
-from qarig.kernel_testing.harness.conversation.script import Turn
-from qarig.kernel_testing.harness.conversation.watcher import shown
+from qarig.kernel_testing.harness.conversation.client import ConversationClient
+from qarig.kernel_testing.harness.conversation.script import ModelScript, Turn
+from qarig.kernel_testing.harness.conversation.watcher import Watcher, shown
 from qarig.kernel_testing.harness.invariants import Kind, Problem
+from qarig.kernel_testing.kit.client import Trace
 
-_SHOWN = 60
+_MANY_FAULTS = 60
 
 
 class ConversationRecord:
     def __init__(
-        self, cluster: Cluster, promises: Promises, tool_calls: Mapping[str, Sized]
+        self, client: ConversationClient, script: ModelScript, cluster: Cluster, promises: Promises
     ) -> None:
-        self.cluster, self.promises, self._tool_calls = cluster, promises, tool_calls
+        self.client, self.script, self.cluster, self.promises = client, script, cluster, promises
         self.turns: list[Turn] = []
         self.items: Sequence[Item] = ()
         """The history as it was last read."""
@@ -35,11 +39,11 @@ class ConversationRecord:
         if item.kind != "terminal" or not item.run or not item.state:
             return
         if item.run not in self._states:
-            self.note(at, f"shows run {item.run[:8]} as {item.state}")
+            self.note(at, f"shows run {item.run} as {item.state}")
         first = self._states.setdefault(item.run, item.state)
         change = Problem("terminal", f"a run that was {first} became {item.state}")
         if first != item.state and change not in self._changes:
-            self.note(at, f"shows run {item.run[:8]} as {item.state}")
+            self.note(at, f"shows run {item.run} as {item.state}")
             self._changes.append(change)
 
     def state_of(self, turn: Turn) -> str | None:
@@ -53,24 +57,56 @@ class ConversationRecord:
     def problems(self) -> list[Problem]:
         if self.unreadable:
             return [Problem("lost", f"the history cannot be read: {self.unreadable!r}")]
-        gapless = self.promises.gapless_seq
-        found = invariants.problems(self.turns, self.items, self._tool_calls, gapless=gapless)
+        calls, gapless = self.script.tool_counter.calls, self.promises.gapless_seq
+        found = invariants.problems(self.turns, self.items, calls, gapless=gapless)
         return found + self._changes
 
     def verify(self, *kinds: Kind) -> None:
         """Raise on a problem of these kinds, or of any."""
         if found := [text for kind, text in self.problems() if kind in kinds or not kinds]:
-            raise self.finding("; ".join(found[:3]), **({"problems": found} if found[3:] else {}))
+            raise self.findings(found)
 
-    def evidence(self) -> dict[str, Any]:
+    def evidence(self, about: str = "") -> dict[str, Any]:
+        """With the post of the message that `about` names, or else the last post or cancel."""
         began, last = self._timeline[0]["at_ms"], self._timeline[-1]["at_ms"]
         faults = [entry for entry in self.cluster.timeline if entry["at_ms"] >= began]
-        if len(faults) > 2 * _SHOWN - len(self._timeline):
+        if len(faults) > _MANY_FAULTS:
             # Those around the conversation's own doings matter most.
-            faults = [entry for entry in faults if entry["at_ms"] <= last + 10_000][-_SHOWN:]
-        history = [shown(item) for item in self.items if item.kind != "delta"]
-        timeline = sorted([*self._timeline, *faults], key=lambda entry: entry["at_ms"])
-        return {"history": history[-_SHOWN:], **evidence.timeline(timeline)}
+            faults = [entry for entry in faults if entry["at_ms"] <= last + 10_000][-_MANY_FAULTS:]
+        named = next((turn.text for turn in self.turns if turn.marker in about), "action")
+        trace = self.client.traces.get("history" if self.unreadable else named)
+        return {
+            "history": [shown(item) for item in self.items if item.kind != "delta"],
+            **evidence.timeline(sorted([*self._timeline, *faults], key=lambda e: e["at_ms"])),
+            **(trace.evidence() if trace else {}),
+        }
 
     def finding(self, summary: str, **more: object) -> Finding:
-        return Finding(summary, **more, **self.evidence())
+        """Its cause is the summary up to the first colon, so put what varies behind one."""
+        finding = Finding(self._explained(summary), **self.evidence(summary) | more)
+        return finding.because(cause_of(summary.partition(": ")[0]))
+
+    def findings(self, summaries: Sequence[str], **more: object) -> Finding:
+        """One finding with a cause for each summary."""
+        first = self.finding(summaries[0])
+        others = [
+            Finding(text).because(cause_of(text.partition(": ")[0])) for text in summaries[1:]
+        ]
+        return Finding.first_of(
+            [first, *others], **more, **({"problems": summaries} if others else {})
+        )
+
+    def no_live_text(self, watcher: Watcher) -> Finding:
+        summary = f"no text reached the watcher in {self.client.timeout:g} s of a paused reply"
+        return self.finding(summary, **watcher.evidence())
+
+    def blocked(self, summary: str, **more: object) -> Blocked:
+        return Blocked(self._explained(summary), **self.evidence() | more)
+
+    def require_not_rate_limited(self, trace: Trace | None) -> None:
+        """A 429 says nothing about the rule under test."""
+        if trace and trace.status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise self.blocked("the server answered 429: lift its rate limit", **trace.evidence())
+
+    def _explained(self, summary: str) -> str:
+        return "; ".join(filter(None, (summary, self.script.refusal(self.turns))))

@@ -1,7 +1,7 @@
 """What the fake model and the tool do about each message."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,6 +24,8 @@ class Turn(Message):
     gate: Gate | None = None
     posting: asyncio.Task[None] | None = None
     rules: list[Rule] = field(default_factory=list)
+    model_fails: bool = False
+    """The script has the model answer it with an error."""
     cancel_hung: bool = False
     """The request to cancel it got no answer."""
 
@@ -56,6 +58,7 @@ class ModelScript:
     ) -> None:
         """`reply` holds further fields of the fake's `Reply`, for the first `times` calls."""
         fake, main = self.fake, {**turn.when, **self.main_call}
+        turn.model_fails = "error" in reply
         if hold == "tool":
             self.tool_counter.hold(turn.note)
         elif hold:
@@ -76,6 +79,15 @@ class ModelScript:
         if turn.gate:
             return [exchange.peer_port for exchange in turn.gate.arrivals]
         return self.tool_counter.calls.get(turn.note, [])
+
+    def refusal(self, turns: Sequence[Turn]) -> str:
+        """Why the fake refused a request for one of these turns, as a real provider would."""
+        markers = [turn.marker.encode() for turn in turns if not turn.model_fails]
+        for exchange in self.fake.journal:
+            if exchange.error and any(marker in exchange.body for marker in markers):
+                why = f"{exchange.status}: {exchange.error}"
+                return f"the fake model refused the server's request with {why}"
+        return ""
 
     def release(self, turn: Turn) -> None:
         self.tool_counter.release(turn.note)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 
@@ -9,14 +10,16 @@ import httpx
 
 from qarig.core import SSETooLargeError, WaitTimeoutError, evidence, wait_for
 from qarig.kernel_testing.drivers.base import Denied, Item
-from qarig.kernel_testing.kit.client import StepError
-
-_OPENING = 3.0
+from qarig.kernel_testing.kit.client import StepError, Trace
 
 
 def shown(item: Item) -> str:
-    parts = (item.seq, item.kind, item.state, item.text and repr(item.text[:120]))
-    run = f" (run {item.run[:8]})" if item.run else ""
+    """A delta's text is JSON, in which the sanitizer finds a secret that is split over several."""
+    text = json.dumps(
+        {"text": item.text} if item.kind == "delta" else item.text, ensure_ascii=False
+    )
+    parts = (item.seq, item.kind, item.state, item.text and text)
+    run = f" (run {item.run})" if item.run else ""
     return " ".join(str(part) for part in parts if part not in (None, "")) + run
 
 
@@ -28,6 +31,7 @@ class Watcher:
         self.ended: str | None = None
         """Why the stream is over, if it is."""
         self._stream, self._saw, self._timeout = stream, saw, timeout
+        self.trace = Trace(timeout)
 
     @property
     def text(self) -> str:
@@ -40,8 +44,10 @@ class Watcher:
         return [item for item in self.items if item.kind == "terminal"]
 
     def evidence(self) -> dict[str, Any]:
-        events = [shown(item) for item in self.items[-60:]]
-        return evidence.stream([*events, self.ended] if self.ended else events)
+        events = [shown(item) for item in self.items]
+        return (
+            evidence.stream([*events, self.ended] if self.ended else events) | self.trace.evidence()
+        )
 
     async def until(self, condition: Callable[[], object], *, timeout: float | None = None) -> bool:
         """False if the stream ends, or the time passes, before the condition holds."""
@@ -54,7 +60,9 @@ class Watcher:
 
     async def follows_a_run(self) -> bool:
         """A stream that belongs to one run can be opened only once that run exists."""
-        return await self.until(lambda: any(item.run for item in self.items), timeout=_OPENING)
+        return await self.until(
+            lambda: any(item.run for item in self.items), timeout=self._timeout / 2
+        )
 
     async def hears(self, text: str) -> bool:
         return await self.until(lambda: text in self.text)
@@ -65,7 +73,7 @@ class Watcher:
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._collect())
         try:
-            await self.until(lambda: self.items, timeout=_OPENING)
+            await self.until(lambda: self.items, timeout=self._timeout / 2)
         except BaseException:
             await self.__aexit__()
             raise
@@ -79,9 +87,10 @@ class Watcher:
 
     async def _collect(self) -> None:
         try:
-            async for item in self._stream:
-                self.items.append(item)
-                self._saw(item)
+            with self.trace.active():
+                async for item in self._stream:
+                    self.items.append(item)
+                    self._saw(item)
             self.ended = "the server closed the stream"
         except (httpx.HTTPError, StepError, Denied, SSETooLargeError) as error:
             self.ended = f"the stream ended with {error!r}"
