@@ -26,9 +26,9 @@ async def test_agentscope(tmp_path):
         "faults.kill-accepted": "fail",
         "faults.kill-tool": "fail",
         "faults.cut": "fail",
-        "faults.pause": "skip",  # its lease is 600 s
         "chaos.mix": "inconclusive",
     }
+    assert results["faults.pause"].outcome == "skip"  # its lease is 600 s
     assert report.counts["pass"] == 23
     # One post for each replica is taken: the held one, and one on the other replica.
     posts = sorted(results["basics.concurrent-posts"].summary.split(", "))

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import sys
 
 import pytest
@@ -162,3 +163,32 @@ def test_refusing_everything_is_not_keeping_values_exactly(qa, tmp_path):
     (tmp_path / "mine.py").write_text("def make(folder):\n    raise OSError('broken')\n")
     result = qa("contract", "--store", "mine:make", "--only", "append.exact-values")
     assert (result.returncode, "broken" in result.stdout) == (1, True)
+
+
+def test_a_slow_store_passes_and_a_hung_one_gets_no_more_checks(qa, tmp_path):
+    (tmp_path / "qa.toml").write_text("[wire]\ntimeout = 1\n")
+    (tmp_path / "mine.py").write_text(
+        "import time\n"
+        "from qarig.wire_log import AppendLog\n"
+        "class Slow(AppendLog):\n"
+        "    pause = 0.03\n"
+        "    def append(self, *entry):\n"
+        "        time.sleep(self.pause)\n"
+        "        super().append(*entry)\n"
+        "class Hung(Slow):\n"
+        "    pause = 600\n"
+    )
+    assert qa("contract", "--store", "mine:Slow", "--only", "append.order").returncode == 0
+    assert qa("contract", "--store", "mine:Hung", "--out", "out").returncode == 1
+    first, *later = json.loads((tmp_path / "out/report.json").read_text())["results"]
+    assert "did not answer within 1 s" in first["summary"]
+    assert {result["blocked_by"] for result in later} == {"append.order"}
+
+
+def test_no_text_of_a_log_becomes_a_ci_command(qa, logs):
+    text = "::error::no\n##[error]no ##vso[task.complete]"
+    message = {"role": "user", "content": [{"type": "text", "text": text}], "toolCalls": []}
+    path = logs.write([{"type": "context.append_message", "message": message}])
+    assert json.loads(qa("context", path).stdout)[0]["content"][0]["text"] == text
+    for command in ("context", "show"):
+        assert not re.search(r"(?m)^\s*::error|##\w*\[", qa(command, path).stdout)

@@ -32,7 +32,8 @@ Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="T
 InPlace = Annotated[bool, typer.Option("--in-place", help="Replace the log, and keep a backup.")]
 
 # Valid in JSON as they are, but a terminal acts on them, and surrogates have no UTF-8 form.
-_ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# A CI runner takes `##[error]` for a command anywhere in a line.
+_ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|#(?=#\\w*\\[)")
 
 
 def _plural(count: int, noun: str) -> str:

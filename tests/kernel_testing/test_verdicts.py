@@ -1,0 +1,49 @@
+"""What `qa kernel` says of a server that stops working, and what its findings carry."""
+
+import runpy
+from pathlib import Path
+
+from qarig.core import RunOptions, run_selftest_case, run_suite
+from qarig.kernel_testing import SUITE, KernelSettings
+from qarig.reference.kernel.defects.cases import CASES
+
+BROKEN = runpy.run_path(str(Path(__file__).parents[1] / "project/broken_targets/kernel.py"))
+BY_NAME = {case.name: case for case in CASES}
+
+
+async def run(good, then, **options):
+    values = BROKEN["settings"](good, then) | {"timeout": 2}
+    del values["only"]
+    return await run_suite(SUITE, KernelSettings(**values), RunOptions(**options), keep=False)
+
+
+async def test_after_a_server_stops_working_no_check_waits_for_it():
+    report = await run(1, "hangs", jobs=1)
+    first, *later = report.results
+    assert (report.exit_status, first.outcome) == (1, "fail")
+    assert all(result.blocked and "stopped working" in result.summary for result in later)
+
+
+async def test_a_rate_limit_is_neither_a_finding_nor_a_pass():
+    report = await run(1, "refuses", only=("basics.reply",))
+    (result,) = report.results
+    assert (report.exit_status, result.blocked) == (3, True)
+    assert "429" in result.summary
+
+
+async def test_a_finding_has_its_request_the_fakes_refusal_and_a_stable_cause():
+    case = BY_NAME["dangling-tool-call"]
+    first, second = [
+        (await run_selftest_case(SUITE, case, seed=n)).report.results[0] for n in (1, 2)
+    ]
+    assert "the fake model refused the server's request with 400" in first.summary
+    assert first.causes == second.causes
+    assert first.evidence["request"]["url"].endswith("/messages")
+    assert "--data-raw" in first.curl
+    assert "kernel_session=" not in first.curl
+
+
+async def test_a_strangers_read_is_shown_with_the_strangers_request():
+    (result,) = (await run_selftest_case(SUITE, BY_NAME["anyone-reads"])).report.results
+    assert result.evidence["request"]["method"] == "GET"
+    assert result.evidence["request"]["url"].endswith("/events")
