@@ -53,6 +53,9 @@ async def _first_message(
         log = harness.cluster.replicas[at].tail() if harness.cluster.replicas else ""
         post = f"The post on replica {at + 1}: {turn.posted or 'no answer'}."
         hint, refusal = f"{post}{seen}\n{log}", conversation.script.refusal([turn])
+        if turn.posted in ("busy", "denied"):
+            status = conversation.client.traces[turn.text].status
+            refusal = f"the server refused a first message{f' with {status}' if status else ''}"
         raise CannotRunError(f"{refusal}\n{hint}" if refusal else fake.no_request_message(hint))
     said = " ".join(item.text for item in conversation.items if item.kind == "assistant")
     calls = [e.request for e in fake.journal if turn.marker in e.request.prompt]
