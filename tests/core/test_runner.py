@@ -14,6 +14,7 @@ from qarig.core import (
     SelfTestCase,
     Skip,
     UsageError,
+    evidence,
     read_report,
     register_secret,
     run_selftest_case,
@@ -130,3 +131,13 @@ async def test_the_self_test_itself_can_fail():
         "toy.a: fail bad",
     )
     assert unproven(suite, [caught, missed, blamed]) == ["toy.b"]
+
+
+async def test_a_long_stream_is_cut_to_the_events_around_the_wrong_one(run):
+    report = await run(Toy(a=Finding("bad", **evidence.stream(map(str, range(999)), 500))))
+    events, marked = report.results[0].evidence["stream"].values()
+    assert (events[0], events[marked], events[-1]) == (
+        "[cut 492 events]",
+        "500",
+        "[cut 490 events]",
+    )

@@ -116,6 +116,7 @@ class Execution:
         for warning in unknown_variables(self.suite, self.settings):
             self.notice(warning)
         self._time_left = self._limit
+        self.run.jobs = self.options.jobs or self.suite.concurrency(self.settings)
         self.run.selected = [check.id for check in self.checks]
         seconds = self.suite.open_timeout if self._limit == math.inf else None
         problem = f"the target was not ready after {seconds or 0:g} s; --time-limit allows more"

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 from qarig.core.errors import QarigError
 from qarig.core.reports.identity import cause_of
 from qarig.core.reports.model import Outcome, Result
+from qarig.core.reports.text import count
 from qarig.core.running.command_lines import curl_line
 from qarig.core.suites.checks import Blocked, Check, Finding, Inconclusive, Observed, Skip
 from qarig.core.suites.evidence import HttpRequest
 from qarig.core.suites.suite import Run
 from qarig.core.waiting import OverdueError, finish_within
+
+_EVENTS_AROUND = 8
 
 
 def explain(error: BaseException) -> tuple[str, dict[str, object]]:
@@ -62,12 +65,25 @@ def _causes(finding: Finding, run: Run) -> Iterator[str]:
         yield from _causes(other, run)
 
 
+def _around_the_mark(stream: dict[str, Any], run: Run) -> dict[str, Any]:
+    """Redacted whole first, since a secret may be split over events."""
+    events, marked = run.sanitizer.value(stream["events"], cut=False), stream.get("marked")
+    centre = marked if isinstance(marked, int) else len(events) - _EVENTS_AROUND
+    start, end = max(centre - _EVENTS_AROUND, 0), centre + _EVENTS_AROUND + 1
+    before = [f"[cut {count(start, 'event')}]"] * (start > 0)
+    after = [f"[cut {count(len(events) - end, 'event')}]"] * (end < len(events))
+    marked = centre - start + len(before) if isinstance(marked, int) else None
+    return stream | {"events": [*before, *events[start:end], *after], "marked": marked}
+
+
 def _result(check_id: str, rule: Check[Any], seen: object, run: Run) -> Result:
     outcome, summary, evidence = _outcome(rule, seen)
     curl = None
     if isinstance(request := evidence.get("request"), HttpRequest):
         evidence = evidence | {"request": request._asdict()}
         curl = curl_line(request, check_id, run) if isinstance(seen, Finding | Blocked) else None
+    if isinstance(stream := evidence.get("stream"), dict) and type(stream.get("events")) is list:
+        evidence = evidence | {"stream": _around_the_mark(stream, run)}
     return Result(
         id=check_id,
         level=rule.level,
