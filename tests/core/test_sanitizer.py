@@ -56,6 +56,7 @@ HIDDEN = [
     'password = os.getenv("DB_PASSWORD", "Zq7")',
     "password = SecretStr('Zq7')",
     "password=$Zq7",
+    "password=(Zq7)",
     "password: Zq7.next",
     f"next_token={TAIL} CACHE_KEY={TAIL}",
     f'{{"token": "{TAIL}", "logprob": 0}}',
@@ -89,6 +90,9 @@ KEPT = [
     '{"eos_token": "</s>", "pad_token": "[PAD]", "bosToken": "<|begin_of_text|>"}',
     "stop_token: END\nms_per_token=12.5 time_to_first_token=0.3s",
     "token = lexer.next()",
+    "self.token = token\ntoken = stream.current\ntoken: Token = lexer.next()",
+    "api_key: os.environ/OPENAI_API_KEY",
+    'fetch(url, {credentials: "include"})',
     "    token = tokens[i + 1]",
     "token = await get_token(user1)",
     'api_key = os.environ["OPENAI_API_KEY"]',
@@ -288,6 +292,15 @@ def test_a_key_at_every_offset_around_each_cut(secret):
         assert not {"Zq7", "sk-"} & {leaves(safe)[n : n + 3] for n in range(len(leaves(safe)))}
         assert "Zq7" not in json.dumps(safe)
         assert safe[0].count("[") == safe[0].count("]")
+
+
+def test_basic_credentials_without_a_digit(sanitizer):
+    assert sanitizer.redact("sent Basic dXNlcjpwYXNz") == f"sent Basic {REDACTED}"
+
+
+def test_lines_that_only_begin_like_a_secret_in_base64_are_released():
+    lines = (base64.b64encode(KEY.encode())[:1] * 30 + b"\n") * 100
+    assert len(Sanitizer(secrets=[KEY]).stream().feed(lines)) == len(lines) - 31
 
 
 def test_json_is_cut_between_its_strings():

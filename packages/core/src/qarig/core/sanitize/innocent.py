@@ -23,19 +23,19 @@ _ORDINARY_NAME = re.compile(
         for last, words in _ORDINARY.items()
     )
 )
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[.-]")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
 _REFERENCE = re.compile(rf"{REFERENCE}['\"]?".encode())
 _MODEL_TOKEN = re.compile(
     rb"(?: |\xc4\xa0|\xe2\x96\x81|##|\\[nt]|\\u[0-9a-f]{4})+[A-Za-z]{0,15}|[A-Z][a-z]{0,11}"
-    rb"|[^A-Za-z0-9]{1,15}|<[^\s<>]{1,30}>|\[[A-Z]+\]"
+    rb"|[^A-Za-z0-9]{1,15}|<[^\s<>]{1,30}>|\[[A-Z]+\]|token|[a-z_]{2,12}\.[a-z_]{2,12}"
 )
 _SCORE = rb"(?i:log_?prob(?:ability)?|prob|bytes|token_?id)"
 _SCORE_AFTER = re.compile(rb"""\\*["'],\s*\\*["']?%s\\*["']?[:=]""" % _SCORE)
 _SCORE_BEFORE = re.compile(rb"""%s\\*["']?[:=] ?[-+.\deE]+,\s*\W*token\W*\Z""" % _SCORE)
 _EXPRESSION = re.compile(
-    rb"(?:await |new |yield |\$)?(?:[A-Za-z_]+\d*(?:\.|->|::))*(?:[A-Za-z_]+\d*|b64\w+)?"
-    rb"(?:\(.*\)|(?<=\w)\[.*\])(?:$|[\s,;.)\\\"])"
-    rb"|(?:self|this|cls|os|process|settings|config|args|options|request|ctx|env)\.[A-Za-z_.]+"
+    rb"(?:[A-Z][A-Za-z]++ = )?(?:await |new |yield |\$)?(?:[A-Za-z_]++\d*+(?:\.|->|::))*+"
+    rb"(?:b64\w++|[A-Za-z_]++\d*+)(?:\(.*\)|\[.*\])(?:$|[\s,;.)\\\"])"
+    rb"|(?:self|this|cls|os|process|settings|config|args|options|request|ctx|env)\.[A-Za-z_./]++"
     rb"(?:$|[\s,;)])"
     rb"|(?:str|string|bytes|int|bool|String|SecretStr|Token)(?: \| None)?(?: = None)?(?:$|[,;)])"
     rb"|[a-z_]*(?:token|_key|_secret|_password)[,)]"
@@ -54,7 +54,9 @@ def is_innocent(name: str, value: bytes, *, scored: bool = False) -> bool:
     """`scored` says that a probability stands beside the field, as in logprobs."""
     if _REFERENCE.fullmatch(value):
         return True
-    name = _WORD_BREAK.sub("_", name).lower()
+    name = _WORD_BREAK.sub("_", name.rpartition(".")[2]).lower()
+    if name == "credentials":  # the option of `fetch`
+        return value in (b"include", b"omit", b"same-origin")
     if _ORDINARY_NAME.search(name) or (scored and name == "token"):
         return len(value) < 16 or value.startswith(b"<") or not looks_like_credential(value)
     return name == "token" and _MODEL_TOKEN.fullmatch(value) is not None

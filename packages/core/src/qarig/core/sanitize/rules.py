@@ -118,9 +118,9 @@ def _if_basic(data: bytes, start: int, end: int) -> Span | None:
     value = data[start:end]
     letters = re.sub(rb"[^A-Za-z0-9+/]", b"", value)
     decoded = binascii.a2b_base64(letters[: len(letters) // 4 * 4])
-    if re.fullmatch(rb"[ -~]+:[ -~]*", decoded) or (len(value) >= 16 and not value.islower()):
-        return _if_credential(data, start, end)
-    return None
+    if re.fullmatch(rb"[ -~]{2,}:[ -~]+", decoded):
+        return start, end, MARK
+    return _if_credential(data, start, end) if len(value) >= 16 and not value.islower() else None
 
 
 def _if_key_in_entities(data: bytes, start: int, end: int) -> Span | None:
@@ -221,7 +221,7 @@ SPLIT_RULES = tuple(
 UNFINISHED = (
     rf"(?m)(?:{_PEM_OPEN}{_PEM_LAST}?{_PEM_GAP}*"
     rf'|{_NAME}"\s*(?::\s*(?:\[\s*)?)?'
-    r'|^[ \t]+"(?:token|logprob)": [^\n]*,\r?\n'
+    r'|(?:^[ \t]+"(?:token|logprob)": [^\n]*,\r?\n)+'
     rf"|^{_BLOCK_HEAD}(?:(?:[ \t][^\n]*|\r)?\n)*)\z"
 )
 """The start of a secret that goes on in a later line, so a stream must hold it back."""

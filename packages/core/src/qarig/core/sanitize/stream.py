@@ -1,7 +1,7 @@
 """Redaction of bytes that arrive in pieces."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -121,7 +121,7 @@ class RedactingStream:
                 for length in range(1, len(secret))
                 if secret[length - 1] == 0x0A and lines.endswith(secret[:length], 0, end)
             ]
-            starts += self._base64_starts(lines, end)
+            starts += [end - 1] * self._may_wrap_a_secret(lines, end)
             if match := _unfinished().search(lines[window:end]):
                 starts.append(window + match.start())
             if not starts:
@@ -129,18 +129,24 @@ class RedactingStream:
             end = lines.rfind(b"\n", 0, min(starts)) + 1
         return len(lines)
 
-    def _base64_starts(self, lines: bytes, end: int) -> Iterator[int]:
-        """Where a secret in base64 begins, if the next line could wrap it further."""
+    def _may_wrap_a_secret(self, lines: bytes, end: int) -> bool:
+        """Whether a secret in base64 may go on over the line break at `end`."""
         if not _ENDS_IN_BASE64.search(b"\n" + lines[max(0, end - 40) : end]):
-            return
+            return False
         for core in (encode(c) for secret in self._secrets() for c in base64_cores(secret)):
-            window = max(0, end - 8 * len(core))
-            tail = lines[window:end].translate(_TO_STANDARD_BASE64)
-            places = [at for at, byte in enumerate(tail) if byte not in b" \t\r\n"]
-            letters = bytes(tail[at] for at in places)
-            yield from (
-                window + places[-n] for n in range(1, len(core)) if letters.endswith(core[:n])
+            before, after = (
+                side.translate(_TO_STANDARD_BASE64, b" \t\r\n")
+                for side in (
+                    lines[max(0, end - 8 * len(core)) : end],
+                    lines[end : end + 8 * len(core)],
+                )
             )
+            if any(
+                before.endswith(core[:n]) and core.startswith(after[: len(core) - n], n)
+                for n in range(1, len(core))
+            ):
+                return True
+        return False
 
     def _harmless_cut(self) -> int:
         """A place where redacting both sides apart gives the same as redacting them together."""
