@@ -2,7 +2,7 @@
 
 import os
 import signal
-import threading
+from queue import SimpleQueue
 from pathlib import Path
 from typing import Annotated
 
@@ -17,11 +17,12 @@ from qarig.model_fake.variations.catalog import VARIATIONS
 Names = list[str] | None
 
 
-def _wait_for_signal() -> None:
-    stop = threading.Event()
+def _catch_signals() -> "SimpleQueue[int]":
+    """The handler is C code that takes no lock, so a second signal cannot block inside it."""
+    signals: SimpleQueue[int] = SimpleQueue()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    stop.wait()
+        signal.signal(number, signals.put)  # type: ignore[arg-type]
+    return signals
 
 
 def _key(variable: str | None) -> str | None:
@@ -72,12 +73,13 @@ def command(
         elif rules:
             fake.load(rules)
         fake.configure(**{name: value for name, value in flags.items() if value})
+        signals = _catch_signals()
         print(fake.url, flush=True)
         if not is_loopback(host):
             say(f"anyone who reaches {host} can use and script this server", err=True)
         if record:
             say(f"recording to {rules}", err=True)
-        _wait_for_signal()
+        signals.get()
     try:
         fake.verify()
     except AssertionError as error:

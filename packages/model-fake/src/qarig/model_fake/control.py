@@ -166,6 +166,8 @@ class FakeModel:
 
     def no_request_message(self, hint: str = "") -> str:
         """The text of `require_request`, for a caller that tells by itself that none came."""
+        if route := self._state.journal.unknown_route:
+            hint = f"It asked for {route}, which is no route of a model API. {hint}"
         return (
             "the fake model saw no request, so the target may be calling another model. It must "
             f"use {self.url}/v1. A started target gets that as OPENAI_BASE_URL, and without /v1 as "

@@ -33,6 +33,8 @@ class Exchange:
     hung_up: bool = False
     """The client left before the reply was complete."""
     finished: bool = False
+    refused: bool = False
+    """`error` is the fake's own objection to the request, and not one that a rule asked for."""
 
     def has_key(self, key: str) -> bool:
         return self.key_fingerprint == fingerprint(key)
@@ -45,6 +47,8 @@ class Journal:
         self.total = 0
         self._entries: deque[Exchange] = deque()
         self._bytes = 0
+        self.unknown_route: str | None = None
+        """The method and path of the last request that no route took."""
 
     def add(self, exchange: Exchange, most: int) -> None:
         self.total += 1

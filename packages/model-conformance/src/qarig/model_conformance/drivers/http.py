@@ -19,10 +19,11 @@ from qarig.model_conformance.contract import (
 from qarig.model_conformance.drivers.abort import until_aborted
 from qarig.model_conformance.drivers.base import Expect, ProviderTarget, Upstream
 from qarig.model_conformance.protocol.dialects import DIALECTS, Api
+from qarig.model_conformance.protocol.encodings import UnreadableError, read_model_list
+from qarig.model_conformance.protocol.parser import parse_json
 from qarig.model_conformance.protocol.request import EndpointRequest
 from qarig.model_conformance.protocol.response import (
     ResponseReader,
-    TooMuchError,
     names_overflow,
     retry_after,
 )
@@ -59,18 +60,20 @@ class HttpProvider:
     def __init__(self, api: Api, url: str, key: str, *, timeout: float = 120.0) -> None:
         self._dialect = DIALECTS[api]
         self._base = self._dialect.base(url)
-        self._client = httpx.AsyncClient(headers=self._dialect.headers(key), timeout=timeout)
+        headers = self._dialect.headers(key) | {"accept-encoding": "gzip"}
+        self._client = httpx.AsyncClient(headers=headers, timeout=timeout)
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
     async def list_models(self) -> Sequence[ModelInfo]:
         try:
-            response = await self._client.get(f"{self._base}/models")
-            if response.is_error:
-                raise ProviderError(error_kind(response.status_code, ""), response.text[:500])
-            listed = self._dialect.listed_models(response.json())
-        except (httpx.HTTPError, ValueError) as error:
+            async with self._client.stream("GET", f"{self._base}/models") as raw:
+                body = await read_model_list(raw.headers, raw.aiter_raw())
+            if raw.is_error:
+                raise ProviderError(error_kind(raw.status_code, ""), body.decode(errors="replace"))
+            listed = self._dialect.listed_models(parse_json(body))
+        except (httpx.HTTPError, UnreadableError, ValueError) as error:
             raise ProviderError("network", f"the model list did not arrive: {error}") from error
         return [
             ModelInfo(
@@ -96,7 +99,7 @@ class HttpProvider:
         try:
             async with self._client.stream("POST", url, json=self._dialect.encode(request)) as raw:
                 reader = ResponseReader(parser, raw.status_code, raw.headers)
-                async for chunk in raw.aiter_bytes():
+                async for chunk in raw.aiter_raw():
                     reader.feed(chunk)
                     deltas, parser.deltas = parser.deltas, []
                     for delta in deltas:
@@ -104,7 +107,7 @@ class HttpProvider:
                 reader.finish()
         except httpx.TimeoutException as error:
             raise ProviderError("timeout", "the upstream stayed silent for too long") from error
-        except (httpx.HTTPError, TooMuchError) as error:
+        except (httpx.HTTPError, UnreadableError) as error:
             raise ProviderError("network", f"{type(error).__name__}: {error}") from error
         if parser.error:
             kind, wait = error_kind(raw.status_code, parser.error), retry_after(raw.headers)

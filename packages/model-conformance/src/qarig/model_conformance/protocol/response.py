@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
 from qarig.core import SSEReader, SSETooLargeError
+from qarig.model_conformance.protocol.encodings import BodyDecoder, UnreadableError
 from qarig.model_conformance.protocol.parser import ResponseParser, obj, parse_json
 from qarig.model_conformance.protocol.reply_rules import check_reply
 
@@ -16,10 +17,6 @@ _STARTS_JSON_OR_HTML = b'{["n<'
 _OVERFLOW = re.compile(
     r"(?i)context[_ ](?:length|window|size)|too long|too many tokens|maximum number of tokens"
 )
-
-
-class TooMuchError(Exception):
-    """The server sent more than any reply to this request could hold."""
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -43,14 +40,16 @@ class ResponseReader:
         self._type = headers.get("content-type", "").partition(";")[0].strip().lower()
         self._streamed: bool | None = None
         self._body = bytearray()
-        self._size = 0
+        self._decoder = BodyDecoder(headers, _LARGEST_BODY + 1000 * parser.request.limit)
         self._sse = SSEReader(max_event_size=_LARGEST_EVENT)
         self._utf8 = codecs.getincrementaldecoder("utf-8")()
 
     def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > _LARGEST_BODY + 1000 * self.parser.request.limit:
-            raise TooMuchError("the response goes on past 32 MiB")
+        """Takes the bytes as they were sent, with any `content-encoding` still on."""
+        for piece in self._decoder.feed(chunk):
+            self._take(piece)
+
+    def _take(self, chunk: bytes) -> None:
         if not self._streamed:
             self._body += chunk
             if self._streamed is None:
@@ -67,10 +66,10 @@ class ResponseReader:
             for event in self._sse.feed(chunk):
                 self.parser.take_event(event)
         except SSETooLargeError:
-            raise TooMuchError("one event goes on past 8 MiB") from None
+            raise UnreadableError("one event goes on past 8 MiB") from None
         most = 20 * self.parser.request.limit + 5000
         if len(self.parser.events) > most:
-            raise TooMuchError(f"the stream goes on past {most:,} events")
+            raise UnreadableError(f"the stream goes on past {most:,} events")
 
     def finish(self) -> None:
         """The body ended cleanly."""

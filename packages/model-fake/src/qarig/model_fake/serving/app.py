@@ -41,6 +41,8 @@ class App:
             elif state and not connection.path and method == "GET":
                 await connection.respond(200, {"name": "qarig fake model", "control": PREFIX})
             else:
+                if state:
+                    state.journal.unknown_route = f"{method} {connection.path}"
                 what = f"no route {method} {connection.path}" if state else "no such session"
                 error = ApiError(f"qarig fake model: {what}", kind="not_found")
                 wire = guess_dialect(connection.path, connection.headers).error(error)

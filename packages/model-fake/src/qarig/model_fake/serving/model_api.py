@@ -161,6 +161,7 @@ async def serve(connection: Connection, route: Route, state: State) -> None:
                 wire = Wire(200, dialect.headers(new_id()), body)
         except ApiError as error:
             wire, exchange.error = dialect.error(error), error.message
+            exchange.refused = reply.error is None and reply.fault != "stream_error"
             wire.headers |= dialect.headers(new_id())
         variations = _variations(state, dialect)
         for variation in variations:

@@ -120,11 +120,18 @@ class Recorder:
             headers=[p for p in connection.scope["headers"] if p[0].decode() not in _PER_HOP],
             content=body,
         )
+        outgoing.headers["accept-encoding"] = "gzip"
         try:
             response = await self._client.send(outgoing, stream=True)
         except httpx.HTTPError as error:
             reason = f"cannot reach {self._base}: {type(error).__name__}"
             raise ApiError(f"qarig fake model: {reason}", kind="server", status=502) from None
+        # One layer of gzip grows a read about 1,000 times at most. Stacked ones have no bound.
+        encodings = response.headers.get_list("content-encoding", split_commas=True)
+        if [name.lower() for name in encodings] not in ([], ["identity"], ["gzip"]):
+            await response.aclose()
+            reason = f"{self._base} answers in the encoding {', '.join(encodings)}, not gzip"
+            raise ApiError(f"qarig fake model: {reason}", kind="server", status=502)
         received = bytearray()
         try:
             headers = {k: v for k, v in response.headers.items() if k not in _PER_HOP}
