@@ -47,13 +47,13 @@ class ConformanceSettings(AppSettings):
     budget: Annotated[int | None, Flag("TOKENS", "The most that the run may spend.")] = Field(
         None, ge=1
     )
-    """The most tokens that the run may spend. What does not fit is `inconclusive`."""
+    """The most tokens that the run may spend. What does not fit gives status 3."""
     max_tokens: Annotated[int, Flag("N", "The limit of ordinary replies.")] = Field(64, ge=32)
     """The output limit of ordinary requests. Raise it for a model that reasons first."""
     timeout: Annotated[float | None, Flag("SECONDS", "The limit of one request.")] = Field(
         None, gt=0
     )
-    """Seconds for one request. Unset: 25 on loopback and 120 elsewhere."""
+    """Seconds that a reply may stall, and the limit of each other wait. Unset: 25, remote 90."""
     aliases: Annotated[
         dict[str, str],
         Flag(

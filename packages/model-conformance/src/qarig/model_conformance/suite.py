@@ -41,7 +41,7 @@ def _start_scenarios(endpoint: Endpoint, selected: Sequence[str]) -> None:
         if check.variant not in endpoint.absent and (
             check.variant in needs_all or check.id in selected
         ):
-            endpoint.harness(check.variant).start(check.function)
+            endpoint.harness(check.variant).start(check)
 
 
 class ConformanceSuite(Suite[ConformanceSettings, Any]):
@@ -51,6 +51,9 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
     settings = ConformanceSettings
     variables = ("QA_API_KEY",)
     exclusive_keys = (("start", ("url", "provider")),)
+    main_job = "give a reply"
+    variables = ("QA_API_KEY",)
+    open_timeout = None
     modes = ("endpoint", "gateway", "provider")
     example = Example(
         "A model endpoint (url), a gateway (start) or an adapter (provider).",
@@ -88,12 +91,13 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
             return f"the gateway `{settings.start}`"
         return url or "the built-in fake model (give a URL to check your own)"
 
-    def time_limit(self, settings: ConformanceSettings) -> float:
-        remote = settings.url and not is_loopback(urlsplit(settings.url).hostname or "")
-        return 1800.0 if remote or settings.live else 115.0
+    def concurrency(self, settings: ConformanceSettings) -> int:
+        return len(DIALECTS)
 
     @asynccontextmanager
     async def open(self, settings: ConformanceSettings, run: Run) -> AsyncIterator[Any]:
+        # Checks share the target's state, so only the dialects' scenarios go side by side.
+        side_by_side, run.jobs = run.jobs > 1, 1
         async with AsyncExitStack() as stack:
             if settings.provider:
                 from qarig.model_conformance.harness.launch import open_provider
@@ -103,35 +107,36 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
             if settings.start:
                 from qarig.model_conformance.harness.launch import start_gateway
 
-                opening = start_gateway(settings, run)
+                opening = start_gateway(settings, run, side_by_side)
             elif settings.url:
                 url = check_model_url(settings.url)
-                opening = connect(Transport(settings, url, find_key(settings, url, run), run), run)
+                opening = connect(Transport(settings, url, find_key(settings, url, run), run, side_by_side))
             else:
                 from qarig.model_fake import FakeModel
 
                 url = stack.enter_context(FakeModel()).url
-                opening = connect(Transport(settings, url, None, run), run)
+                opening = connect(Transport(settings, url, None, run, side_by_side))
             endpoint = await stack.enter_async_context(opening)
-            _start_scenarios(endpoint, run.selected)
+            if side_by_side:
+                _start_scenarios(endpoint, run.selected)
             yield endpoint
 
     @asynccontextmanager
     async def open_check(self, opened: Any, check: Check[Any]) -> AsyncIterator[Any]:
         if not isinstance(opened, Endpoint):
-            opened.prepare(check.id)
+            await opened.prepare(check.id)
             yield opened
             return
         harness = opened.harness(check.variant)
         if check not in rules.checks:
-            await harness.prepare()
+            await harness.prepare(check.id)
         yield harness
 
     async def call_check(self, opened: Any, check: Check[Any]) -> Observed | None:
         if check in SCENARIOS:
             # The rules wait for the same task.
             endpoint: Endpoint = opened
-            return await asyncio.shield(endpoint.harness(check.variant).start(check.function))
+            return await asyncio.shield(endpoint.harness(check.variant).start(check))
         return await super().call_check(opened, check)
 
 

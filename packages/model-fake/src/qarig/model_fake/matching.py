@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Sequence
 
+from qarig.core.sanitize import excerpt
+from qarig.core.reports.text import count
 from qarig.model_fake.datamodel import ApiError, Request
 from qarig.model_fake.script import Match, Reply
 
@@ -27,13 +29,13 @@ class Rule:
         return self._times is not None and self.used >= self._times
 
     def __str__(self) -> str:
-        count = f"{self.used} of {self._times} used" if self._times else f"used {self.used} times"
-        return f"the {'script' if self._script else 'rule'} for {self.when} ({count})"
+        used = f"{self.used} of {self._times} used" if self._times else f"used {count(self.used, 'time')}"
+        return f"the {'script' if self._script else 'rule'} for {self.when} ({used})"
 
 
 def _brief(request: Request) -> str:
     text = request.text or " ".join(block.text for block in request.results)
-    return f"turn {request.turn} on {request.model}: {text[:200]!r}"
+    return f"turn {request.turn} on {request.model}: {excerpt(text)!r}"
 
 
 def _nearest(pairs: Sequence[tuple[Rule, Request]]) -> tuple[Rule, Request, str]:

@@ -54,8 +54,6 @@ LISTED = {
     "gemini.thinking.signature": "D40",
 }
 _WINDOW = 8000
-_GATEWAY_TIMEOUT = 12.0
-"""Above the checks' own waits, and short enough to sit out a stall in each dialect."""
 _GATEWAY = f"{shlex.quote(sys.executable)} -m {gateways.__name__}"
 
 
@@ -89,7 +87,7 @@ def _planted() -> Iterator[SelfTestCase]:
             yield SelfTestCase(name, partial(_endpoint, partial(relay_with, defect)), [check_id])
     for defect in gateways.defects:
         start = f"{_GATEWAY} {shlex.quote(defect.name)}"
-        settings = ConformanceSettings(start=start, ready="port", timeout=_GATEWAY_TIMEOUT)
+        settings = ConformanceSettings(start=start, ready="port", timeout=defect.options.get("timeout"))
         yield SelfTestCase(f"{defect.name} (gateway)", settings, _check_ids(defect, known))
     yield from adapters.defects.cases(lambda defect: ConformanceSettings(provider=defect.target))
 

@@ -130,7 +130,7 @@ class _Completes(Relay):
             yield b"\n\n".join(whole[-count - 1 :])
 
 
-@defects.caught_by("gateway.cut-stream")
+@defects.caught_by("gateway.cut-stream", timeout=8.0)
 class _Waits(Relay):
     """a stream that was cut is kept open"""
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import httpx
 
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.contract import (
     Capabilities,
     ErrorKind,
@@ -71,7 +72,7 @@ class HttpProvider:
             async with self._client.stream("GET", f"{self._base}/models") as raw:
                 body = await read_model_list(raw.headers, raw.aiter_raw())
             if raw.is_error:
-                raise ProviderError(error_kind(raw.status_code, ""), body.decode(errors="replace"))
+                raise ProviderError(error_kind(raw.status_code, ""), excerpt(body.decode(errors="replace")))
             listed = self._dialect.listed_models(parse_json(body))
         except (httpx.HTTPError, UnreadableError, ValueError) as error:
             raise ProviderError("network", f"the model list did not arrive: {error}") from error

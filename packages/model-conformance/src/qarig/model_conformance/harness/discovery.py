@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from qarig.core import CannotRunError, Inconclusive, Run, Skip
+from qarig.model_conformance.harness.findings import with_refusal
+from qarig.core import Blocked, CannotRunError, Run, Skip
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
@@ -16,6 +17,7 @@ from qarig.model_conformance.settings import ConformanceSettings
 _MOST_REQUESTS = 110
 """For one dialect, with the repeats that confirm a difference. A clean run needs about 70."""
 _PROMPT_TOKENS = 200
+_LIST_TIMEOUT = 10.0
 
 
 @dataclass
@@ -55,7 +57,8 @@ def _announce(transport: Transport, settings: ConformanceSettings, dialects: int
 
 async def _choose_model(harnesses: list[EndpointHarness], run: Run) -> None:
     async def listed(harness: EndpointHarness) -> dict[str, int | None]:
-        _, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
+        url, timeout = f"{harness.base}/models", settings.timeout or _LIST_TIMEOUT
+        _, body = await harness.transport.get_json(url, harness.headers, timeout)
         return harness.dialect.listed_models(body)
 
     settings = harnesses[0].settings
@@ -71,19 +74,25 @@ async def _choose_model(harnesses: list[EndpointHarness], run: Run) -> None:
 def _why_absent(response: RecordedResponse) -> str | None:
     """Why this first answer shows that the dialect is not there to be checked."""
     body = "".join(response.parsed.events[-1:]).lstrip()
-    if response.unreachable or (response.status or 500) in (*range(300, 429), 501):
-        return response.error_text
+    if response.status != 408 and (response.status or 500) in (*range(300, 429), 501):
+        return with_refusal(response.error_text, response.refusal)
     if body.startswith("<"):
         return "it answers with HTML"
     as_chat = response.parsed.dialect != "chat" and '"choices"' in body
     return "it answers as chat" if as_chat else None
 
 
-async def _first_request(harness: EndpointHarness) -> RecordedResponse:
-    try:
-        return await harness.fetch("text", prompts.PLAIN, stream=False)
-    except Inconclusive as reason:
-        raise CannotRunError(f"even the first request was {reason}") from None
+async def _first_responses(harnesses: list[EndpointHarness]) -> list[RecordedResponse]:
+    """Without those that could not be sent: their checks will say why."""
+    turn = asyncio.Semaphore(len(harnesses) if harnesses[0].transport.side_by_side else 1)
+
+    async def first(harness: EndpointHarness) -> RecordedResponse | None:
+        async with turn:
+            with suppress(Blocked):
+                return await harness.fetch("text", prompts.PLAIN, stream=False)
+        return None
+
+    return list(filter(None, await asyncio.gather(*map(first, harnesses))))
 
 
 def _nothing_served(transport: Transport, responses: list[RecordedResponse]) -> CannotRunError:
@@ -102,9 +111,9 @@ def _nothing_served(transport: Transport, responses: list[RecordedResponse]) -> 
 
 @asynccontextmanager
 async def connect(
-    transport: Transport, run: Run, make: Callable[..., EndpointHarness] = EndpointHarness
+    transport: Transport, make: Callable[..., EndpointHarness] = EndpointHarness
 ) -> AsyncIterator[Endpoint]:
-    settings = transport.settings
+    settings, run = transport.settings, transport.run
     wanted = settings.api or tuple(DIALECTS)
     # With `--only`, a dialect that no selected check is about gets no request.
     named = [name for name in wanted if any(c.startswith(f"{name}.") for c in run.selected)]
@@ -114,14 +123,14 @@ async def connect(
         try:
             _announce(transport, settings, len(harnesses), run)
             await _choose_model(harnesses, run)
-            responses = await asyncio.gather(*map(_first_request, harnesses))
-            for harness, response in zip(harnesses, responses, strict=True):
+            responses = await _first_responses(harnesses)
+            if responses and all(response.unreachable for response in responses):
+                raise _nothing_served(transport, responses)
+            for response in responses:
                 # Asked for by name, a dialect that answers with the wrong thing is a finding.
                 if (why := _why_absent(response)) and not (settings.api and response.status == 200):
-                    endpoint.absent[harness.dialect.name] = why
-            if len(endpoint.absent) == len(harnesses):
-                raise _nothing_served(transport, responses)
-            if settings.api and endpoint.absent:
+                    endpoint.absent[response.parsed.dialect] = why
+            if len(endpoint.absent) == len(harnesses) or (settings.api and endpoint.absent):
                 raise _nothing_served(transport, list(filter(_why_absent, responses)))
             served = [s for s in harnesses if s.dialect.name not in endpoint.absent]
             run.target += f", model {served[0].model}"

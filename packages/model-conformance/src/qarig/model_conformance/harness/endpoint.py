@@ -5,23 +5,25 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from qarig.core import Inconclusive
-from qarig.model_conformance.harness.prompts import Prompt, user
+from qarig.core import Blocked, Check, Observed
+from qarig.model_conformance.harness.prompts import PLAIN, Prompt, user
 from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
 from qarig.model_conformance.harness.transport import Transport
 from qarig.model_conformance.protocol.dialects import Dialect
 from qarig.model_conformance.protocol.request import EndpointRequest
 from qarig.model_conformance.protocol.response import retry_after
 
-T = TypeVar("T")
-
 _RETRIES = 2
-_LONGEST_WAIT = 60.0
-_BROKEN_AFTER = 2
+_PAUSE = 0.5
+_LONGEST_BUSY = 65.0
+"""Enough to sit out a limit on requests per minute."""
 
 
 class EndpointHarness:
     """What a check on an endpoint is given: a client for one dialect."""
+
+    latest: RecordedResponse
+    """The response to the last request, also while it is still coming."""
 
     def __init__(self, dialect: Dialect, transport: Transport) -> None:
         self.dialect, self.transport = dialect, transport
@@ -33,24 +35,28 @@ class EndpointHarness:
         self.responses: list[RecordedResponse] = []
         self._overrides: dict[str, Any] = {}
         self._params: dict[str, Any] = {"temperature": 0}
-        self._failures = 0
+        self._check_id = f"{dialect.name}.text.reply"
+        # Each stall costs a whole timeout, and a hanging target must end within two minutes.
+        self._stalls_left = 2 if transport.local or settings.timeout else 1
         self._known: dict[str, RecordedResponse] = {}
-        self._tasks: dict[object, asyncio.Task[Any]] = {}
+        self._tasks: dict[str, asyncio.Task[Observed | None]] = {}
         self._turn = asyncio.Lock()
 
-    async def prepare(self) -> None:
+    async def prepare(self, check_id: str) -> None:
         """The set-up of a check that is not one of the scenarios or rules."""
+        self._check_id = check_id
 
-    def start(self, scenario: Callable[["EndpointHarness"], Awaitable[T]]) -> "asyncio.Task[T]":
+    def start(self, scenario: Check["EndpointHarness"]) -> "asyncio.Task[Observed | None]":
         """Scenarios run once each, one at a time, so that none disturbs another."""
 
-        async def in_turn() -> T:
+        async def in_turn() -> Observed | None:
             async with self._turn:
-                return await scenario(self)
+                self._check_id = scenario.id
+                return await scenario.function(self)
 
-        if scenario not in self._tasks:
-            self._tasks[scenario] = asyncio.create_task(in_turn())
-        return self._tasks[scenario]
+        if scenario.id not in self._tasks:
+            self._tasks[scenario.id] = asyncio.create_task(in_turn())
+        return self._tasks[scenario.id]
 
     async def close(self) -> None:
         for task in self._tasks.values():
@@ -69,35 +75,58 @@ class EndpointHarness:
         """One attempt, which the rules do not see. The options are `EndpointRequest`'s fields.
 
         Also: `body` replaces what it encodes to, and once `until(parsed)` holds the client leaves.
+        A `heavy` request may take a slow model longer than the timeout, and that is no finding.
         """
+        self.transport.require_running(self.dialect.name)
         body, client, until = (options.pop(key, None) for key in ("body", "client", "until"))
-        request = self.request(prompt, **options)
-        response = RecordedResponse(name, self.dialect.parser(request))
+        heavy, request = options.pop("heavy", False), self.request(prompt, **options)
+        self.latest = response = RecordedResponse(name, self._check_id, self.dialect.parser(request))
         data = self.dialect.encode(request) if body is None else body
-        raw = data if isinstance(data, bytes) else json.dumps(data, ensure_ascii=False).encode()
+        if not isinstance(data, bytes):
+            data = json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace")
         url = self.base + self.dialect.path(request)
-        await self.transport.send(response, url, self.headers, raw, client=client, until=until)
-        return response
-
-    async def fetch(self, name: str, prompt: Prompt, **options: Any) -> RecordedResponse:
-        """The response to the request of this name, sent the first time that it is needed.
-
-        With `heavy=True` a slow model may take longer than the limit, and that is no finding.
-        """
-        heavy = options.pop("heavy", False)
-        name += " (streamed)" if options.get("stream", True) else ""
-        if name in self._known:
-            return self._known[name]
-        if self._failures >= _BROKEN_AFTER:
-            raise Inconclusive.blocked_by(f"{self.dialect.name}.http.completes")
-        self._known[name] = response = await self._send_with_retries(name, prompt, options)
-        if not (response.slow or (response.overdue and heavy)):
+        await self.transport.send(response, url, self.headers, data, client=client, until=until)
+        if not (response.overdue and heavy):
             error = response.transport_error
             response.parsed.expect("http.completes", not error, error or "")
-            self.responses.append(response)
-            # Stalls add up even with answers between them: each costs a whole time limit.
-            self._failures += response.overdue or response.unreachable
+        if response.ok:
+            self.transport.failing_since = None
+        if response.has_reply:
+            self.transport.run.saw_main_job()
+        if response.overdue:
+            self._count_stall(response)
         return response
+
+    def _count_stall(self, response: RecordedResponse) -> None:
+        self._stalls_left -= 1
+        if self._stalls_left <= 0:
+            self._halt(response, every_dialect=not self.transport.side_by_side)
+
+    def _halt(self, response: RecordedResponse, *, every_dialect: bool) -> None:
+        try:
+            response.require_usable()
+        except Blocked as reason:
+            self.transport.halted[None if every_dialect else self.dialect.name] = reason
+
+    async def send_until_ok(self, name: str, seconds: float, **options: Any) -> RecordedResponse:
+        """A plain request, repeated while the server fails. `timeout` replaces `seconds`."""
+        allowed = self.settings.timeout or seconds
+        while True:
+            response = await self.send(name, PLAIN, **options)
+            served = response.status == 200 and (options["stream"] or response.ok)
+            if served or response.overdue or not self.transport.may_wait(_PAUSE, allowed=allowed):
+                return response
+            await asyncio.sleep(_PAUSE)
+
+    async def fetch(self, name: str, prompt: Prompt, **options: Any) -> RecordedResponse:
+        """Like `send`, but only once for each name, with retries, and for the rules to judge."""
+        name += " (streamed)" if options.get("stream", True) else ""
+        if name not in self._known:
+            self._known[name] = response = await self._send_with_retries(name, prompt, options)
+            self.responses.append(response)
+            if response.unreachable:
+                self._count_stall(response)
+        return self._known[name]
 
     async def fetch_both(self, name: str, prompt: Prompt, **options: Any) -> list[RecordedResponse]:
         """Unstreamed, then streamed."""
@@ -110,7 +139,8 @@ class EndpointHarness:
                 continue
             wait = retry_after(response.headers)
             wait = (attempt + 1) / 2 if wait is None else wait
-            if response.status not in BUSY or wait > min(_LONGEST_WAIT, self.transport.time_left):
+            allowed = max(_LONGEST_BUSY, self.settings.timeout or 0)
+            if response.status not in BUSY or not self.transport.may_wait(wait, allowed=allowed):
                 return response
             self.responses.append(response)
             await asyncio.sleep(wait)
@@ -118,7 +148,7 @@ class EndpointHarness:
 
     def _adapt(self, refusal: RecordedResponse, options: dict[str, Any]) -> bool:
         """Newer models refuse some ordinary parameters, and say which."""
-        said, request = refusal.error_text, refusal.parsed.request
+        said, request = refusal.message, refusal.parsed.request
         if "max_completion_tokens" in said and request.limit_field == "max_tokens":
             self._overrides["limit_field"] = "max_completion_tokens"
         elif "temperature" in said and "temperature" in request.params:

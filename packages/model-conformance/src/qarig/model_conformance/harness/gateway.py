@@ -1,17 +1,30 @@
 """Both ends of a gateway."""
 
 import secrets
+import time
+from itertools import takewhile
 from typing import Any
 
-from qarig.core import Inconclusive, Skip, WaitTimeoutError, wait_for
+from qarig.core import Skip
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.harness.endpoint import EndpointHarness
-from qarig.model_conformance.harness.prompts import PLAIN, Prompt
+from qarig.model_conformance.harness.prompts import UNKNOWN_MODEL, Prompt
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_fake import Exchange, FakeModel, Reply
 
-TIMEOUT = 5.0
-"""Seconds for something to cross the gateway, where its absence is the finding."""
+_CROSSING = 5.0
 _RECOVERY = 20.0
+
+
+def _is_for(exchange: Exchange, response: RecordedResponse) -> bool:
+    """Dialects run side by side, so the upstream may have refused another's request meanwhile."""
+    if exchange.error and exchange.error in response.message:
+        return True
+    request = response.parsed.request
+    if (request.model == UNKNOWN_MODEL) != (UNKNOWN_MODEL in exchange.request.model):
+        return False
+    texts = [getattr(block, "text", "") for m in request.messages for block in m.content]
+    return not response.ok and any(t and t.encode() in exchange.body for t in texts if t.isascii())
 
 
 class GatewayHarness(EndpointHarness):
@@ -20,8 +33,12 @@ class GatewayHarness(EndpointHarness):
     def __init__(self, upstream: FakeModel, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.upstream, self.mark = upstream, ""
+        self.crossing_timeout = _CROSSING
+        """Seconds for something to cross the gateway, where its absence is the finding."""
+        self._stalled = False
 
-    async def prepare(self) -> None:
+    async def prepare(self, check_id: str) -> None:
+        await super().prepare(check_id)
         self.upstream.configure(forms=())
         self.script_upstream()
         await self.recover()
@@ -34,29 +51,48 @@ class GatewayHarness(EndpointHarness):
 
     async def send(self, name: str, prompt: Prompt = "", **options: Any) -> RecordedResponse:
         """The default prompt is `mark`, which gets the scripted replies."""
-        return await super().send(name, prompt or self.mark, **options)
+        before = next(reversed(self.upstream.journal), None)
+        response = await super().send(name, prompt or self.mark, **options)
+        for exchange in takewhile(lambda e: e is not before, reversed(self.upstream.journal)):
+            # A gateway check runs alone, so all that arrived is its own.
+            if exchange.refused and (self.mark or _is_for(exchange, response)):
+                response.refusal = f"{exchange.status} {excerpt(exchange.error or '', 400)!r}"
+        return response
+
+    def _count_stall(self, response: RecordedResponse) -> None:
+        # A gateway check may provoke a stall. `recover` then finds out whether it lasts.
+        if self.mark:
+            self._stalled = True
+        else:
+            super()._count_stall(response)
 
     def arrivals(self) -> list[Exchange]:
         return [e for e in self.upstream.journal if self.mark.encode() in e.body]
 
     def arrived(self, response: RecordedResponse, *, optional: str | None = None) -> Exchange:
+        """What the gateway sent upstream for this response."""
         if not (found := self.arrivals()):
+            if not response.status or response.status == 429:
+                response.require_usable()
+            said = response.error_text
             if optional and 400 <= (response.status or 0) < 500:
-                raise Skip(f"the gateway refuses {optional} ({response.error_text})")
-            raise response.finding(
-                f"the request never reached the upstream ({response.error_text})"
-            )
-        if found[-1].error and found[-1].status == 400:
-            raise response.finding(f"the upstream refused what it was sent: {found[-1].error}")
+                raise Skip(f"the gateway refuses {optional} ({said})")
+            raise response.finding(f"the request never reached the upstream ({said})")
+        if found[-1].refused:
+            raise response.finding("a valid request arrived upstream as an invalid one")
         return found[-1]
 
     async def recover(self) -> None:
         """A gateway may shun its upstream for a while after a fault."""
-
-        async def healthy() -> bool:
-            return (await self.send("recovery", PLAIN, stream=False)).status == 200
-
-        try:
-            await wait_for(healthy, timeout=min(_RECOVERY, self.transport.time_left), interval=0.25)
-        except WaitTimeoutError:
-            raise Inconclusive("the gateway does not answer a plain request now") from None
+        stream, self._stalled, started = self._stalled, False, time.monotonic()
+        response = await self.send_until_ok("recovery", _RECOVERY, stream=stream)
+        if response.overdue:
+            self._halt(response, every_dialect=True)
+        if response.overdue or response.status != 200:
+            self.transport.require_running(self.dialect.name)
+            if first := self._known.get("text"):
+                first.prerequisite_reply()
+            raise response.blocked(f"the gateway fails a plain request now ({response.error_text})")
+        # A slow gateway or a loaded machine gets longer.
+        slow = min(20 * (time.monotonic() - started), self.transport.timeout)
+        self.crossing_timeout = self.settings.timeout or max(_CROSSING, slow)

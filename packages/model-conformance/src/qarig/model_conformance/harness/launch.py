@@ -1,5 +1,6 @@
 """Starts a gateway in front of the fake model, or opens an adapter."""
 
+import asyncio
 import inspect
 import os
 import secrets
@@ -10,6 +11,7 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from qarig.core.sanitize import excerpt
 from qarig.core import CannotRunError, Run, UsageError, check_model_url, load_target, start_app
 from qarig.core.processes.apps import leads_to_vendor
 from qarig.core.waiting import finish_within
@@ -17,8 +19,8 @@ from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
 from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
 from qarig.model_conformance.harness.gateway import GatewayHarness
-from qarig.model_conformance.harness.provider import ProviderHarness
-from qarig.model_conformance.harness.transport import Transport
+from qarig.model_conformance.harness.provider import BRIEF_TIMEOUT, ProviderHarness
+from qarig.model_conformance.harness.transport import REMOTE_TIMEOUT, Transport
 from qarig.model_conformance.settings import ConformanceSettings
 from qarig.model_fake import FakeModel
 
@@ -26,7 +28,7 @@ _WINDOW = 16_000
 
 
 @asynccontextmanager
-async def start_gateway(settings: ConformanceSettings, run: Run) -> AsyncIterator[Endpoint]:
+async def start_gateway(settings: ConformanceSettings, run: Run, side_by_side: bool) -> AsyncIterator[Endpoint]:
     key = find_key(settings, "", run) or f"sk-{secrets.token_hex(20)}"
     run.sanitizer.register(key)
     window = settings.context_window or _WINDOW
@@ -36,7 +38,7 @@ async def start_gateway(settings: ConformanceSettings, run: Run) -> AsyncIterato
         FakeModel(context_window=window) as upstream,
         start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
         connect(
-            Transport(settings, app.url, key, run), run, partial(GatewayHarness, upstream)
+            Transport(settings, app.url, key, run, side_by_side), partial(GatewayHarness, upstream)
         ) as endpoint,
     ):
         upstream.require_request()
@@ -55,9 +57,12 @@ async def _make(settings: ConformanceSettings, upstream: Upstream | None) -> Pro
             takes_upstream = bool(inspect.signature(made).parameters)
             if takes_upstream and upstream is None:
                 raise UsageError("this provider takes an upstream: for live mode, give its URL")
-            made = await _settled(made(upstream) if takes_upstream else made())
+            made = made(upstream) if takes_upstream else made()
+            made = await asyncio.wait_for(_settled(made), settings.start_timeout)
     except UsageError:
         raise
+    except TimeoutError:
+        raise CannotRunError("making the provider took too long; raise start_timeout") from None
     except Exception as error:
         raise CannotRunError(
             f"making the provider failed: {type(error).__name__}: {error}"
@@ -85,19 +90,19 @@ async def open_provider(settings: ConformanceSettings, run: Run) -> AsyncIterato
             target = await _make(settings, upstream)
             stack.push_async_callback(lambda: _settled(target.teardown and target.teardown()))
             target = replace(target, model=settings.model or target.model)
-            harness = ProviderHarness(target, fake, settings.timeout or (10.0 if fake else 120.0))
+            timeout = settings.timeout or (BRIEF_TIMEOUT if fake else REMOTE_TIMEOUT)
+            harness = ProviderHarness(target, fake, run, timeout, settings.timeout or BRIEF_TIMEOUT)
             try:
-                harness.models = list(
-                    await finish_within(target.provider.list_models(), harness.timeout)
-                )
+                listing = target.provider.list_models()
+                harness.models = list(await finish_within(listing, harness.brief_timeout))
             except Exception as error:
                 harness.models = error
+            if not fake:
+                run.notice("live mode sends about 20 requests and spends at most 60,000 tokens")
+            call = await harness.send_plain_request(timeout)
             if fake:
-                call = await harness.call(harness.request("Hello", max_output_tokens=16))
                 fake.require_request(
                     "An adapter gets it as the factory's `upstream`; for its own endpoint, use "
-                    f"--live. The call ended with {call.ending:.200}"
+                    f"--live. The call ended with {call.ending}"
                 )
-            else:
-                run.notice("live mode sends about 20 requests and spends at most 60,000 tokens")
             yield harness

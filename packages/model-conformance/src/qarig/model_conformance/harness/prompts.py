@@ -38,6 +38,7 @@ HARD = (
 )
 PADDING = " This sentence only makes the message longer." * 4
 """Enough tokens that usage shows whether a message reached the model."""
+UNKNOWN_MODEL = "qarig-does-not-exist"
 RESULT_MARK = "ZEPHYR-41"
 THINKING_TOKENS = 5000
 THINKING: dict[str, Any] = {"tools": [WEATHER], "params": {"thinking": "on"}}

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from qarig.core import Finding, Inconclusive, Skip, evidence
+from qarig.core import Blocked, Finding, Inconclusive, Skip, evidence
+from qarig.core.sanitize import excerpt
+from qarig.model_conformance.harness.findings import stable_finding, with_refusal
 from qarig.model_conformance.protocol.parser import ResponseParser, Violation
 from qarig.model_conformance.protocol.rules import Aspect
 
 BUSY = (429, 503, 529)
+_NOT_ABOUT_THE_REQUEST = (401, 402, 408)
 
 
 @dataclass
@@ -15,65 +18,85 @@ class RecordedResponse:
     """One request and all that came of it."""
 
     scenario: str
+    owner: str
+    """The id of the check that reports it if the request fails."""
     parsed: ResponseParser
+    sent: Mapping[str, object] = field(default_factory=dict)
+    """The request, as evidence."""
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     transport_error: str | None = None
     """Why the response is not whole."""
     unreachable: bool = False
     overdue: bool = False
-    slow: bool = False
-    """It ran out of time while content was still coming."""
     kept_connection: object = None
     """Its connection, if the response let the client keep that for the next request."""
+    refusal: str | None = None
+    """Why the fake model refused the request that a gateway made for this one."""
 
     @property
     def ok(self) -> bool:
         return self.status == 200 and not self.transport_error and not self.parsed.error
 
     @property
-    def error_text(self) -> str:
-        message = (self.parsed.error or {}).get("message") or "".join(self.parsed.events[-1:])
-        return self.transport_error or f"{self.status}: {' '.join(str(message).split()):.200}"
+    def has_reply(self) -> bool:
+        parsed = self.parsed
+        return self.ok and bool(parsed.written or parsed.calls or parsed.reasoning_tokens)
 
-    def finding(self, summary: str, at: int | None = None, **more: object) -> Finding:
-        """It shows the event at `at`, or else the last, with its neighbours."""
-        events = self.parsed.events
-        first = max(0, len(events) - 6 if at is None else at - 2)
-        last, marked = (None, None) if at is None else (at + 3, at - first)
-        shown = evidence.stream(events[first:last], marked)
-        return Finding(summary, scenario=self.scenario, status=self.status, **shown, **more)
+    @property
+    def message(self) -> str:
+        """What the server said about its error, in full."""
+        return str((self.parsed.error or {}).get("message") or "".join(self.parsed.events[-1:]))
+
+    @property
+    def error_text(self) -> str:
+        return self.transport_error or f"{self.status}: {excerpt(self.message)!r}"
+
+    def _evidence(self, at: int | None = None) -> dict[str, object]:
+        stream = evidence.stream(self.parsed.events, at)
+        return {"scenario": self.scenario, **self.sent, "status": self.status, **stream}
+
+    def finding(self, summary: str, **more: object) -> Finding:
+        return stable_finding(summary, self.refusal, **self._evidence(), **more)
 
     def finding_for(self, violation: Violation) -> Finding:
-        return self.finding(violation.message, violation.event)
+        at = violation.event if violation.event >= 0 else None
+        return stable_finding(violation.message, self.refusal, **self._evidence(at))
+
+    def blocked(self, summary: str) -> Blocked:
+        return Blocked(with_refusal(summary, self.refusal), **self._evidence())
 
     def require_usable(self, *aspects: Aspect) -> None:
-        """Stop if a rule reports what is wrong here, or if the server was only busy."""
-        parsed = self.parsed
-        if violation := parsed.invalidated("status", *aspects):
-            rule = f"{parsed.dialect}.{violation.rule}"
+        """Stop if a violation invalidates these aspects, or if the server was only busy."""
+        if violation := self.parsed.invalidated("status", *aspects):
+            rule = f"{self.parsed.dialect}.{violation.rule}"
             raise Inconclusive.blocked_by(rule, self.finding_for(violation))
         if self.transport_error:
-            raise Inconclusive(f"{self.transport_error}; for a slow model, raise --timeout")
+            raise self.blocked(self.transport_error)
         if self.status in BUSY:
-            raise Inconclusive(f"the server stayed busy ({self.status})")
+            raise self.blocked(f"the server stayed busy ({self.status})")
 
     def require_reply(self, *aspects: Aspect, optional: str | None = None) -> ResponseParser:
         """The reply to a valid request, which may be refused only if its feature is `optional`."""
         self.require_usable(*aspects)
         assert self.status
+        if optional and self.status in _NOT_ABOUT_THE_REQUEST:
+            raise self.blocked(f"the request was not served ({self.error_text})")
         if optional and (400 <= self.status < 500 or self.status == 501):
-            raise Skip(f"the target refuses {optional} ({self.error_text})")
+            summary = f"the target refuses {optional} ({self.error_text})"
+            raise Skip(with_refusal(summary, self.refusal))
         if self.status != 200:
             hint = f"; to decline {optional}, answer with a 400" if optional else ""
             raise self.finding(f"a valid request got {self.error_text}{hint}")
         if self.parsed.error:
-            raise Inconclusive("the stream reported an error, so there is no reply to judge")
+            raise self.blocked(f"the stream reported an error: {excerpt(self.message)!r}")
         return self.parsed
 
     def prerequisite_reply(self, *aspects: Aspect) -> ResponseParser:
-        """A reply that another check answers for, so nothing about it is a finding here."""
-        self.require_usable(*aspects)
-        if not self.ok:
-            raise Inconclusive(f"the request that this builds on failed ({self.error_text})")
-        return self.parsed
+        """A reply that this check only builds on. Its failure is the finding of its `owner`."""
+        request = self.parsed.request
+        optional = "tools" if request.tools else "stop sequences" if request.stop else None
+        try:
+            return self.require_reply(*aspects, optional=optional)
+        except Finding as finding:
+            raise Inconclusive.blocked_by(self.owner, finding) from None

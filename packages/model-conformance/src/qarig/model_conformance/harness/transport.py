@@ -9,16 +9,19 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from qarig.core import Inconclusive, Run
+from qarig.core import Blocked, Run, evidence
 from qarig.core.policy.model import is_loopback
 from qarig.model_conformance.harness.credentials import extra_headers, tls_context
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.protocol.parser import ResponseParser
-from qarig.model_conformance.protocol.response import ResponseReader, TooMuchError
+from qarig.model_conformance.protocol.response import ResponseReader
+from qarig.model_conformance.protocol.encodings import UnreadableError, read_model_list
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.settings import ConformanceSettings
 
 _MOST_REDIRECTS = 3
-_LARGEST_LIST = 16 << 20
+LOCAL_TIMEOUT, REMOTE_TIMEOUT = 25.0, 90.0
+OUT_OF_TIME = "not run for lack of time; raise --time-limit"
 
 
 def _kept_connection(response: httpx.Response) -> object:
@@ -31,15 +34,21 @@ def _kept_connection(response: httpx.Response) -> object:
 
 
 class Transport:
-    def __init__(self, settings: ConformanceSettings, url: str, key: str | None, run: Run) -> None:
+    """What the dialects of one endpoint share."""
+
+    def __init__(self, settings: ConformanceSettings, url: str, key: str | None, run: Run, side_by_side: bool) -> None:
         self.settings, self.url, self.key = settings, url, key
         self.local = is_loopback(urlsplit(url).hostname or "")
-        self.timeout = settings.timeout or (25.0 if self.local else 120.0)
+        self.timeout = settings.timeout or (LOCAL_TIMEOUT if self.local else REMOTE_TIMEOUT)
         self.tokens_left: float = float("inf")
         self.requests_left: float = float("inf")
         # What is left is for judging and for the report.
         self._deadline = run.deadline - min(6.0, (run.deadline - time.monotonic()) / 5)
-        self._notice = run.notice
+        self.run, self.side_by_side = run, side_by_side
+        self.halted: dict[str | None, Blocked] = {}
+        """Why a dialect, or under `None` every dialect, gets no more requests."""
+        self.failing_since: float | None = None
+        """When the server was first busy or down, unless it has answered since."""
         self._extra, self._trust = extra_headers(settings, run), tls_context(settings, url)
         self.client = self.new_client(reuse=False)
 
@@ -57,15 +66,28 @@ class Transport:
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _give_up(self, reason: str) -> Inconclusive:
-        self._notice(f"some scenarios were {reason}")
-        return Inconclusive(reason)
+    def require_running(self, dialect: str) -> None:
+        if reason := self.halted.get(dialect) or self.halted.get(None):
+            raise reason
+        if self.time_left <= 0:
+            raise Blocked(OUT_OF_TIME)
+
+    def may_wait(self, seconds: float, *, allowed: float) -> bool:
+        """Whether this wait for a busy or failing server keeps the sum of them within `allowed`."""
+        now = time.monotonic()
+        self.failing_since = self.failing_since or now
+        return seconds <= min(self.failing_since + allowed - now, self.time_left)
+
+    def evidence(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, object]:
+        method, text = ("GET", None) if body is None else ("POST", body.decode())
+        return evidence.request(method, url, self._headers(headers), text)
+
+    def _headers(self, own: Mapping[str, str]) -> dict[str, str]:
+        return {"content-type": "application/json", **own, **self._extra}
 
     def _spend(self, tokens: int) -> None:
-        if self.time_left <= 0:
-            raise self._give_up("not run for lack of time; raise --time-limit")
         if tokens > self.tokens_left or self.requests_left < 1:
-            raise self._give_up("not run for lack of budget; raise --budget")
+            raise Blocked("not run for lack of budget; raise --budget")
         self.tokens_left -= tokens
         self.requests_left -= 1
 
@@ -74,7 +96,7 @@ class Transport:
         self, client: httpx.AsyncClient, url: str, headers: Mapping[str, str], body: bytes | None
     ) -> AsyncIterator[httpx.Response]:
         """Follows a redirect only within the origin: the key must go nowhere else."""
-        headers = {"content-type": "application/json", **headers, **self._extra}
+        headers = self._headers(headers)
         for _ in range(_MOST_REDIRECTS):
             method = "GET" if body is None else "POST"
             async with client.stream(method, url, headers=headers, content=body) as response:
@@ -90,21 +112,19 @@ class Transport:
                 url = str(there)
         raise httpx.ConnectError("it redirects in a circle")
 
-    async def get_json(self, url: str, headers: Mapping[str, str]) -> tuple[int | None, object]:
+    async def get_json(
+        self, url: str, headers: Mapping[str, str], timeout: float
+    ) -> tuple[int | None, object]:
         """The status and the JSON, or `None` for what did not arrive."""
-        status, body = None, bytearray()
+        status = None
         try:
             async with (
-                asyncio.timeout(min(self.timeout, 10, self.time_left)),
-                self._open(self.client, url, headers, None) as response,
+                asyncio.timeout(min(timeout, self.time_left)),
+                self._open(self.client, url, headers, None) as raw,
             ):
-                status = response.status_code
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    if len(body) > _LARGEST_LIST:
-                        break
-            return status, json.loads(body)
-        except (httpx.HTTPError, TimeoutError, ValueError, RecursionError):
+                status = raw.status_code
+                return status, json.loads(await read_model_list(raw.headers, raw.aiter_raw()))
+        except (httpx.HTTPError, TimeoutError, UnreadableError, ValueError, RecursionError):
             return status, None
 
     async def send(
@@ -117,37 +137,39 @@ class Transport:
         client: httpx.AsyncClient | None = None,
         until: Callable[[ResponseParser], object] | None = None,
     ) -> None:
-        """Fill in the response. Once `until` holds, hang up."""
-        parsed = response.parsed
+        """Fill in the response. Once `until` holds, hang up. New content renews the timeout."""
+        parsed, loop, written = response.parsed, asyncio.get_running_loop(), 0
         self._spend(len(body) // 4 + parsed.request.limit)
-        limit, last_content, written = min(self.timeout, self.time_left), 0.0, 0
-        # Content past the token limit is no sign of a model that is merely slow.
-        most_events = parsed.request.limit + 20
+        response.sent = self.evidence(url, headers, body)
+        # Content far past the token limit is no sign of a model that is merely slow.
+        most_events = 2 * parsed.request.limit + 20
         try:
             async with (
-                asyncio.timeout(limit),
+                asyncio.timeout(min(self.timeout, self.time_left)) as limit,
                 self._open(client or self.client, url, headers, body) as raw,
             ):
                 response.status, response.headers = raw.status_code, raw.headers
                 response.kept_connection = _kept_connection(raw)
+                response.sent = self.evidence(str(raw.url), headers, body)
                 reader = ResponseReader(parsed, raw.status_code, raw.headers)
-                async for chunk in raw.aiter_bytes():
+                async for chunk in raw.aiter_raw():
                     reader.feed(chunk)
                     if until and until(parsed):
                         return
-                    if written < (size := parsed.written) and len(parsed.events) < most_events:
-                        last_content, written = time.monotonic(), size
+                    grew, written = written < (size := parsed.written), size
+                    if grew and len(parsed.events) < most_events and not limit.expired():
+                        limit.reschedule(loop.time() + min(self.timeout, self.time_left))
                 reader.finish()
         except TimeoutError:
-            if limit < self.timeout and limit < 10:
-                raise self._give_up("not run for lack of time; raise --time-limit") from None
-            state = "did not end" if response.status else "did not begin"
-            response.transport_error = f"the response {state} within {limit:.0f} s"
+            if self.time_left < 0.01:
+                raise Blocked(OUT_OF_TIME) from None
+            state = "stalled for" if response.status else "did not begin within"
+            hint = "for a slow model, raise --timeout"
+            response.transport_error = f"the response {state} {self.timeout:g} s; {hint}"
             response.overdue = True
-            response.slow = time.monotonic() - last_content < limit / 4
-        except TooMuchError as error:
+        except UnreadableError as error:
             response.transport_error = str(error)
         except httpx.HTTPError as error:
             response.unreachable = isinstance(error, httpx.ConnectError)
             what = "cannot connect" if response.unreachable else "the connection broke"
-            response.transport_error = f"{what}: {error or type(error).__name__}"
+            response.transport_error = f"{what}: {excerpt(str(error) or type(error).__name__)!r}"

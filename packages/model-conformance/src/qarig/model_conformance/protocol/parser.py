@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from qarig.core.sanitize import excerpt
 from qarig.core import SSEEvent
 from qarig.model_conformance import contract
 from qarig.model_conformance.contract import Event, StopReason, TextDelta, ThinkingDelta, Usage
@@ -19,7 +20,7 @@ from qarig.model_conformance.protocol.rules import EVERYTHING, RULES, Aspect
 NULL = type(None)
 _TYPE_NAMES = {str: "a string", int: "an integer", float: "a number", list: "an array"}
 _TYPE_NAMES |= {dict: "an object", bool: "a boolean", NULL: "null"}
-_LONGEST_EVENT_KEPT = 1 << 16
+_MOST_VIOLATIONS = 100
 
 
 def obj(value: object) -> Json:
@@ -36,6 +37,11 @@ def string(value: object) -> str:
 
 def number(value: object) -> int:
     return value if type(value) is int else 0
+
+
+def shown(value: object, limit: int = 200) -> str:
+    """A value from the target as Python writes it, redacted and then shortened."""
+    return repr(excerpt(value, limit)) if isinstance(value, str) else excerpt(value, limit)
 
 
 def _refuse_constant(name: str) -> None:
@@ -167,9 +173,11 @@ class ResponseParser(ABC):
         return blocks
 
     def expect(self, rule: str, holds: object, message: str, *, fatal: bool = False) -> bool:
-        """Count the rule as exercised, and keep its first violation."""
+        """Count the rule as exercised, and keep each different violation: baselines need all."""
         self.exercised.add(rule)
-        if not holds and not self.broke(rule):
+        if not holds and (len(self.violations) < _MOST_VIOLATIONS or not self.broke(rule)):
+            if any((v.rule, v.message) == (rule, message) for v in self.violations):
+                return False
             invalidates = EVERYTHING if fatal else RULES[self.dialect][rule].invalidates
             self.violations.append(Violation(rule, message, len(self.events) - 1, invalidates))
         return bool(holds)
@@ -182,16 +190,15 @@ class ResponseParser(ABC):
 
     def fields(self, what: str, data: Json, *, rule: Any = "", **wanted: object) -> bool:
         """Each field has the given type, one of the given types, or the given value."""
-        problems = []
+        rule, all_fit = rule or ("stream.shape" if self.request.stream else "body.shape"), True
+        self.exercised.add(rule)
         for name, want in wanted.items():
             value, kinds = data.get(name), want if isinstance(want, tuple) else (want,)
-            fits = value == want if isinstance(want, str) else type(value) in kinds
-            if not fits:
+            if not (value == want if isinstance(want, str) else type(value) in kinds):
                 expected = " or ".join(_TYPE_NAMES.get(kind, repr(kind)) for kind in kinds)
-                found = f"{value!r:.60}, not {expected}" if name in data else "missing"
-                problems.append(f"`{name}` is {found}")
-        rule = rule or ("stream.shape" if self.request.stream else "body.shape")
-        return self.expect(rule, not problems, f"in {what}, {' and '.join(problems)}")
+                found = f"{shown(value, 60)}, not {expected}" if name in data else "missing"
+                all_fit = self.expect(rule, False, f"in {what}, `{name}` is {found}")
+        return all_fit
 
     def same_id(self, response_id: object) -> None:
         if found := string(response_id):
@@ -212,7 +219,7 @@ class ResponseParser(ABC):
         return self.drafts[-1]
 
     def note(self, raw: str) -> None:
-        self.events.append(raw[:_LONGEST_EVENT_KEPT])
+        self.events.append(raw)
 
     def take_error(self, body: Json) -> None:
         self.error = obj(body.get("error")) or {"message": body.get("error") or body.get("message")}

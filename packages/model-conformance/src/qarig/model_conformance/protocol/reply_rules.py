@@ -2,6 +2,7 @@
 
 import json
 
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.contract import Usage
 from qarig.model_conformance.protocol.parser import NULL, Draft, ResponseParser, number, obj
 from qarig.model_conformance.protocol.request import Json
@@ -31,10 +32,10 @@ def _calls(parser: ResponseParser) -> None:
     for call in calls:
         parser.expect("tools.name", call.name, "a tool call has no name")
         if parser.dialect != "gemini":
-            parser.expect("tools.id", call.id, f"the call to {call.name} has no id")
+            parser.expect("tools.id", call.id, "a tool call has no id")
         if "tools.arguments-json" in rules and not parser.invalidated("calls"):
             damage = None if cut and call is calls[-1] else _mechanical_damage(call)
-            message = f"the arguments {call.text!r:.200} {damage}"
+            message = f"the arguments {excerpt(call.text)!r} {damage}" if damage else ""
             parser.expect("tools.arguments-json", not damage, message)
     if ids := [call.id for call in calls if call.id]:
         parser.expect("tools.id", len(set(ids)) == len(ids), "two calls have the same id")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
+from qarig.core.sanitize import excerpt
 from qarig.core import SSEReader, SSETooLargeError
 from qarig.model_conformance.protocol.encodings import BodyDecoder, UnreadableError
 from qarig.model_conformance.protocol.parser import ResponseParser, obj, parse_json
@@ -106,7 +107,7 @@ class ResponseReader:
             if name == "error" or name.startswith("{"):
                 parser.note(f"{name}: {value}")
                 rule = "stream.error-field" if name == "error" else "stream.framing"
-                parser.expect(rule, False, f"an SSE field named {name!r:.40} is ignored by clients")
+                parser.expect(rule, False, f"an SSE field named {excerpt(name, 40)!r} is ignored by clients")
         parser.exercised.add("stream.error-field")
         if not parser.invalidated("status"):
             message = "the last event lacks its blank line, so SSE parsers discard it"
@@ -120,7 +121,7 @@ class ResponseReader:
             data = parse_json(self._body.decode("utf-8-sig"))
         except ValueError as error:
             if self.status != 200:
-                parser.error = {"message": parser.events[-1][:300]}
+                parser.error = {"message": parser.events[-1]}
                 # What stands in front of a server answers these in its own way.
                 if self.status not in (413, 502, 504):
                     parser.expect("errors.shape", False, f"the {self.status} is not JSON")
@@ -140,7 +141,7 @@ class ResponseReader:
                 self._check_wait(str(body))
         elif not body or body.get("error"):
             parser.error = obj(body.get("error")) or {"message": body.get("error")}
-            what = "an error object" if body else f"{data!r:.40}"
+            what = "an error object" if body else f"{excerpt(data, 40)}"
             parser.expect("errors.status", False, f"a failure is a 200 with {what}")
         elif parser.request.stream:
             message = "a streamed request is answered with plain JSON"

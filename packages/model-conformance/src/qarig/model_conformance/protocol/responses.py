@@ -7,6 +7,7 @@ all hold the same content.
 
 from dataclasses import dataclass, field
 
+from qarig.core.sanitize import excerpt
 from qarig.core import SSEEvent
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.protocol.parser import Draft, ResponseParser, obj, objs, string
@@ -202,7 +203,7 @@ class ResponsesParser(ResponseParser):
         # With neither index nor id, which item an event belongs to is only our guess.
         guessed = self.broke("items.index") and self.broke("items.id")
         if not guessed and not self.invalidated("text", "calls"):
-            message = f"{what} holds {text!r:.120}, but {other} gave {expected!r:.120}"
+            message = f"{what} holds {excerpt(text, 120)!r}, but {other} gave {excerpt(expected, 120)!r}"
             self.expect("items.final", text == expected, message)
 
     def _terminal(self, kind: str, response: Json) -> None:

@@ -14,7 +14,7 @@ from qarig.model_conformance.protocol.dialects import DIALECTS
 checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 REUSES = 12
 _KEPT = 4
-_RECOVERY = 3.0
+_RECOVERY = 5.0
 _MARKS = ("ALBATROSS", "BUTTERCUP", "CINNAMON", "DRIFTWOOD")
 
 
@@ -35,7 +35,8 @@ async def concurrent(harness: EndpointHarness) -> None:
             raise response
         parsed = response.require_reply("text")
         if foreign := [other for other in _MARKS if other != mark and other in parsed.text]:
-            raise response.finding(f"the reply to {mark} holds {foreign[0]}, from another request")
+            summary = f"the reply to {mark} holds {foreign[0]}, from another request"
+            raise response.finding(summary).because("a reply holds another request's text")
         if parsed.id and parsed.id in ids:
             raise response.finding(f"two responses have the same id, {parsed.id!r}")
         ids.add(parsed.id)
@@ -49,8 +50,8 @@ async def reuse(harness: EndpointHarness) -> Observed:
         for number in range(1, REUSES + 1):
             name = f"request {number} on a kept-alive connection"
             response = await harness.send(name, "Say hi", max_output_tokens=SHORT, client=client)
-            if response.slow or response.status in BUSY:
-                raise Inconclusive(f"{name} was not served in time ({response.error_text})")
+            if response.status in BUSY:
+                raise response.blocked(f"{name} met a busy server ({response.error_text})")
             if not response.ok or response.parsed.invalidated("status"):
                 raise response.finding(f"{name}: {response.error_text}")
     return Observed(f"{REUSES} streams in a row")
@@ -63,6 +64,7 @@ async def keep_alive(harness: EndpointHarness) -> None:
     async with harness.transport.new_client(reuse=True) as client:
         send = partial(harness.send, "keep-alive", "Say hi", max_output_tokens=SHORT, client=client)
         responses = [await send() for _ in range(_KEPT)]
+    responses[0].owner = f"{harness.dialect.name}.connection.reuse"
     responses[0].prerequisite_reply()
     dropped = [
         b.transport_error or b.kept_connection is not a.kept_connection
@@ -79,19 +81,9 @@ async def hang_up(harness: EndpointHarness) -> None:
     """Users press stop all the time, and the server must go on serving the next request."""
     await _healthy(harness)
     options = {"max_output_tokens": 4 * harness.settings.max_tokens, "until": lambda p: p.deltas}
-    if (await harness.send("hang-up", prompts.COUNT, **options)).status != 200:
-        raise Inconclusive("the stream to hang up on did not start")
-    after = partial(harness.send, "after a hang-up", prompts.PLAIN, stream=False)
-    responses = [await after()]
-
-    async def recovered() -> bool:
-        responses.append(await after())
-        return responses[-1].ok
-
-    try:
-        if not responses[0].ok:
-            await wait_for(recovered, timeout=_RECOVERY, interval=1)
-    except WaitTimeoutError:
-        if responses[-1].status == 429:
-            raise Inconclusive("after the hang-up, the server stayed busy (429)") from None
-        raise responses[-1].finding(f"after a client hung up: {responses[-1].error_text}") from None
+    (await harness.send("hang-up", prompts.COUNT, **options)).prerequisite_reply()
+    after = await harness.send_until_ok("after a hang-up", _RECOVERY, stream=False)
+    if after.status == 429:
+        raise after.blocked("after the hang-up, the server stayed busy (429)")
+    if not after.ok:
+        raise after.finding(f"after a client hung up: {after.error_text}")

@@ -1,9 +1,10 @@
 """Checks on the model list, and on requests that must be refused."""
 
+from qarig.core import Blocked
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
-from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import obj, objs, string
 
@@ -13,9 +14,12 @@ checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
 @checks.must("models.list")
 async def models(harness: EndpointHarness) -> Observed:
     """Apps fill their model pickers from this list, and check a name against it at start."""
-    status, body = await harness.transport.get_json(f"{harness.base}/models", harness.headers)
-    if status is None:
-        raise Inconclusive("the model list did not arrive")
+    url, transport = f"{harness.base}/models", harness.transport
+    transport.require_running(harness.dialect.name)
+    status, body = await transport.get_json(url, harness.headers, transport.timeout)
+    sent = transport.evidence(url, harness.headers, None)
+    if status is None or status in BUSY:
+        raise Blocked(f"the model list did not arrive ({status or 'no answer'})", **sent)
     if 400 <= status < 500 or status == 501:
         raise Skip(f"the target has no model list here ({status})")
     holder, name = ("models", "name") if harness.dialect.name == "gemini" else ("data", "id")
@@ -23,7 +27,7 @@ async def models(harness: EndpointHarness) -> Observed:
     named = type(entries) is list and all(string(entry.get(name)) for entry in objs(entries))
     if status != 200 or not named:
         summary = f'the list is not a 200 with `{{"{holder}": [{{"{name}": "..."}}]}}`'
-        raise Finding(summary, status=status, body=body)
+        raise Finding(summary, **sent, status=status, body=body)
     return Observed(f"{len(objs(entries))} listed")
 
 
@@ -58,7 +62,7 @@ async def bad_request(harness: EndpointHarness) -> None:
 async def unknown_model(harness: EndpointHarness) -> None:
     """A misspelled model that is silently served by another goes unnoticed."""
     for response in await harness.fetch_both(
-        "unknown model", prompts.PLAIN, model="qarig-does-not-exist"
+        "unknown model", prompts.PLAIN, model=prompts.UNKNOWN_MODEL
     ):
         _refused(response, "a model that does not exist")
 
@@ -76,6 +80,6 @@ async def context_overflow(harness: EndpointHarness) -> Observed:
             raise response.finding(
                 f"{words:,} words were silently cut to {usage.prompt_tokens} tokens"
             )
-        raise Inconclusive(f"a prompt of {words:,} words fits; set context_window")
+        raise Skip(f"a prompt of {words:,} words fits; set context_window")
     _refused(response, "a prompt past the context window")
     return Observed(response.error_text)

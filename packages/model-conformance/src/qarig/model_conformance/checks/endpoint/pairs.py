@@ -4,6 +4,9 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from qarig.core import Blocked, Skip
+from qarig.model_conformance.protocol.parser import shown
+from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
@@ -45,7 +48,8 @@ async def _compare(
     same_content: bool = False,
 ) -> None:
     """A difference counts only if asking again shows that each side is deterministic."""
-    doubt, compared = Inconclusive(f"no reply had {what} to compare"), False
+    doubt: Exception = Inconclusive(f"no reply had {what} to compare")
+    compared = False
     for name in names:
         try:
             whole, streamed = responses = await _pair(harness, name)
@@ -60,11 +64,12 @@ async def _compare(
                 again = await _pair(harness, name, suffix)
                 if [view(response.prerequisite_reply(*aspects)) for response in again] != views:
                     raise Inconclusive("the target is not deterministic")
-        except Inconclusive as reason:
-            doubt = reason
+        except (Inconclusive, Skip) as reason:
+            doubt = doubt if isinstance(doubt, Blocked) else reason
             continue
-        summary = f"{what}: {views[1]!r:.150} when streamed, but {views[0]!r:.150} when not"
-        raise streamed.finding(summary, unstreamed=whole.parsed.events[-1])
+        summary = f"{what}: {shown(views[1], 150)} when streamed, but {shown(views[0], 150)} when not"
+        raise streamed.finding(summary, unstreamed=whole.parsed.events[-1]).because(
+ f"{what} differs when streamed")
     if not compared:
         raise doubt
 
@@ -126,13 +131,13 @@ async def cache(harness: EndpointHarness) -> Observed:
             name, prompts.PLAIN, system=system, stream=stream, heavy=True
         )
         if not response.require_reply("usage", optional="a long prompt").usage:
-            raise Inconclusive("the reply has no usage")
+            raise response.blocked("the reply has no usage")
         return response
 
     cold = await send("cold cache", "1", marked=True, stream=False)
     warm = [await send("warm cache", "1", marked=True, stream=stream) for stream in (False, True)]
     if not (read := max(response.parsed.usage.cache_read_tokens for response in warm)):
-        raise Inconclusive("the repeated prefix was not reported as a cache read")
+        raise Skip("the target reports no cache read for a repeated prefix")
     # Messages counts a write apart too, so only a prompt that is not cached gives the true size.
     if harness.dialect.name == "messages":
         cold = await send("no cache", "2", marked=False, stream=False)

@@ -1,32 +1,68 @@
 """Makes a check of each rule of a dialect. It judges the responses of all the scenarios."""
 
 import asyncio
+from collections.abc import Mapping
 from functools import partial
 
+from qarig.core.reports.text import count
+from qarig.core import Blocked, Skip
+from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.harness.transport import OUT_OF_TIME
+from qarig.model_conformance.protocol.parser import Violation
 from qarig.core import Check, Finding, Inconclusive, Observed
 from qarig.model_conformance.checks.endpoint import SCENARIOS
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.protocol.rules import RULES
 
-_NOT_EXERCISED = {
-    "errors.retry-after": "no 429 came; gateway mode provokes one",
-    "text.replacement": "the model wrote nothing outside ASCII",
-    "usage.reasoning": "no reasoning tokens were reported",
-    "thinking.signature": "the model did not think",
+_EXERCISED_BY = {
+    "tools.": ("tools.call", "the model called no tool"),
+    "finish.tool-calls": ("tools.call", "the model called no tool"),
+    "text.replacement": ("text.unicode", "the model wrote nothing outside ASCII"),
+    "usage.reasoning": ("thinking.replay", "no reasoning tokens were reported"),
+    "thinking.": ("thinking.replay", "the model did not think"),
+    "errors.": ("errors.bad-request", "no request was refused"),
+    "": ("text.reply", "no response had what this rule is about"),
 }
+"""By the start of a rule's id: the scenario that should exercise it, and why that may not."""
+
+
+def _findings(rule: str, responses: list[RecordedResponse]) -> list[Finding]:
+    first_seen: dict[str, tuple[RecordedResponse, Violation]] = {}
+    for response in responses:
+        for violation in response.parsed.violations:
+            if violation.rule == rule:
+                first_seen.setdefault(violation.message, (response, violation))
+    return [response.finding_for(violation) for response, violation in first_seen.values()]
+
+
+def _why_not_exercised(rule: str, dialect: str, ends: Mapping[str, object]) -> Exception:
+    if rule == "errors.retry-after":
+        return Skip("no 429 came; in gateway mode, gateway.retry-after provokes one")
+    scenario, reason = next(v for start, v in _EXERCISED_BY.items() if rule.startswith(start))
+    end = ends[check_id := f"{dialect}.{scenario}"]
+    if isinstance(end, Finding):
+        return Inconclusive.blocked_by(check_id, end)
+    return end if isinstance(end, Blocked | Skip) else Inconclusive(reason)
 
 
 async def _judge(rule: str, harness: EndpointHarness) -> Observed:
-    scenarios = [check for check in SCENARIOS if check.variant == harness.dialect.name]
-    await asyncio.wait([harness.start(check.function) for check in scenarios])
+    dialect = harness.dialect.name
+    tasks = {check.id: harness.start(check) for check in SCENARIOS if check.variant == dialect}
+    await asyncio.wait(tasks.values())
+    ends = {check_id: task.exception() for check_id, task in tasks.items()}
     judged = [response for response in harness.responses if rule in response.parsed.exercised]
-    if findings := [
-        r.finding_for(v) for r in judged for v in r.parsed.violations if v.rule == rule
-    ]:
-        raise Finding.first_of(findings, seen_in=f"{len(findings)} of {len(judged)} responses")
+    responses = count(len(judged), "response")
+    if broken := [response for response in judged if response.parsed.broke(rule)]:
+        raise Finding.first_of(_findings(rule, broken), seen_in=f"{len(broken)} of {responses}")
+    # A few responses before the target stopped answering earn no pass.
+    for check_id, end in ends.items():
+        halted = end in harness.transport.halted.values() or getattr(end, "summary", "") == OUT_OF_TIME
+        basic = check_id.endswith(".text.reply") and isinstance(end, Blocked) and not end.blocker
+        if end and (halted or basic):
+            raise end
     if not judged:
-        raise Inconclusive(_NOT_EXERCISED.get(rule, "no response had what this rule is about"))
-    return Observed(f"{len(judged)} responses")
+        raise _why_not_exercised(rule, dialect, ends)
+    return Observed(responses)
 
 
 checks = [

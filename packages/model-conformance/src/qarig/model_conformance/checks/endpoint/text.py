@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Inconclusive, Observed
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
@@ -35,15 +36,18 @@ async def plain(harness: EndpointHarness) -> list[RecordedResponse]:
 async def reply(harness: EndpointHarness) -> Observed:
     """The simplest request must get a reply, streamed and unstreamed."""
     bare = {"with_usage": harness.dialect.name != "chat"}
-    usual = await plain(harness)
-    for response in [*usual, await harness.fetch("text, no options", prompts.PLAIN, **bare)]:
+    responses = await plain(harness)
+    responses.append(await harness.fetch("text, no options", prompts.PLAIN, **bare))
+    for response in responses:
         parsed = response.require_reply("text")
         if not parsed.text.strip():
             written = parsed.usage.output_tokens - parsed.reasoning_tokens if parsed.usage else 0
             if written > 2 and not parsed.thoughts and parsed.stop == "end_turn":
                 raise response.finding(f"{written} tokens were written, but the reply has no text")
+            if not any(response.has_reply for response in responses):
+                raise response.blocked("every reply to the simplest request is empty")
             raise Inconclusive("the model wrote no text; if it reasons first, raise --max-tokens")
-    return Observed(f"{parsed.text!r:.60}")
+    return Observed(f"{excerpt(parsed.text, 60)!r}")
 
 
 @checks.must("text.unicode")
@@ -59,7 +63,7 @@ async def unicode(harness: EndpointHarness) -> None:
     for response in responses:
         text = response.require_reply("text").text
         if any(form in text for form in garbled):
-            raise response.finding(f"{prompts.FOREIGN!r} came back as {text!r:.100}")
+            raise response.finding(f"{prompts.FOREIGN!r} came back as {excerpt(text, 100)!r}")
     if not all(prompts.FOREIGN in response.parsed.text for response in responses):
         raise Inconclusive("the model did not repeat the text exactly")
 
@@ -149,7 +153,8 @@ async def stop_sequence(harness: EndpointHarness) -> None:
     stop, before, responses = await _stopped(harness)
     for response in responses:
         if stop in response.require_reply("text", optional="stop sequences").text:
-            raise response.finding(f"the reply holds the stop sequence {stop!r}")
+            finding = response.finding(f"the reply holds the stop sequence {stop!r}")
+            raise finding.because("the reply holds the stop sequence")
     if not any(response.parsed.text.strip() == before.strip() for response in responses):
         raise Inconclusive("the model did not come to the stop sequence")
 
@@ -181,7 +186,7 @@ async def output_schema(harness: EndpointHarness) -> None:
             value = {}
         fits = value.get("name") in ("apple", "pear") and isinstance(value.get("ripe"), bool)
         if not fits or len(value) != 2:
-            summary = f"the schema was accepted, but the reply is {parsed.text!r:.80}"
+            summary = f"the schema was accepted, but the reply is {excerpt(parsed.text, 80)!r}"
             raise response.finding(summary, schema=json.dumps(_FRUIT))
 
 

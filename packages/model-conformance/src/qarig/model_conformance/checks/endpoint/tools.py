@@ -98,7 +98,7 @@ async def choice_named(harness: EndpointHarness) -> None:
         _require_call(response, "a named tool_choice")
         if others := [c.name for c in response.parsed.calls if c.name != CLOCK.name]:
             raise response.finding(
-                f"a named tool_choice is ignored: {others[0]} was called instead"
+                f"a named tool_choice is ignored: {others[0]!r} was called"
             )
 
 

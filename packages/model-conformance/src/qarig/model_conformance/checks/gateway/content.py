@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.parser import shown
+from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Finding, Skip
 from qarig.model_conformance.contract import NamedTool, SystemBlock, ToolCallBlock
 from qarig.model_conformance.harness import prompts
@@ -15,12 +18,17 @@ from qarig.model_fake import Exchange, Reply, ToolCall
 checks = Checks[GatewayHarness](timeout=None, variants=list(DIALECTS))
 
 
-def _same(exchange: Exchange, **pairs: tuple[object, object]) -> None:
+def _same(response: RecordedResponse, exchange: Exchange, **pairs: tuple[object, object]) -> None:
     """Each pair is what was sent and what arrived."""
-    for what, (sent, arrived) in pairs.items():
+    upstream = {"upstream_path": exchange.path, "upstream_body": exchange.body}
+    findings = []
+    for key, (sent, arrived) in pairs.items():
         if sent != arrived:
-            summary = f"{what.replace('_', ' ')}: {sent!r:.150} went in, {arrived!r:.150} arrived"
-            raise Finding(summary, upstream_path=exchange.path, upstream_body=exchange.body)
+            what = key.replace("_", " ")
+            summary = f"{what}: {shown(sent, 150)} went in, {shown(arrived, 150)} arrived"
+            findings.append(response.finding(summary, **upstream))
+    if findings:
+        raise Finding.first_of(findings)
 
 
 @checks.must("gateway.request-text")
@@ -34,6 +42,7 @@ async def request_text(harness: GatewayHarness) -> None:
     kept = [(m.role, t) for m in request.messages for b in m.blocks for t in texts if t in b.text]
     system = "Be brief." if "Be brief." in request.system else request.system
     _same(
+        response,
         exchange,
         system_prompt=("Be brief.", system),
         turns=(list(zip(("user", "assistant", "user"), texts, strict=True)), kept),
@@ -48,6 +57,7 @@ async def request_options(harness: GatewayHarness) -> None:
     request = (exchange := harness.arrived(response)).request
     model = harness.settings.aliases.get(harness.model, request.model)
     _same(
+        response,
         exchange,
         token_limit=(77, request.max_tokens),
         stop_sequences=(stop, request.stop),
@@ -70,6 +80,7 @@ async def request_tools(harness: GatewayHarness) -> None:
         for t in request.tools
     ]
     _same(
+        response,
         exchange,
         tools=([(t.name, t.description, ["city"], ["city"]) for t in (WEATHER, CLOCK)], offered),
         tool_choice=([CLOCK.name], request.tool_names),
@@ -85,10 +96,10 @@ async def request_media(harness: GatewayHarness) -> None:
     for sample in MEDIA_SAMPLES.values():
         harness.script_upstream(Reply())
         response = await harness.send(sample.name, [user(sample.block, harness.mark)], stream=False)
-        if harness.arrivals() or not 400 <= (response.status or 0) < 500:
+        if harness.arrivals() or response.status == 429 or not 400 <= (response.status or 0) < 500:
             exchange, accepted = harness.arrived(response), True
             if not sample.answered_by(exchange.request.prompt):
-                raise Finding(f"{sample.name} did not arrive upstream", upstream_body=exchange.body)
+                raise response.finding(f"{sample.name} did not arrive upstream", upstream_body=exchange.body)
     if not accepted:
         raise Skip("the gateway refuses every kind of media")
 
@@ -104,7 +115,7 @@ async def reply_text(harness: GatewayHarness) -> None:
         assert answer
         wanted = answer.joined("text"), "max_tokens" if answer.stop == "max_tokens" else "end_turn"
         if (got := (parsed.text, parsed.stop)) != wanted:
-            raise response.finding(f"{wanted!r:.200} came back as {got!r:.200}")
+            raise response.finding(f"{excerpt(wanted)} came back as {excerpt(got)}")
 
 
 @checks.must("gateway.reply-calls")
@@ -122,7 +133,7 @@ async def reply_calls(harness: GatewayHarness) -> None:
         # A rule that only these calls break is reported nowhere else.
         parsed = response.parsed if forms else response.require_reply("calls")
         if (got := [(c.name, c.arguments or c.text) for c in parsed.calls]) != sent:
-            raise response.finding(f"{what} came back as {got!r:.250}")
+            raise response.finding(f"{what} came back as {excerpt(got, 250)}")
 
 
 @checks.must("gateway.reply-usage")
@@ -150,7 +161,7 @@ async def thinking(harness: GatewayHarness) -> None:
         if exchange.request.dialect != parsed.dialect:
             raise Skip(f"it goes upstream as {exchange.request.dialect}, whose signatures differ")
         if not exchange.answer or not (signature := exchange.answer.blocks[0].signature):
-            raise Finding("the request for thinking did not arrive", upstream_body=exchange.body)
+            raise response.finding("the request for thinking did not arrive", upstream_body=exchange.body)
         if signature not in str([draft.vendor for draft in parsed.drafts]):
             what = "a thinking block with only a signature" if hidden else "the thinking signature"
             raise response.finding(f"{what} is dropped")

@@ -3,7 +3,7 @@
 import asyncio
 
 from qarig.core import Checks, Finding, Inconclusive, WaitTimeoutError, wait_for
-from qarig.model_conformance.harness.gateway import TIMEOUT, GatewayHarness
+from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.response import names_overflow, retry_after
@@ -19,8 +19,10 @@ async def _fail_with(
     await harness.recover()
     harness.script_upstream(reply)
     response = await harness.send(f"upstream {reply.error or reply.fault}", stream=stream)
+    if response.refusal:
+        harness.arrived(response)
     if not harness.arrivals():
-        raise Inconclusive(f"the request did not reach the upstream ({response.error_text})")
+        raise response.blocked(f"the request did not reach the upstream ({response.error_text})")
     return response
 
 
@@ -97,17 +99,18 @@ async def retry_glue(harness: GatewayHarness) -> None:
 @checks.must("gateway.first-delta")
 async def first_delta(harness: GatewayHarness) -> None:
     """A gateway that buffers makes users stare at nothing until the whole answer is done."""
+    limit = harness.crossing_timeout
     gate = harness.upstream.hold(_TEXT, after=3, contains=harness.mark)
     sending = asyncio.create_task(harness.send("held upstream", until=lambda parsed: parsed.deltas))
     try:
-        await asyncio.wait([sending], timeout=TIMEOUT)
+        await asyncio.wait([sending], timeout=limit)
         in_time = sending.done()
     finally:
         gate.release()
     response = await sending
     harness.arrived(response)
-    if not in_time:
-        raise response.finding(f"no delta came in {TIMEOUT:g} s, while the upstream had sent three")
+    if not in_time or response.overdue:
+        raise response.finding(f"no delta came in {limit:.0f} s, while the upstream had sent three")
     if not response.parsed.deltas:
         raise response.finding(f"the reply ended before its first delta ({response.error_text})")
 
@@ -115,20 +118,22 @@ async def first_delta(harness: GatewayHarness) -> None:
 @checks.must("gateway.hang-up")
 async def hang_up(harness: GatewayHarness) -> None:
     """An upstream that is not told of a hang-up goes on writing, and billing, for nobody."""
+    limit = harness.crossing_timeout
     for after, moment in ((3, "in the middle of a stream"), (None, "before the first byte")):
         harness.script_upstream()
         gate = harness.upstream.hold(_TEXT, after=after, contains=harness.mark)
         sending = asyncio.create_task(harness.send("hang-up"))
         try:
-            exchange = await gate.arrived(timeout=2 * TIMEOUT)
+            exchange = await gate.arrived(timeout=harness.transport.timeout)
             sending.cancel()
-            await wait_for(lambda: exchange.hung_up, timeout=TIMEOUT)  # noqa: B023
+            await wait_for(lambda: exchange.hung_up, timeout=limit)  # noqa: B023
         except WaitTimeoutError:
             if not gate.arrivals:
-                raise Inconclusive("the request did not reach the upstream") from None
-            raise Finding(
-                f"a hang-up {moment} did not reach the upstream in {TIMEOUT:g} s"
-            ) from None
+                gate.release()
+                harness.arrived(await sending)
+                raise harness.latest.blocked("the request reached the upstream too late") from None
+            summary = f"a hang-up {moment} did not reach the upstream in {limit:.0f} s"
+            raise harness.latest.finding(summary) from None
         finally:
             gate.release()
             sending.cancel()

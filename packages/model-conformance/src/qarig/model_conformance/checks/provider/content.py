@@ -4,6 +4,9 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
+from qarig.model_conformance.harness.findings import stable_finding
+from qarig.core.reports.text import count
+from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
@@ -20,7 +23,7 @@ _THINKING_TOKENS = 8000
 def _missed(harness: ProviderHarness, summary: str) -> Exception:
     """The fake model always obeys, so there a wrong answer is the adapter's. A real one may not."""
     sent = harness.sent()
-    return Finding(summary, sent=sent.body) if sent else Inconclusive(summary)
+    return stable_finding(summary, sent=sent.body) if sent else Inconclusive(summary)
 
 
 def _calls(reply: c.MessageComplete) -> list[c.ToolCallBlock]:
@@ -31,7 +34,8 @@ def _calls(reply: c.MessageComplete) -> list[c.ToolCallBlock]:
 async def model_info(harness: ProviderHarness) -> Observed:
     """Hosts size prompts and offer features by what `list_models` says."""
     if isinstance(harness.models, Exception):
-        raise Finding(f"list_models raised {type(harness.models).__name__}: {harness.models}")
+        error = f"{type(harness.models).__name__}: {excerpt(str(harness.models))!r}"
+        raise stable_finding(f"list_models raised {error}")
     if not all(isinstance(model, c.ModelInfo) for model in harness.models):
         raise Finding("list_models must return ModelInfo objects")
     ids = [model.id for model in harness.models]
@@ -52,7 +56,7 @@ async def parameters(harness: ProviderHarness) -> None:
     try:
         check_declared_parameters(harness.target.plugin, harness.models)  # type: ignore[arg-type]
     except AssertionError as error:
-        raise Finding(str(error)) from None
+        raise Finding.first_of(list(map(Finding, str(error).splitlines())), problems=str(error)) from None
     if harness.fake and keys.get("temperature", {}).get("type") == "number":
         value = (keys["temperature"]["minimum"] * 3 + keys["temperature"]["maximum"]) / 4
         await harness.reply(prompts.PLAIN, params={"temperature": value})
@@ -66,7 +70,7 @@ async def text(harness: ProviderHarness) -> None:
     reply = await harness.reply(f"Repeat after me: {prompts.FOREIGN}")
     said = text_of(reply.content)
     if said != prompts.FOREIGN and (harness.fake or not said.strip()):
-        raise _missed(harness, f"the text {prompts.FOREIGN!r} came back as {said!r:.100}")
+        raise _missed(harness, f"the text {prompts.FOREIGN!r} came back as {excerpt(said, 100)!r}")
     if reply.stop_reason != "end_turn":
         raise _missed(harness, f"a finished reply stops with {reply.stop_reason!r}")
 
@@ -75,18 +79,19 @@ async def text(harness: ProviderHarness) -> None:
 async def event_order(harness: ProviderHarness) -> None:
     """Hosts show the deltas and store the one `MessageComplete`, so the two must agree."""
     call = await harness.call(harness.request(prompts.PLAIN))
+    harness.require_available(call)
     if call.error or call.hung:
-        raise Inconclusive.blocked_by("provider.text", call.failure())
+        raise call.blocked()
     if strange := [event for event in call.events if not isinstance(event, c.Event)]:
-        raise call.finding(f"{strange[0]!r:.100} is not an event of the contract")
-    count = sum(isinstance(event, c.MessageComplete) for event in call.events)
-    if count != 1 or not call.complete or call.events[-1] is not call.complete:
-        raise call.finding(f"MessageComplete must come once and last, but came {count} times")
+        raise call.finding(f"{excerpt(strange[0], 100)} is not an event of the contract")
+    times = sum(isinstance(event, c.MessageComplete) for event in call.events)
+    if times != 1 or not call.complete or call.events[-1] is not call.complete:
+        raise call.finding(f"MessageComplete must come once and last, but came {count(times, 'time')}")
     for delta, block in ((c.TextDelta, c.TextBlock), (c.ThinkingDelta, c.ThinkingBlock)):
         shown, stored = text_of(call.events, delta), text_of(call.complete.content, block)
         if shown != stored:
             raise call.finding(
-                f"the deltas give {shown!r:.100}, but the message holds {stored!r:.100}"
+                f"the deltas give {excerpt(shown, 100)!r}, but the message holds {excerpt(stored, 100)!r}"
             )
 
 
@@ -129,7 +134,7 @@ async def system(harness: ProviderHarness) -> None:
     reply = await harness.reply("Good morning.", system=blocks)
     if sent := harness.sent():
         if not 0 <= sent.system.find(blocks[0].text) < sent.system.find(blocks[1].text):
-            raise _missed(harness, f"the system blocks arrived as {sent.system!r:.200}")
+            raise _missed(harness, f"the system blocks arrived as {excerpt(sent.system)!r}")
     elif "banana" not in text_of(reply.content).lower():
         raise Inconclusive("the model did not follow the system prompt")
 
@@ -159,7 +164,7 @@ async def round_trip(harness: ProviderHarness) -> None:
     first = await harness.reply(prompts.TWO_TOOLS, tools=[WEATHER])
     got = _calls(first)
     if not got or (harness.fake and [call.arguments for call in got] != cities):
-        raise _missed(harness, f"two calls were expected, but the reply has {got!r:.200}")
+        raise _missed(harness, f"two calls were expected, but the reply has {excerpt(got)}")
     if first.stop_reason != "tool_use" or len({call.id for call in got if call.id}) < len(got):
         raise Finding("calls need ids of their own, and the stop reason `tool_use`", reply=first)
     second = await harness.reply(with_results(prompts.TWO_TOOLS, first.content), tools=[WEATHER])
@@ -229,7 +234,7 @@ async def foreign_data(harness: ProviderHarness) -> None:
         for block in first.content
     ]
     if content == list(first.content):
-        raise Inconclusive("the reply had no vendor data")
+        raise Skip("the adapter keeps no vendor data")
     await harness.reply(with_results(prompts.HARD, content), tools=[WEATHER])
     if _signatures(harness):
         raise _missed(harness, "another vendor's data is replayed")
@@ -240,7 +245,7 @@ def _media(kind: str, sample: MediaSample) -> None:
         harness.needs("vision" if kind == "image" else "documents")
         said = text_of((await harness.reply([user(sample.block, sample.question)])).content)
         if not sample.answered_by(said):
-            raise _missed(harness, f"the answer about {sample.name} is {said!r:.100}")
+            raise _missed(harness, f"the answer about {sample.name} is {excerpt(said, 100)!r}")
 
     check.__doc__ = f"A block of {sample.media_type} must reach the model in its vendor's shape."
     checks.must(f"provider.{kind}")(check)

@@ -3,6 +3,9 @@
 import asyncio
 from typing import Any
 
+from qarig.core import Blocked
+from qarig.model_conformance.protocol.parser import shown
+from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
@@ -12,7 +15,6 @@ from qarig.model_fake import Reply, ToolCall
 checks = Checks[ProviderHarness](timeout=None)
 _TEXT = f"alpha beta {prompts.FOREIGN}"
 _WAIT = 2
-_TIMEOUT = 3.0
 _ERRORS: dict[c.ErrorKind, dict[str, Any]] = {
     "rate_limited": {"error": "rate_limit", "retry_after": _WAIT},
     "overloaded": {"error": "overloaded", "retry_after": _WAIT},
@@ -29,7 +31,7 @@ _LOSSY_FORMS = ("L10", "L12", "L17")
 
 def _expect_error(call: Call, kind: c.ErrorKind) -> c.ProviderError:
     if not isinstance(call.error, c.ProviderError) or call.error.kind != kind or call.complete:
-        raise call.finding(f"a ProviderError of kind {kind} was due, but came {call.ending:.200}")
+        raise call.finding(f"a ProviderError of kind {kind} was due, but came {call.ending}")
     return call.error
 
 
@@ -66,7 +68,9 @@ async def no_retry(harness: ProviderHarness) -> None:
     ):
         fake.reset()
         fake.rule(reply, times=1)
-        await harness.call(harness.request(prompts.PLAIN))
+        call = await harness.call(harness.request(prompts.PLAIN))
+        if not fake.journal or call.refusal:
+            raise call.blocked() if call.error or call.hung else Blocked("it sent no request")
         if len(fake.journal) > 1:
             raise Finding(f"after {reply.error or 'a cut'}, it sent {len(fake.journal)} requests")
 
@@ -80,7 +84,7 @@ async def cut_stream(harness: ProviderHarness) -> None:
         call = await harness.call(harness.request(prompts.PLAIN))
         if call.complete or not (isinstance(call.error, c.ProviderError) and call.error.retryable):
             raise call.finding(
-                f"a stream that {how} ends with {call.ending:.200}, not a retryable error"
+                f"a stream that {how} ends with {call.ending}, not a retryable error"
             )
 
 
@@ -91,16 +95,19 @@ async def abort(harness: ProviderHarness) -> None:
     call, signal = Call(), asyncio.Event()
     running = asyncio.create_task(harness.call(harness.request(prompts.COUNT, abort=signal), call))
     try:
-        await wait_for(lambda: bool(call.events) or running.done(), timeout=harness.timeout + 1)
+        await wait_for(lambda: bool(call.events) or running.done(), timeout=2 * harness.timeout + 5)
         if running.done():
-            raise Inconclusive("no delta came while the stream was open")
+            harness.require_available(call)
+            if gate and gate.arrivals:
+                raise Skip("the adapter gives no delta while the stream is open")
+            raise Inconclusive("the reply ended at once") if call.complete else call.blocked()
         signal.set()
-        if not (await asyncio.wait([running], timeout=_TIMEOUT - 1))[0]:
+        if not (await asyncio.wait([running], timeout=harness.brief_timeout))[0]:
             raise call.finding("the stream goes on after the abort")
         _expect_error(call, "aborted")
         if gate:
             await wait_for(
-                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None, timeout=_TIMEOUT
+                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None, timeout=harness.brief_timeout
             )
     except WaitTimeoutError:
         raise Finding("the upstream connection stays open after the abort") from None
@@ -132,20 +139,21 @@ async def legal_forms(harness: ProviderHarness) -> Observed:
         ]
     usual = [await harness.call(request) for request in requests]
     if failed := next((call for call in usual if call.error or not call.complete), None):
-        raise Inconclusive(f"even in the usual form, a request ends with {failed.ending:.200}")
+        raise failed.blocked("provider.text" if failed is usual[0] else "provider.tool-round-trip")
     plain = [_seen(call) for call in usual]
     forms = [f"L{number:02}" for number in range(1, 18)]
     for form in (form for form in forms if form not in _LOSSY_FORMS):
         fake.configure(forms=[form])
         for request, wanted in zip(requests, plain, strict=True):
             if (got := _seen(call := await harness.call(request))) != wanted:
-                raise call.finding(f"in form {form}, {wanted!r:.200} reads as {got!r:.200}")
+                finding = call.finding(f"in form {form}, {shown(wanted)} reads as {shown(got)}")
+                raise finding.because(f"a reply reads differently in form {form}")
     fake.configure(forms=["L10", "L17"])
     for prompt, tools in ((prompts.COUNT, []), (prompts.ONE_TOOL, requests[-1].tools)):
         call = await harness.call(harness.request(prompt, tools=tools, max_output_tokens=16))
         if not call.complete:
-            raise call.finding(f"in forms L10 and L17, a cut reply ends with {call.ending:.200}")
+            raise call.finding(f"in forms L10 and L17, a cut reply ends with {call.ending}")
     fake.configure(forms=["L12", "L15"])
     if not isinstance((call := await harness.call(requests[0])).error, c.ProviderError):
-        raise call.finding(f"in forms L12 and L15, a failed stream ends with {call.ending:.200}")
+        raise call.finding(f"in forms L12 and L15, a failed stream ends with {call.ending}")
     return Observed(f"{len(forms)} forms")
