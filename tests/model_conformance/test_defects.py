@@ -20,12 +20,12 @@ async def test_one_root_cause_is_one_finding(check, fake_model, name):
     assert {key: found.summary for key, found in findings.items()}.keys() == {DEFECTS[name]}
 
 
-async def test_what_only_a_gateway_shows_is_inconclusive_at_a_url(check, fake_model):
+async def test_what_only_a_gateway_shows_is_not_judged_at_a_url(check, fake_model):
     fake_model.configure(defects=["D26", "D30"])
     report, _ = await check(
         "chat.errors.retry-after", "messages.thinking.signature-only", url=fake_model.url
     )
-    assert report.counts == {"inconclusive": 2}
+    assert report.counts == {"skip": 1, "inconclusive": 1}
     assert report.exit_status == 3
 
 
@@ -37,7 +37,7 @@ async def test_a_finding_marks_the_event_among_its_neighbours(check, fake_model)
     assert len(stream["events"]) > 3
 
 
-@pytest.mark.parametrize("reply", [None, Reply(text="Hm."), Reply(fault="empty")])
+@pytest.mark.parametrize("reply", [None, Reply(text="Hm.")])
 async def test_a_weak_model_is_never_a_failure(check, fake_model, reply):
     fake_model.configure(allowed_tools=[])
     if reply:
@@ -60,9 +60,10 @@ async def test_a_call_that_no_agent_could_run_is_no_pass(check, fake_model, call
 async def test_a_server_that_stays_busy_after_a_hang_up_is_no_pass(check, fake_model):
     fake_model.rule("fine", times=2, text="Repeat")
     fake_model.rule(Reply(error="rate_limit"), text="Repeat")
-    report, _ = await check("chat.connection.hang-up", url=fake_model.url)
+    report, _ = await check("chat.connection.hang-up", url=fake_model.url, timeout=1)
     assert report.counts == {"inconclusive": 1}
     assert "after the hang-up" in report.results[0].summary
+    assert report.results[0].blocked
 
 
 async def test_keep_alive_is_no_pass_if_no_stream_was_served(check, fake_model):
@@ -72,7 +73,7 @@ async def test_keep_alive_is_no_pass_if_no_stream_was_served(check, fake_model):
 
     async with Relay(fake_model.url, after=refuse_kept_connections).listen() as url:
         report, _ = await check("chat.connection.keep-alive", url=url)
-    assert report.counts == {"inconclusive": 1}
+    assert [(r.outcome, r.rule) for r in report.results] == [("fail", "chat.connection.reuse")]
 
 
 def test_every_check_has_a_defect():

@@ -53,7 +53,9 @@ async def test_failing_alike_in_every_form_is_no_pass(check):
 
     broken = AdapterDefect(request=lose_the_model)
     report, _ = await check("provider.legal-forms", provider=broken.target)
-    assert report.counts == {"inconclusive": 1}
+    (result,) = report.results
+    assert (result.outcome, result.rule) == ("fail", "provider.tool-round-trip")
+    assert "the fake model refused the target's request: 404" in result.summary
 
 
 async def test_live_mode_skips_what_needs_the_fake(check, fake_model):

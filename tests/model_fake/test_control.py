@@ -1,4 +1,6 @@
 import json
+import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -231,3 +233,29 @@ def test_require_request_says_where_the_target_must_call():
             fake.require_request("Try --live")
         httpx.post(f"{fake.url}/v1/chat/completions", json={})
         fake.require_request()
+
+
+def test_the_journal_tells_a_refusal_from_a_scripted_error(fake_model):
+    fake_model.rule(Reply(error="invalid_request"))
+    for messages in (7, [{"role": "user", "content": "hi"}]):
+        body = {"model": "m", "messages": messages}
+        httpx.post(f"{fake_model.url}/v1/chat/completions", json=body)
+    assert [(e.status, e.refused) for e in fake_model.journal] == [(400, True), (400, False)]
+
+
+def test_a_wrong_route_is_named_when_no_request_came(fake_model):
+    httpx.post(f"{fake_model.url}/v1/complete")
+    assert "It asked for POST /v1/complete" in fake_model.no_request_message()
+
+
+def test_a_storm_of_signals_ends_the_command():
+    for _ in range(3):
+        command = [sys.executable, "-m", "qarig.cli", "fake"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as fake:
+            try:
+                assert fake.stdout.readline().startswith(b"http://")
+                for _ in range(20_000):
+                    fake.terminate()
+                assert fake.wait(20) in (0, -signal.SIGTERM)
+            finally:
+                fake.kill()

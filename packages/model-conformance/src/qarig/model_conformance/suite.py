@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from qarig.core import Check, Clue, Example, Observed, Run, Suite, check_model_url
-from qarig.core.policy.model import is_loopback
 from qarig.core.suites.example import UVICORN
 from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
 from qarig.model_conformance.harness.credentials import find_key
@@ -52,7 +50,6 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
     variables = ("QA_API_KEY",)
     exclusive_keys = (("start", ("url", "provider")),)
     main_job = "give a reply"
-    variables = ("QA_API_KEY",)
     open_timeout = None
     modes = ("endpoint", "gateway", "provider")
     example = Example(
@@ -110,7 +107,9 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
                 opening = start_gateway(settings, run, side_by_side)
             elif settings.url:
                 url = check_model_url(settings.url)
-                opening = connect(Transport(settings, url, find_key(settings, url, run), run, side_by_side))
+                opening = connect(
+                    Transport(settings, url, find_key(settings, url, run), run, side_by_side)
+                )
             else:
                 from qarig.model_fake import FakeModel
 

@@ -2,8 +2,8 @@
 
 import os
 import signal
-from queue import SimpleQueue
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Annotated
 
 import typer

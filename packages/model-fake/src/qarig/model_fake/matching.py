@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Sequence
 
-from qarig.core.sanitize import excerpt
 from qarig.core.reports.text import count
+from qarig.core.sanitize import excerpt
 from qarig.model_fake.datamodel import ApiError, Request
 from qarig.model_fake.script import Match, Reply
 
@@ -29,7 +29,11 @@ class Rule:
         return self._times is not None and self.used >= self._times
 
     def __str__(self) -> str:
-        used = f"{self.used} of {self._times} used" if self._times else f"used {count(self.used, 'time')}"
+        used = (
+            f"{self.used} of {self._times} used"
+            if self._times
+            else f"used {count(self.used, 'time')}"
+        )
         return f"the {'script' if self._script else 'rule'} for {self.when} ({used})"
 
 

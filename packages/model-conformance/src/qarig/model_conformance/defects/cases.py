@@ -53,6 +53,8 @@ LISTED = {
     "gemini.stream.terminator": "D39",
     "gemini.thinking.signature": "D40",
 }
+_JUDGED_ON_FAILED_STREAMS = ("*.http", "*.errors", "*.body", "*.stream.framing", "*.stream.shape")
+"""Under L12 every stream ends in an error, which rightly keeps other checks from judging."""
 _WINDOW = 8000
 _GATEWAY = f"{shlex.quote(sys.executable)} -m {gateways.__name__}"
 
@@ -87,14 +89,17 @@ def _planted() -> Iterator[SelfTestCase]:
             yield SelfTestCase(name, partial(_endpoint, partial(relay_with, defect)), [check_id])
     for defect in gateways.defects:
         start = f"{_GATEWAY} {shlex.quote(defect.name)}"
-        settings = ConformanceSettings(start=start, ready="port", timeout=defect.options.get("timeout"))
+        settings = ConformanceSettings(
+            start=start, ready="port", timeout=defect.options.get("timeout")
+        )
         yield SelfTestCase(f"{defect.name} (gateway)", settings, _check_ids(defect, known))
     yield from adapters.defects.cases(lambda defect: ConformanceSettings(provider=defect.target))
 
 
 def _healthy() -> Iterator[SelfTestCase]:
     for form in (f"L{number:02}" for number in range(1, 18)):
-        yield SelfTestCase(form, partial(_endpoint, forms=[form]))
+        only = _JUDGED_ON_FAILED_STREAMS if form == "L12" else None
+        yield SelfTestCase(form, partial(_endpoint, forms=[form]), only=only)
     yield SelfTestCase("a model that calls no tool", partial(_endpoint, allowed_tools=[]))
     yield SelfTestCase("a plain relay (gateway)", ConformanceSettings(start=_GATEWAY, ready="port"))
     for name in DIALECTS:

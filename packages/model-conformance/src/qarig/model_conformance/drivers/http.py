@@ -72,7 +72,9 @@ class HttpProvider:
             async with self._client.stream("GET", f"{self._base}/models") as raw:
                 body = await read_model_list(raw.headers, raw.aiter_raw())
             if raw.is_error:
-                raise ProviderError(error_kind(raw.status_code, ""), excerpt(body.decode(errors="replace")))
+                raise ProviderError(
+                    error_kind(raw.status_code, ""), excerpt(body.decode(errors="replace"))
+                )
             listed = self._dialect.listed_models(parse_json(body))
         except (httpx.HTTPError, UnreadableError, ValueError) as error:
             raise ProviderError("network", f"the model list did not arrive: {error}") from error

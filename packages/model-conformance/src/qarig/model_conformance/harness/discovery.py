@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from qarig.model_conformance.harness.findings import with_refusal
 from qarig.core import Blocked, CannotRunError, Run, Skip
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.findings import with_refusal
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.harness.transport import Transport
 from qarig.model_conformance.protocol.dialects import DIALECTS

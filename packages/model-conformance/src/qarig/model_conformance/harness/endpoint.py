@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from qarig.core import Blocked, Check, Observed
 from qarig.model_conformance.harness.prompts import PLAIN, Prompt, user
@@ -80,7 +79,9 @@ class EndpointHarness:
         self.transport.require_running(self.dialect.name)
         body, client, until = (options.pop(key, None) for key in ("body", "client", "until"))
         heavy, request = options.pop("heavy", False), self.request(prompt, **options)
-        self.latest = response = RecordedResponse(name, self._check_id, self.dialect.parser(request))
+        self.latest = response = RecordedResponse(
+            name, self._check_id, self.dialect.parser(request)
+        )
         data = self.dialect.encode(request) if body is None else body
         if not isinstance(data, bytes):
             data = json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace")

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from qarig.core.sanitize import excerpt
 from qarig.core import CannotRunError, Run, UsageError, check_model_url, load_target, start_app
 from qarig.core.processes.apps import leads_to_vendor
 from qarig.core.waiting import finish_within
@@ -28,7 +27,9 @@ _WINDOW = 16_000
 
 
 @asynccontextmanager
-async def start_gateway(settings: ConformanceSettings, run: Run, side_by_side: bool) -> AsyncIterator[Endpoint]:
+async def start_gateway(
+    settings: ConformanceSettings, run: Run, side_by_side: bool
+) -> AsyncIterator[Endpoint]:
     key = find_key(settings, "", run) or f"sk-{secrets.token_hex(20)}"
     run.sanitizer.register(key)
     window = settings.context_window or _WINDOW

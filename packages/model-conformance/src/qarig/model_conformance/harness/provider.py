@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.model_conformance.harness.findings import stable_finding
+from qarig.core import Blocked, Finding, Inconclusive, Run, Skip
 from qarig.core.sanitize import excerpt
-from qarig.core import Blocked, Finding, Inconclusive, Run, Skip, evidence
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.drivers.base import ProviderTarget
+from qarig.model_conformance.harness.findings import stable_finding, stream_window
 from qarig.model_conformance.harness.prompts import Prompt, user
 from qarig.model_fake import FakeModel, Request
 
@@ -44,7 +44,7 @@ class Call:
         return "a complete message" if self.complete else "neither a message nor an error"
 
     def finding(self, summary: str) -> Finding:
-        return stable_finding(summary, self.refusal, **evidence.stream(map(repr, self.events)))
+        return stable_finding(summary, self.refusal, **stream_window(map(repr, self.events)))
 
     def failure(self) -> Finding:
         return self.finding(f"a valid request ends with {self.ending}")
@@ -53,7 +53,7 @@ class Call:
         """For a check that only builds on this call, which did not complete."""
         if self.error or self.hung:
             return Inconclusive.blocked_by(owner, self.failure())
-        never = self.finding("MessageComplete never came")
+        never = self.finding("MessageComplete must come once, but came 0 times")
         return Inconclusive.blocked_by("provider.event-order", never)
 
 
@@ -130,7 +130,10 @@ class ProviderHarness:
     ) -> Call:
         """Run a request to its end, its error or its stall. Each event renews the timeout."""
         call, limit = call or Call(), timeout or self.timeout
-        deadline, sent_before = time.monotonic() + limit, len(self.fake.journal if self.fake else ())
+        deadline, sent_before = (
+            time.monotonic() + limit,
+            len(self.fake.journal if self.fake else ()),
+        )
 
         async def consume() -> None:
             nonlocal deadline

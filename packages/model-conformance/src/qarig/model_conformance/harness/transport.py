@@ -11,12 +11,12 @@ import httpx
 
 from qarig.core import Blocked, Run, evidence
 from qarig.core.policy.model import is_loopback
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.harness.credentials import extra_headers, tls_context
 from qarig.model_conformance.harness.recorded import RecordedResponse
+from qarig.model_conformance.protocol.encodings import UnreadableError, read_model_list
 from qarig.model_conformance.protocol.parser import ResponseParser
 from qarig.model_conformance.protocol.response import ResponseReader
-from qarig.model_conformance.protocol.encodings import UnreadableError, read_model_list
-from qarig.core.sanitize import excerpt
 from qarig.model_conformance.settings import ConformanceSettings
 
 _MOST_REDIRECTS = 3
@@ -36,7 +36,9 @@ def _kept_connection(response: httpx.Response) -> object:
 class Transport:
     """What the dialects of one endpoint share."""
 
-    def __init__(self, settings: ConformanceSettings, url: str, key: str | None, run: Run, side_by_side: bool) -> None:
+    def __init__(
+        self, settings: ConformanceSettings, url: str, key: str | None, run: Run, side_by_side: bool
+    ) -> None:
         self.settings, self.url, self.key = settings, url, key
         self.local = is_loopback(urlsplit(url).hostname or "")
         self.timeout = settings.timeout or (LOCAL_TIMEOUT if self.local else REMOTE_TIMEOUT)
@@ -78,7 +80,9 @@ class Transport:
         self.failing_since = self.failing_since or now
         return seconds <= min(self.failing_since + allowed - now, self.time_left)
 
-    def evidence(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, object]:
+    def evidence(
+        self, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> dict[str, object]:
         method, text = ("GET", None) if body is None else ("POST", body.decode())
         return evidence.request(method, url, self._headers(headers), text)
 

@@ -1,7 +1,7 @@
 """Undoes `content-encoding` in small pieces. httpx would inflate each read whole."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, AsyncIterable
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 
 _PIECE = 1 << 16
 _MOST_LAYERS = 4

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from qarig.core.sanitize import excerpt
 from qarig.core import SSEEvent
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance import contract
 from qarig.model_conformance.contract import Event, StopReason, TextDelta, ThinkingDelta, Usage
 from qarig.model_conformance.protocol.request import EndpointRequest, Json

@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-from qarig.core.sanitize import excerpt
 from qarig.core import SSEReader, SSETooLargeError
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.protocol.encodings import BodyDecoder, UnreadableError
 from qarig.model_conformance.protocol.parser import ResponseParser, obj, parse_json
 from qarig.model_conformance.protocol.reply_rules import check_reply
@@ -53,7 +53,8 @@ class ResponseReader:
     def _take(self, chunk: bytes) -> None:
         if not self._streamed:
             self._body += chunk
-            if self._streamed is None:
+            # Looking again at each blank piece would take quadratic time.
+            if self._streamed is None and not chunk.isspace():
                 self._streamed = self._is_stream()
             if not self._streamed:
                 return
@@ -107,7 +108,9 @@ class ResponseReader:
             if name == "error" or name.startswith("{"):
                 parser.note(f"{name}: {value}")
                 rule = "stream.error-field" if name == "error" else "stream.framing"
-                parser.expect(rule, False, f"an SSE field named {excerpt(name, 40)!r} is ignored by clients")
+                parser.expect(
+                    rule, False, f"an SSE field named {excerpt(name, 40)!r} is ignored by clients"
+                )
         parser.exercised.add("stream.error-field")
         if not parser.invalidated("status"):
             message = "the last event lacks its blank line, so SSE parsers discard it"

@@ -7,8 +7,8 @@ all hold the same content.
 
 from dataclasses import dataclass, field
 
-from qarig.core.sanitize import excerpt
 from qarig.core import SSEEvent
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.protocol.parser import Draft, ResponseParser, obj, objs, string
 from qarig.model_conformance.protocol.reply_rules import openai_error_problem, read_openai_usage
@@ -203,7 +203,9 @@ class ResponsesParser(ResponseParser):
         # With neither index nor id, which item an event belongs to is only our guess.
         guessed = self.broke("items.index") and self.broke("items.id")
         if not guessed and not self.invalidated("text", "calls"):
-            message = f"{what} holds {excerpt(text, 120)!r}, but {other} gave {excerpt(expected, 120)!r}"
+            message = (
+                f"{what} holds {excerpt(text, 120)!r}, but {other} gave {excerpt(expected, 120)!r}"
+            )
             self.expect("items.final", text == expected, message)
 
     def _terminal(self, kind: str, response: Json) -> None:
@@ -221,9 +223,7 @@ class ResponsesParser(ResponseParser):
             return None
         streamed = [item for item in self._items if item.done]
         if kind == "response.completed":
-            message = (
-                f"{len(streamed)} items were streamed, but the response has {len(self.drafts)}"
-            )
+            message = f"items: {len(streamed)} streamed, but {len(self.drafts)} in the response"
             self.expect("items.final", len(streamed) == len(self.drafts), message)
         for item, draft, body in zip(
             streamed, self.drafts, objs(response.get("output")), strict=False

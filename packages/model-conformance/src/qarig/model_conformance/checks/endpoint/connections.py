@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from itertools import pairwise
 
-from qarig.core import Checks, Inconclusive, Observed, WaitTimeoutError, wait_for
+from qarig.core import Checks, Observed
 from qarig.model_conformance.checks.endpoint.text import SHORT, plain
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness

@@ -1,7 +1,6 @@
 """Checks on the model list, and on requests that must be refused."""
 
-from qarig.core import Blocked
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core import Blocked, Checks, Finding, Observed, Skip
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse

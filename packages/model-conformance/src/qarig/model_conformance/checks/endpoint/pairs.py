@@ -4,16 +4,13 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from qarig.core import Blocked, Skip
-from qarig.model_conformance.protocol.parser import shown
-from qarig.core.sanitize import excerpt
-from qarig.core import Checks, Inconclusive, Observed
+from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
-from qarig.model_conformance.protocol.parser import ResponseParser
+from qarig.model_conformance.protocol.parser import ResponseParser, shown
 from qarig.model_conformance.protocol.rules import Aspect
 
 checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
@@ -67,9 +64,12 @@ async def _compare(
         except (Inconclusive, Skip) as reason:
             doubt = doubt if isinstance(doubt, Blocked) else reason
             continue
-        summary = f"{what}: {shown(views[1], 150)} when streamed, but {shown(views[0], 150)} when not"
+        summary = (
+            f"{what}: {shown(views[1], 150)} when streamed, but {shown(views[0], 150)} when not"
+        )
         raise streamed.finding(summary, unstreamed=whole.parsed.events[-1]).because(
- f"{what} differs when streamed")
+            f"{what} differs when streamed"
+        )
     if not compared:
         raise doubt
 

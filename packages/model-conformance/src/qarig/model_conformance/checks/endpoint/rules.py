@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
+from qarig.core import Blocked, Check, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
-from qarig.core import Blocked, Skip
-from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_conformance.harness.transport import OUT_OF_TIME
-from qarig.model_conformance.protocol.parser import Violation
-from qarig.core import Check, Finding, Inconclusive, Observed
 from qarig.model_conformance.checks.endpoint import SCENARIOS
 from qarig.model_conformance.harness.endpoint import EndpointHarness
+from qarig.model_conformance.harness.findings import stable_finding
+from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
+from qarig.model_conformance.harness.transport import OUT_OF_TIME
 from qarig.model_conformance.protocol.rules import RULES
 
 _EXERCISED_BY = {
@@ -27,12 +26,9 @@ _EXERCISED_BY = {
 
 
 def _findings(rule: str, responses: list[RecordedResponse]) -> list[Finding]:
-    first_seen: dict[str, tuple[RecordedResponse, Violation]] = {}
-    for response in responses:
-        for violation in response.parsed.violations:
-            if violation.rule == rule:
-                first_seen.setdefault(violation.message, (response, violation))
-    return [response.finding_for(violation) for response, violation in first_seen.values()]
+    first, *rest = [(r, v) for r in responses for v in r.parsed.violations if v.rule == rule]
+    others = dict.fromkeys(violation.message for _, violation in rest)
+    return [first[0].finding_for(first[1]), *map(stable_finding, others)]
 
 
 def _why_not_exercised(rule: str, dialect: str, ends: Mapping[str, object]) -> Exception:
@@ -55,10 +51,9 @@ async def _judge(rule: str, harness: EndpointHarness) -> Observed:
     if broken := [response for response in judged if response.parsed.broke(rule)]:
         raise Finding.first_of(_findings(rule, broken), seen_in=f"{len(broken)} of {responses}")
     # A few responses before the target stopped answering earn no pass.
-    for check_id, end in ends.items():
-        halted = end in harness.transport.halted.values() or getattr(end, "summary", "") == OUT_OF_TIME
-        basic = check_id.endswith(".text.reply") and isinstance(end, Blocked) and not end.blocker
-        if end and (halted or basic):
+    for end in (end for end in ends.values() if isinstance(end, Blocked)):
+        stayed_busy = end is ends[f"{dialect}.text.reply"] and end.evidence.get("status") in BUSY
+        if stayed_busy or end.summary == OUT_OF_TIME or end in harness.transport.halted.values():
             raise end
     if not judged:
         raise _why_not_exercised(rule, dialect, ends)

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Inconclusive, Observed
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.contract import SystemBlock
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness

@@ -97,9 +97,7 @@ async def choice_named(harness: EndpointHarness) -> None:
     for response in await _with_choice(harness, "named", prompts.ONE_TOOL, NamedTool(CLOCK.name)):
         _require_call(response, "a named tool_choice")
         if others := [c.name for c in response.parsed.calls if c.name != CLOCK.name]:
-            raise response.finding(
-                f"a named tool_choice is ignored: {others[0]!r} was called"
-            )
+            raise response.finding(f"a named tool_choice is ignored: {others[0]!r} was called")
 
 
 @checks.must("tools.round-trip")

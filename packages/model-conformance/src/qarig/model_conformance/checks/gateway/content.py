@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_conformance.protocol.parser import shown
-from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Finding, Skip
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance.contract import NamedTool, SystemBlock, ToolCallBlock
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, assistant, user, with_results
+from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.media import MEDIA_SAMPLES
 from qarig.model_conformance.protocol.dialects import DIALECTS
-from qarig.model_conformance.protocol.parser import json_object
+from qarig.model_conformance.protocol.parser import json_object, shown
 from qarig.model_fake import Exchange, Reply, ToolCall
 
 checks = Checks[GatewayHarness](timeout=None, variants=list(DIALECTS))
@@ -99,7 +98,9 @@ async def request_media(harness: GatewayHarness) -> None:
         if harness.arrivals() or response.status == 429 or not 400 <= (response.status or 0) < 500:
             exchange, accepted = harness.arrived(response), True
             if not sample.answered_by(exchange.request.prompt):
-                raise response.finding(f"{sample.name} did not arrive upstream", upstream_body=exchange.body)
+                raise response.finding(
+                    f"{sample.name} did not arrive upstream", upstream_body=exchange.body
+                )
     if not accepted:
         raise Skip("the gateway refuses every kind of media")
 
@@ -161,7 +162,9 @@ async def thinking(harness: GatewayHarness) -> None:
         if exchange.request.dialect != parsed.dialect:
             raise Skip(f"it goes upstream as {exchange.request.dialect}, whose signatures differ")
         if not exchange.answer or not (signature := exchange.answer.blocks[0].signature):
-            raise response.finding("the request for thinking did not arrive", upstream_body=exchange.body)
+            raise response.finding(
+                "the request for thinking did not arrive", upstream_body=exchange.body
+            )
         if signature not in str([draft.vendor for draft in parsed.drafts]):
             what = "a thinking block with only a signature" if hidden else "the thinking signature"
             raise response.finding(f"{what} is dropped")

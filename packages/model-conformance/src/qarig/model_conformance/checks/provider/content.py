@@ -4,12 +4,11 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
-from qarig.model_conformance.harness.findings import stable_finding
-from qarig.core.reports.text import count
-from qarig.core.sanitize import excerpt
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core.sanitize import excerpt
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
+from qarig.model_conformance.harness.findings import stable_finding
 from qarig.model_conformance.harness.prompts import CLOCK, WEATHER, user, with_results
 from qarig.model_conformance.harness.provider import ProviderHarness, text_of
 from qarig.model_conformance.media import SAMPLES_BY_KIND, MediaSample
@@ -56,7 +55,9 @@ async def parameters(harness: ProviderHarness) -> None:
     try:
         check_declared_parameters(harness.target.plugin, harness.models)  # type: ignore[arg-type]
     except AssertionError as error:
-        raise Finding.first_of(list(map(Finding, str(error).splitlines())), problems=str(error)) from None
+        raise Finding.first_of(
+            list(map(Finding, str(error).splitlines())), problems=str(error)
+        ) from None
     if harness.fake and keys.get("temperature", {}).get("type") == "number":
         value = (keys["temperature"]["minimum"] * 3 + keys["temperature"]["maximum"]) / 4
         await harness.reply(prompts.PLAIN, params={"temperature": value})
@@ -84,15 +85,16 @@ async def event_order(harness: ProviderHarness) -> None:
         raise call.blocked()
     if strange := [event for event in call.events if not isinstance(event, c.Event)]:
         raise call.finding(f"{excerpt(strange[0], 100)} is not an event of the contract")
-    times = sum(isinstance(event, c.MessageComplete) for event in call.events)
-    if times != 1 or not call.complete or call.events[-1] is not call.complete:
-        raise call.finding(f"MessageComplete must come once and last, but came {count(times, 'time')}")
+    ends = [event for event in call.events if isinstance(event, c.MessageComplete)]
+    if len(ends) != 1:
+        raise call.finding(f"MessageComplete must come once, but came {len(ends)} times")
+    if not call.complete or call.events[-1] is not call.complete:
+        raise call.finding("an event follows MessageComplete")
     for delta, block in ((c.TextDelta, c.TextBlock), (c.ThinkingDelta, c.ThinkingBlock)):
         shown, stored = text_of(call.events, delta), text_of(call.complete.content, block)
         if shown != stored:
-            raise call.finding(
-                f"the deltas give {excerpt(shown, 100)!r}, but the message holds {excerpt(stored, 100)!r}"
-            )
+            summary = f"the deltas give {excerpt(shown, 100)!r}, but the message holds "
+            raise call.finding(f"{summary}{excerpt(stored, 100)!r}")
 
 
 def _check_usage(harness: ProviderHarness, usage: c.Usage) -> None:

@@ -3,13 +3,20 @@
 import asyncio
 from typing import Any
 
-from qarig.core import Blocked
-from qarig.model_conformance.protocol.parser import shown
-from qarig.core.sanitize import excerpt
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.core import (
+    Blocked,
+    Checks,
+    Finding,
+    Inconclusive,
+    Observed,
+    Skip,
+    WaitTimeoutError,
+    wait_for,
+)
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.provider import Call, ProviderHarness, text_of
+from qarig.model_conformance.protocol.parser import shown
 from qarig.model_fake import Reply, ToolCall
 
 checks = Checks[ProviderHarness](timeout=None)
@@ -107,7 +114,8 @@ async def abort(harness: ProviderHarness) -> None:
         _expect_error(call, "aborted")
         if gate:
             await wait_for(
-                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None, timeout=harness.brief_timeout
+                lambda: (gate.arrivals and gate.arrivals[0].hung_up) or None,
+                timeout=harness.brief_timeout,
             )
     except WaitTimeoutError:
         raise Finding("the upstream connection stays open after the abort") from None
