@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from qarig.core import Check, Clue, Example, Observed, Run, Suite, check_model_url
+from qarig.core import Blocked, Check, Clue, Example, Observed, Run, Suite, check_model_url
 from qarig.core.suites.example import UVICORN
 from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
 from qarig.model_conformance.harness.credentials import find_key
@@ -132,11 +132,16 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
         yield harness
 
     async def call_check(self, opened: Any, check: Check[Any]) -> Observed | None:
-        if check in SCENARIOS:
-            # The rules wait for the same task.
-            endpoint: Endpoint = opened
-            return await asyncio.shield(endpoint.harness(check.variant).start(check))
-        return await super().call_check(opened, check)
+        try:
+            if check in SCENARIOS:
+                # The rules wait for the same task.
+                endpoint: Endpoint = opened
+                return await asyncio.shield(endpoint.harness(check.variant).start(check))
+            return await super().call_check(opened, check)
+        except Blocked as blocked:
+            if blocked.violation and blocked.blocker == check.id:
+                raise blocked.violation from None
+            raise
 
 
 SUITE = ConformanceSuite()

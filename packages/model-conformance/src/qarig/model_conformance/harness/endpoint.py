@@ -35,8 +35,6 @@ class EndpointHarness:
         self._overrides: dict[str, Any] = {}
         self._params: dict[str, Any] = {"temperature": 0}
         self._check_id = f"{dialect.name}.text.reply"
-        # Each stall costs a whole timeout, and a hanging target must end within two minutes.
-        self._stalls_left = 2 if transport.local or settings.timeout else 1
         self._known: dict[str, RecordedResponse] = {}
         self._tasks: dict[str, asyncio.Task[Observed | None]] = {}
         self._turn = asyncio.Lock()
@@ -99,15 +97,18 @@ class EndpointHarness:
         return response
 
     def _count_stall(self, response: RecordedResponse) -> None:
-        self._stalls_left -= 1
-        if self._stalls_left <= 0:
-            self._halt(response, every_dialect=not self.transport.side_by_side)
+        """Each stall costs a whole timeout, and a hanging target must end within two minutes."""
+        transport = self.transport
+        scope = self.dialect.name if transport.side_by_side else None
+        transport.stalls[scope] += 1
+        if transport.stalls[scope] >= (2 if transport.local or self.settings.timeout else 1):
+            self._halt(response, scope)
 
-    def _halt(self, response: RecordedResponse, *, every_dialect: bool) -> None:
+    def _halt(self, response: RecordedResponse, dialect: str | None) -> None:
         try:
             response.require_usable()
         except Blocked as reason:
-            self.transport.halted[None if every_dialect else self.dialect.name] = reason
+            self.transport.halted[dialect] = reason
 
     async def send_until_ok(self, name: str, seconds: float, **options: Any) -> RecordedResponse:
         """A plain request, repeated while the server fails. `timeout` replaces `seconds`."""

@@ -87,7 +87,7 @@ class GatewayHarness(EndpointHarness):
         stream, self._stalled, started = self._stalled, False, time.monotonic()
         response = await self.send_until_ok("recovery", _RECOVERY, stream=stream)
         if response.overdue:
-            self._halt(response, every_dialect=True)
+            self._halt(response, None)
         if response.overdue or response.status != 200:
             self.transport.require_running(self.dialect.name)
             if first := self._known.get("text"):

@@ -72,6 +72,7 @@ class ProviderHarness:
     """The longest silence of a call, in seconds."""
     brief_timeout: float
     models: Sequence[c.ModelInfo] | Exception = ()
+    _plain_request_fails: bool = False
     _stalled: bool = False
     _halted: Blocked | None = None
 
@@ -82,7 +83,7 @@ class ProviderHarness:
             self._halted = call.blocked()
         elif isinstance(call.error, c.ProviderError) and call.error.kind == "timeout":
             self._halted = Blocked(f"even a plain request ends with {call.ending}")
-        self._stalled = False
+        self._plain_request_fails, self._stalled = bool(call.error), False
         return call
 
     async def prepare(self, check_id: str) -> None:
@@ -94,7 +95,7 @@ class ProviderHarness:
         if self._stalled and not self._halted:
             await self.send_plain_request(self.brief_timeout)
             await self.prepare(check_id)
-        if self._halted:
+        if self._halted and check_id != "provider.model-info":
             raise self._halted
 
     @property
@@ -173,7 +174,7 @@ class ProviderHarness:
     async def reply(self, prompt: Prompt, **options: Any) -> c.MessageComplete:
         self.require_available(call := await self.call(self.request(prompt, **options)))
         if call.error or call.hung:
-            raise call.failure()
+            raise call.blocked() if self._plain_request_fails else call.failure()
         if not call.complete:
             raise call.blocked()
         return call.complete

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
@@ -47,6 +48,7 @@ class Transport:
         # What is left is for judging and for the report.
         self._deadline = run.deadline - min(6.0, (run.deadline - time.monotonic()) / 5)
         self.run, self.side_by_side = run, side_by_side
+        self.stalls: Counter[str | None] = Counter()
         self.halted: dict[str | None, Blocked] = {}
         """Why a dialect, or under `None` every dialect, gets no more requests."""
         self.failing_since: float | None = None
