@@ -14,15 +14,15 @@ from qarig.model_conformance.harness.transport import OUT_OF_TIME
 from qarig.model_conformance.protocol.rules import RULES
 
 _EXERCISED_BY = {
-    "tools.": ("tools.call", "the model called no tool"),
-    "finish.tool-calls": ("tools.call", "the model called no tool"),
-    "text.replacement": ("text.unicode", "the model wrote nothing outside ASCII"),
-    "usage.reasoning": ("thinking.replay", "no reasoning tokens were reported"),
-    "thinking.": ("thinking.replay", "the model did not think"),
-    "errors.": ("errors.bad-request", "no request was refused"),
-    "": ("text.reply", "no response had what this rule is about"),
+    "tools.": "tools.call",
+    "finish.tool-calls": "tools.call",
+    "text.replacement": "text.unicode",
+    "usage.reasoning": "thinking.replay",
+    "thinking.": "thinking.replay",
+    "errors.": "errors.bad-request",
+    "": "text.reply",
 }
-"""By the start of a rule's id: the scenario that should exercise it, and why that may not."""
+"""By the start of a rule's id: the scenario that should exercise it."""
 
 
 def _findings(rule: str, responses: list[RecordedResponse]) -> list[Finding]:
@@ -31,14 +31,16 @@ def _findings(rule: str, responses: list[RecordedResponse]) -> list[Finding]:
     return [first[0].finding_for(first[1]), *map(stable_finding, others)]
 
 
-def _why_not_exercised(rule: str, dialect: str, ends: Mapping[str, object]) -> Exception:
+def _why_not_exercised(
+    rule: str, dialect: str, ends: Mapping[str, BaseException | None]
+) -> BaseException:
     if rule == "errors.retry-after":
         return Skip("no 429 came; in gateway mode, gateway.retry-after provokes one")
-    scenario, reason = next(v for start, v in _EXERCISED_BY.items() if rule.startswith(start))
+    scenario = next(v for start, v in _EXERCISED_BY.items() if rule.startswith(start))
     end = ends[check_id := f"{dialect}.{scenario}"]
     if isinstance(end, Finding):
         return Inconclusive.blocked_by(check_id, end)
-    return end if isinstance(end, Blocked | Skip) else Inconclusive(reason)
+    return end or Skip("no response had what this rule is about")
 
 
 async def _judge(rule: str, harness: EndpointHarness) -> Observed:
