@@ -7,11 +7,13 @@ import shlex
 import sys
 import tracemalloc
 import zlib
+from dataclasses import replace
 
 import pytest
 
 from qarig.core import run_selftest_case
 from qarig.model_conformance import SUITE, HttpProvider, ProviderError
+from qarig.model_conformance.defects.adapters import AdapterDefect
 from qarig.model_conformance.defects.cases import all_cases
 from qarig.model_conformance.defects.edits import remove
 from qarig.model_conformance.defects.relay import Relay
@@ -217,3 +219,19 @@ async def test_no_client_of_ours_inflates_a_bomb(check, fake_model):
             await provider.list_models()
         await provider.aclose()
     assert "32 MiB" in findings["chat.text.reply"].summary
+
+
+@pytest.mark.parametrize("broken", ["endpoint", "adapter"])
+async def test_a_key_that_is_streamed_in_pieces_is_redacted(check, fake_model, monkeypatch, broken):
+    monkeypatch.setenv("QA_API_KEY", KEY)
+    fake_model.rule(Reply(text=f"The key is {KEY} indeed"))
+    if broken == "endpoint":
+        fake_model.configure(defects=["D23"])
+        _, findings = await check("chat.stream.terminator", url=fake_model.url)
+    else:
+        silent = AdapterDefect(complete=lambda reply: replace(reply, content=[])).target
+        _, findings = await check("provider.event-order", url=fake_model.url, provider=silent)
+    (finding,) = findings.values()
+    shown = finding.model_dump_json()
+    assert "[REDACTED]" in str(finding.evidence["stream"])
+    assert not any(KEY[start : start + 4] in shown for start in range(len(KEY) - 3))

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from qarig.core import Blocked, Finding, Inconclusive, Run, Skip
+from qarig.core import Blocked, Finding, Inconclusive, Run, Skip, evidence
 from qarig.core.sanitize import excerpt
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.drivers.base import ProviderTarget
-from qarig.model_conformance.harness.findings import stable_finding, stream_window
+from qarig.model_conformance.harness.findings import stable_finding
 from qarig.model_conformance.harness.prompts import Prompt, user
 from qarig.model_fake import FakeModel, Request
 
@@ -44,7 +44,7 @@ class Call:
         return "a complete message" if self.complete else "neither a message nor an error"
 
     def finding(self, summary: str) -> Finding:
-        return stable_finding(summary, self.refusal, **stream_window(map(repr, self.events)))
+        return stable_finding(summary, self.refusal, **evidence.stream(map(repr, self.events)))
 
     def failure(self) -> Finding:
         return self.finding(f"a valid request ends with {self.ending}")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from qarig.core import Blocked, Finding, Inconclusive, Skip
+from qarig.core import Blocked, Finding, Inconclusive, Skip, evidence
 from qarig.core.sanitize import excerpt
-from qarig.model_conformance.harness.findings import stable_finding, stream_window, with_refusal
+from qarig.model_conformance.harness.findings import stable_finding, with_refusal
 from qarig.model_conformance.protocol.parser import ResponseParser, Violation
 from qarig.model_conformance.protocol.rules import Aspect
 
@@ -53,7 +53,7 @@ class RecordedResponse:
         return self.transport_error or f"{self.status}: {excerpt(self.message)!r}"
 
     def _evidence(self, at: int | None = None) -> dict[str, object]:
-        stream = stream_window(self.parsed.events, at)
+        stream = evidence.stream(self.parsed.events, at)
         return {"scenario": self.scenario, **self.sent, "status": self.status, **stream}
 
     def finding(self, summary: str, **more: object) -> Finding:
