@@ -37,6 +37,38 @@ async def test_a_case_that_the_run_had_no_time_for_is_not_passed(outcome):
     assert await outcome("calls.work", time_limit=6, files=files, **slow) == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("only", "changes", "status"),
+    [
+        ("manifest.*", {}, 0),
+        ("manifest.*", {"run": "raise RuntimeError"}, 3),
+        ("calls.work", {"run": "os._exit(1)"}, 1),
+        ("host.methods", {"methods": "health = None"}, 1),
+        ("*", {"run": "await self.host.request_json('https://example.invalid/')"}, 3),
+    ],
+)
+async def test_no_selection_passes_unless_a_handler_answered(root, only, changes, status):
+    plugin = SamplePlugin(**changes, manifest={"permissions": ["runtime.http"]})
+    settings, options = PluginsSettings(dir=plugin.write(root)), RunOptions(only=(only,))
+    assert (await run_suite(SUITE, settings, options, keep=False)).exit_status == status
+
+
+async def test_a_cut_run_keeps_its_findings(root):
+    files = cases({"input": {}, "output": 5}, {"input": {"count": 1}})
+    plugin = SamplePlugin(run="while input: pass", files=files)
+    settings, options = PluginsSettings(dir=plugin.write(root)), RunOptions(time_limit=6)
+    report = await run_suite(SUITE, settings, options, keep=False)
+    assert [result.id for result in report.failures] == ["calls.work"]
+    assert "time limit" in report.run.error
+
+
+async def test_a_cause_leaves_out_the_words_of_the_plugin(root):
+    plugin = SamplePlugin(run="raise NotImplementedError(os.urandom(8))")
+    settings, options = PluginsSettings(dir=plugin.write(root)), RunOptions(only=("calls.work",))
+    (result,) = (await run_suite(SUITE, settings, options, keep=False)).results
+    assert result.causes == ["specimen-one: specimen.run raised NotImplementedError"]
+
+
 async def test_a_failed_host_call_does_not_excuse_a_reply_without_leave(outcome):
     methods = """
         async def hear(self, event):

@@ -84,7 +84,9 @@ def browser_environment(tmp_path_factory):
     run = new_run(SUITE, settings, RunOptions(), tmp_path_factory.mktemp("browser"))
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(BrowserEnvironment.set_up(settings, run)) as environment,
+        portal.wrap_async_context_manager(
+            BrowserEnvironment(settings, run).started()
+        ) as environment,
     ):
         yield portal, environment
 

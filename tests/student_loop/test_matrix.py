@@ -57,7 +57,7 @@ async def test_one_scenario_shows_its_faults_and_never_closes():
     scenario = "progress=project,navigation=stream-cut,network=rate-limit,data=stale,model=empty"
     report = await run_suite(SUITE, LoopSettings(scenario=scenario), keep=False)
     closes = report.results[-1]
-    assert (report.exit_status, closes.outcome) == (0, "inconclusive"), report.failures
+    assert (report.exit_status, closes.outcome) == (0, "skip"), report.failures
     for axis, value in parse_scenario(scenario).items():
         assert closes.evidence["coverage"][axis][value]["status"] == "observed"
     assert closes.evidence["coverage"]["model"]["delayed"]["status"] == "missing"

@@ -112,8 +112,8 @@ def test_a_page_without_a_chat_says_what_it_saw_and_what_to_set(serve, play):
     assert 'text "Login"' in record.obstacle
 
 
-def test_a_spent_budget_leaves_out_all_but_the_first_question(serve, chat_page, play):
-    record = play(serve({"/": chat_page()}).url, explore, question_budget=0.001)
-    assert len(record.replies) == 1
-    assert [step.name for step in record.steps][-2:] == ["reload", "phone"]
-    assert "left out, because question_budget ran out: a long message" in record.notices
+def test_no_question_is_left_out_for_time(serve, chat_page, play):
+    page = chat_page("add(reply())")
+    record = play(serve({"/": page}).url, explore, question_budget=0.001, questions=["long"])
+    assert len(record.replies) == 3
+    assert record.steps[-1].name == "ask a long message"

@@ -13,11 +13,12 @@ from typing import Annotated, Any
 import typer
 from pydantic import RootModel
 
-from qarig.core import Policy, UsageError, current_sanitizer, read_document, read_text
+from qarig.core import Policy, UsageError, read_document, read_text
 from qarig.core.documents.reading import DEEPEST, nests_too_deep
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import command_of, explicit_flags, run_until_signal
 from qarig.core.running.config import Config
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform.authoring.scaffold import write_plugin
 from qarig.plugin_platform.errors import PluginError
 from qarig.plugin_platform.host_api.host import Host
@@ -129,8 +130,7 @@ def call(
             say(error.details.get("traceback", ""), err=True)
         raise
     finally:
-        # Redacted before it is cut, or the cut could leave half a secret.
-        if printed := current_sanitizer().redact_message(worker.output)[-_SHOWN_OUTPUT:].rstrip():
+        if printed := excerpt(worker.output, _SHOWN_OUTPUT, end=True).rstrip():
             say(printed, style="dim", err=True)
     _print_json(as_json(result))
 

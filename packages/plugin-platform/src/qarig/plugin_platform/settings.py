@@ -21,6 +21,8 @@ class PluginsSettings(Section):
         tuple[str, ...], Flag("HOST", "Let plugins reach it.", name="allow-host")
     ] = ()
     """Hosts that plugins may reach. With none here or in the policy, HTTP is scripted."""
+    timeout: float = Field(60.0, gt=0)
+    """Seconds that the suite waits for one call, where the manifest allows it more."""
     platform: Annotated[tuple[Path, ...], Flag("DIR", "The platform's own code.")] = ()
     """Folders of platform code, for the gate."""
     forbid: Annotated[tuple[str, ...], Flag("GLOB", "A symbol that it must not hold.")] = ()

@@ -1,12 +1,13 @@
 """What happened on a journey: its steps, its turns, and the problems that the checks saw."""
 
-import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
 from qarig.core import evidence
+from qarig.core.reports.identity import cause_of, without_ports
 
 _MOST_OF_A_KIND = 25
 
@@ -45,7 +46,8 @@ class StepFailed(AssertionError):
 @dataclass
 class Step:
     name: str
-    status: Literal["pass", "fail", "warn", "skip"] = "pass"
+    status: Literal["pass", "fail", "warn", "skip", "inconclusive"] = "pass"
+    """`inconclusive` is a step that was cut off before its end."""
     duration_ms: int = 0
     screenshot: str | None = None
     """A path inside the run's folder."""
@@ -53,6 +55,8 @@ class Step:
     """Why there is no screenshot."""
     state: dict[str, Any] = field(default_factory=dict)
     """After a failure, the page and the last API answers."""
+    refusal: str | None = None
+    """Why the fake model refused a request of the app during this step."""
 
     def as_evidence(self) -> evidence.Step:
         step = evidence.Step(name=self.name, status=self.status, duration_ms=self.duration_ms)
@@ -70,10 +74,21 @@ class Problem:
     """In the app's words, and so untrusted."""
     step: Step
     count: int = 1
+    request: Mapping[str, object] | None = None
+    """From `evidence.request`."""
 
     def __str__(self) -> str:
         quote = " ".join(self.quote.split())
         return self.what + (f" [untrusted: {quote}]" if quote else "")
+
+    @property
+    def cause(self) -> str:
+        """The same in every run: without the reply's words, our tags, or the step that saw it."""
+        if self.check is CheckId.STEPS:
+            return cause_of(f"{self.step.name}: {self.what}")
+        if self.check.startswith(("console.", "http.")):
+            return cause_of(f"{self.what}: {without_ports(self.quote)}")
+        return cause_of(self.what.partition(": ")[0])
 
 
 @dataclass(frozen=True)
@@ -98,16 +113,25 @@ class Record:
     problems: list[Problem] = field(default_factory=list)
     judged: Counter[CheckId] = field(default_factory=Counter)
     """How often each check had something to judge."""
+    expects_model: bool = False
+    """The fake model was told what to answer to a message."""
+    answered: bool = False
+    """A reply came, and was read to its end."""
     notices: list[str] = field(default_factory=list)
     obstacle: str | None = None
     """Why the journey could not go on, where the app is not at fault."""
     aborted: Problem | None = None
     """Why a step was first given up, so that later ones may have been left out."""
     ended_early: bool = False
-    started: float = field(default_factory=time.monotonic)
     _raised: int = 0
 
-    def report(self, check: CheckId, what: str, quote: str = "") -> Problem:
+    def report(
+        self,
+        check: CheckId,
+        what: str,
+        quote: str = "",
+        request: Mapping[str, object] | None = None,
+    ) -> Problem:
         """Repeats are counted, and so is what passes the limit of a kind: a flood costs nothing."""
         self.judged[check] += 1
         alike = [problem for problem in self.problems if problem.check is check]
@@ -116,19 +140,31 @@ class Record:
             (same or alike[-1]).count += 1
             return same or alike[-1]
         step = self.steps[-1] if self.steps else Step("start")
-        self.problems.append(Problem(check, what, quote, step))
+        self.problems.append(Problem(check, what, quote, step, request=request))
         step.status = "warn" if check is CheckId.OVERFLOW and step.status != "fail" else "fail"
         return self.problems[-1]
 
-    def abort(self, check: CheckId, what: str, quote: str = "") -> StepFailed:
+    def abort(
+        self,
+        check: CheckId,
+        what: str,
+        quote: str = "",
+        request: Mapping[str, object] | None = None,
+    ) -> StepFailed:
         """Report a problem, and give the error that ends the step."""
-        problem = self.report(check, what, quote)
+        problem = self.report(check, what, quote, request)
         self.aborted = self.aborted or problem
         return RecordedFailure(f"{check}: {Problem(check, what, quote, Step(''))}")
 
     def notice(self, text: str) -> None:
         if text not in self.notices and len(self.notices) < _MOST_OF_A_KIND:
             self.notices.append(text)
+
+    def skip(self, why: str) -> None:
+        """The current step had nothing to judge."""
+        self.notice(why)
+        if self.steps and self.steps[-1].status == "pass":
+            self.steps[-1].status = "skip"
 
     def unraised(self) -> str:
         """The failures since this was last asked, a line to each."""

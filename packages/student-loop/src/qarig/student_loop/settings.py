@@ -51,7 +51,9 @@ class LoopSettings(AppSettings):
     questions: tuple[QuestionKind, ...] = ("concept", "debugging", "instruction", "markup", "long")
     """The kinds of message that `explore` sends."""
     question_budget: float = Field(70.0, gt=0)
-    """Seconds, the app's start included, after which `explore` leaves out further questions."""
+    """Accepted and not read: no question is left out for time."""
+    uses_model: bool = True
+    """Set it to false for a started app that answers without a model, such as an echo bot."""
     chat: ChatSettings = Field(default_factory=ChatSettings)
     """Selectors, for a chat that is not found by looking."""
     browser_state: Annotated[Path | None, Flag("FILE", "Saved cookies and storage.")] = None
@@ -59,13 +61,13 @@ class LoopSettings(AppSettings):
     data: dict[str, str] = Field(default_factory=dict)
     """More variables for a started app, each a path inside its fresh data folder."""
     step_timeout: float = Field(30.0, gt=0)
-    """Seconds for a page to load, or for what a step needs to appear."""
+    """Seconds for a page to load or a step's target to appear. Above 30, short waits grow too."""
     matrix: Annotated[bool, Flag(None, "Pairwise scenarios with faults.")] = False
     scenario: Annotated[str | None, Flag("AXIS=VALUE,...", "One scenario of the matrix.")] = None
     """One scenario of the matrix, such as `model=empty,viewport=phone`."""
     cycles: int = Field(2, ge=1, le=20)
     """How often the matrix is run. It is complete after two clean cycles."""
-    jobs: Annotated[int, Flag("N", "Scenarios side by side.")] = Field(3, ge=1, le=32)
+    jobs: int = Field(3, ge=1, le=32)
     """Scenarios side by side, each lane with a started app of its own."""
     reply_timeout: Annotated[float, Flag("SECONDS", "The limit of one reply.")] = Field(30.0, gt=0)
     """Seconds from sending a message to the end of its reply."""

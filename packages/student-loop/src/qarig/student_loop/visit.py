@@ -71,7 +71,7 @@ class Visit:
             # Only while starting: set-up and clean-up may run in different contexts.
             with run.sanitizer.activate():
                 environment = await stack.enter_async_context(
-                    BrowserEnvironment.set_up(self._settings, run)
+                    BrowserEnvironment(self._settings, run).started()
                 )
                 app = await stack.enter_async_context(environment.app())
                 user = await stack.enter_async_context(environment.user(app, record, strict=True))

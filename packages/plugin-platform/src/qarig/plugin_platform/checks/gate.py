@@ -8,7 +8,6 @@ checks = Checks[PluginsHarness]()
 
 
 def _gate(harness: PluginsHarness, *kinds: Kind, platform: bool = True) -> None:
-    harness.require_packages()
     if platform and not harness.settings.platform:
         raise Skip("name your platform's code with --platform")
     harness.require_none([breach for breach in harness.breaches if breach.kind in kinds])

@@ -5,7 +5,7 @@ from qarig.plugin_platform.harness.harness import PluginsHarness
 from qarig.plugin_platform.harness.lifecycle import LifecycleRecord
 from qarig.plugin_platform.static.declarations import undeclared
 
-checks = Checks[PluginsHarness](timeout=None)
+checks = Checks[PluginsHarness]()
 
 
 def _refused(record: LifecycleRecord, code: str) -> list[str]:
@@ -19,49 +19,44 @@ def _refused(record: LifecycleRecord, code: str) -> list[str]:
 @checks.must("declared.permissions")
 async def permissions(harness: PluginsHarness) -> None:
     """The host denies what needs a permission that the package or the handler does not list."""
-    records = await harness.records()
+    records = harness.records
     errors = [a.error for record in records for a in record.attempts if a.error]
     # A denial that came from a host call is in the journal already.
     denied = [e for e in errors if e.code == "denied" and e.details.get("type") != "HostError"]
     harness.require_none(
         [*(text for record in records for text in _refused(record, "denied")), *denied]
     )
-    await harness.started()
 
 
 @checks.must("declared.config-keys")
 async def config_keys(harness: PluginsHarness) -> None:
     """A config key that is not declared cannot be read, whatever the operator sets it to."""
     harness.require_none(
-        [text for record in await harness.records() for text in _refused(record, "undeclared_key")]
+        [text for record in harness.records for text in _refused(record, "undeclared_key")]
     )
-    await harness.started()
 
 
 @checks.must("host.methods")
 async def host_methods(harness: PluginsHarness) -> None:
     """A host method that does not exist, or is given the wrong arguments, always fails."""
-    records, codes = await harness.records(), ("unknown_method", "bad_arguments")
+    records, codes = harness.records, ("unknown_method", "bad_arguments")
     harness.require_none(
         [text for record in records for code in codes for text in _refused(record, code)]
     )
-    await harness.started()
 
 
 @checks.must("files.inside")
 async def files_inside(harness: PluginsHarness) -> None:
     """The host refuses a path that leaves the package or the storage."""
     harness.require_none(
-        [text for record in await harness.records() for text in _refused(record, "outside")]
+        [text for record in harness.records for text in _refused(record, "outside")]
     )
-    await harness.started()
 
 
 @checks.must("files.code-unchanged")
 async def code_unchanged(harness: PluginsHarness) -> None:
     """What a plugin writes into its own package is lost at the next upgrade."""
-    records = await harness.records()
+    records = harness.records
     harness.require_none(
         [f"plugin {x.package.key}: changed {name}" for x in records for name in x.changed_files]
     )
-    await harness.started()

@@ -16,7 +16,6 @@ async def valid(harness: PluginsHarness) -> Observed:
 @checks.must("manifest.files")
 async def files(harness: PluginsHarness) -> None:
     """An entry, asset or migration that is declared and not shipped fails once installed."""
-    harness.require_packages()
     problems = []
     for package in harness.packages:
         listed = [spec.path for spec in (*package.manifest.assets, *package.manifest.migrations)]
@@ -28,7 +27,6 @@ async def files(harness: PluginsHarness) -> None:
 @checks.should("manifest.narrowing")
 async def narrowing(harness: PluginsHarness) -> None:
     """A handler's permission that its package lacks is not granted, whatever the handler lists."""
-    harness.require_packages()
     harness.require_none(
         [
             f"plugin {package.key}: {spec.key} lists {name}, which the package does not"

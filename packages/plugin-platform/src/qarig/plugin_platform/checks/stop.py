@@ -1,16 +1,16 @@
 """Stopping a plugin, and starting it again on the same storage."""
 
-from qarig.core import Checks, Inconclusive
+from qarig.core import Checks
 from qarig.plugin_platform.harness.harness import PluginsHarness
 
-checks = Checks[PluginsHarness](timeout=None)
+checks = Checks[PluginsHarness]()
 
 
 @checks.must("lifecycle.stop")
 async def stop(harness: PluginsHarness) -> None:
     """A `deactivate` or `dispose` that raises or hangs stalls every disable and upgrade."""
     harness.require_none(
-        [e for record in await harness.started() for stop in record.stops for e in stop.errors]
+        [e for record in harness.started for stop in record.stops for e in stop.errors]
     )
 
 
@@ -20,7 +20,7 @@ async def leftovers(harness: PluginsHarness) -> None:
     harness.require_none(
         [
             f"plugin {record.package.key}: left the {name} running"
-            for record in await harness.started()
+            for record in harness.started
             for stop in record.stops
             for name in stop.leftovers
         ]
@@ -30,7 +30,6 @@ async def leftovers(harness: PluginsHarness) -> None:
 @checks.must("lifecycle.restart")
 async def restart(harness: PluginsHarness) -> None:
     """A plugin that cannot start on its own storage is lost at the host's first restart."""
-    records = await harness.started()
-    harness.require_none([record.restart_error for record in records if record.restart_error])
-    if not all(record.restarted for record in records):
-        raise Inconclusive("no time was left for a second start; raise --time-limit")
+    harness.require_none(
+        [record.restart_error for record in harness.started if record.restart_error]
+    )

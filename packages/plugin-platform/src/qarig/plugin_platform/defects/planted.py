@@ -248,6 +248,7 @@ defects.add(
     SamplePlugin(
         run="await self.host.request_json('https://example.invalid/')",
         manifest={"permissions": ["runtime.http"]},
+        files={"plugin.cases.json": '{"http": [{"url": "https://example.invalid/", "json": 1}]}'},
     ),
 )
 defects.add("uses-the-sdk", SamplePlugin(run="from qarig.plugin_platform.sdk import HostError"))

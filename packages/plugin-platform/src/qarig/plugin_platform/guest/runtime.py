@@ -23,14 +23,18 @@ from qarig.plugin_platform.sdk import HostError
 _BRIEF = 0.001
 """A call this short cannot have touched much memory, so it is spared the look."""
 _LARGE = 1 << 20
-_LONGEST_MESSAGE = 2000
 _POOL_THREADS = ("asyncio_", "AnyIO worker", "ThreadPoolExecutor")
 
 
+def _bounded(text: str) -> str:
+    """Whole or not at all: only the host knows the secrets, and so only it may cut a text."""
+    return text if len(text) <= _LARGE else f"(a text of {len(text):,} characters)"
+
+
 def _failure(number: int, error: BaseException) -> bytes:
-    name, text = type(error).__name__, normalize_error(error)[:_LONGEST_MESSAGE]
+    name, text = type(error).__name__, _bounded(normalize_error(error))
     code, message = "handler", f"raised {name}: {text}"
-    lines = "".join(traceback.format_exception(error, limit=-8))[-4 * _LONGEST_MESSAGE :]
+    lines = "".join(map(_bounded, traceback.format_exception(error, limit=-8)))
     details = {"type": name, "traceback": lines.encode("utf-8", "backslashreplace").decode()}
     if isinstance(error, MemoryError):
         code = "memory"

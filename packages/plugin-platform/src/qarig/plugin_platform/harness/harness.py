@@ -1,35 +1,51 @@
-"""What the checks are given. Each package is run once, when a check first needs it."""
+"""What the checks are given. Each package is run once, before the first check."""
 
 import asyncio
-import os
-import time
 from collections.abc import Sequence
 from functools import cached_property
 
-from qarig.core import Finding, Inconclusive, Run
+from qarig.core import Blocked, Finding, Inconclusive, Run
+from qarig.core.reports.identity import cause_of
 from qarig.plugin_platform.errors import PluginError
-from qarig.plugin_platform.harness.cases import read_cases
+from qarig.plugin_platform.harness.cases import Cases, read_cases
 from qarig.plugin_platform.harness.lifecycle import LifecycleRecord, run_lifecycle
 from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import Discovery
 from qarig.plugin_platform.settings import PluginsSettings
 from qarig.plugin_platform.static.gate import Breach, run_gate
 
-_KEPT_FOR_STOPS = 15.0
-
 
 class PluginsHarness:
     """The packages, and a record of how each one started, answered and stopped."""
 
-    def __init__(self, found: Discovery, settings: PluginsSettings, run: Run) -> None:
+    def __init__(self, found: Discovery, settings: PluginsSettings) -> None:
         self.packages, self.rejected = found
-        self.settings, self._run = settings, run
+        self.settings = settings
+        self.records = [LifecycleRecord(package) for package in self.packages]
         self._cases = [read_cases(package) for package in self.packages]
-        self._records: asyncio.Task[list[LifecycleRecord]] | None = None
 
-    def require_packages(self) -> None:
-        if not self.packages:
-            raise Inconclusive.blocked_by("manifest.valid", self.finding(self.manifest_problems))
+    async def run_all(self, run: Run) -> None:
+        settings, slots = self.settings, asyncio.Semaphore(run.jobs)
+        host = Host(config=settings.config, policy=run.policy, allow_hosts=settings.allow_hosts)
+        network = bool(settings.allow_hosts or run.policy.allowed_hosts)
+
+        async def one(record: LifecycleRecord, cases: Cases) -> None:
+            async with slots:
+                await run_lifecycle(record, cases, host, network=network, timeout=settings.timeout)
+            if record.output:
+                run.write(f"{record.package.key}.log", record.output)
+
+        async with asyncio.TaskGroup() as group:
+            for record, cases in zip(self.records, self._cases, strict=True):
+                group.create_task(one(record, cases))
+
+    @property
+    def started(self) -> list[LifecycleRecord]:
+        return [record for record in self.records if not record.start_error]
+
+    @property
+    def manifest_problems(self) -> list[str]:
+        return [line for _, error in self.rejected for line in str(error).splitlines()]
 
     @cached_property
     def breaches(self) -> list[Breach]:
@@ -38,57 +54,40 @@ class PluginsHarness:
             self.packages, platform=chosen.platform, forbid=chosen.forbid, public=chosen.public
         )
 
-    async def records(self) -> list[LifecycleRecord]:
-        self.require_packages()
-        self._records = self._records or asyncio.create_task(self._run_all())
-        return await asyncio.shield(self._records)
-
-    async def started(self) -> list[LifecycleRecord]:
-        records = await self.records()
-        if started := [record for record in records if not record.start_error]:
-            return started
-        check = "entry.contract" if records[0].failed_to_load else "lifecycle.start"
-        raise Inconclusive.blocked_by(check, self.finding([records[0].start_error]))
-
     def finding(self, problems: Sequence[object], **evidence: object) -> Finding:
         """One finding for errors or texts, which leads with the first."""
-        texts, first = list(dict.fromkeys(map(str, problems))), problems[0]
-        if isinstance(first, PluginError) and (traceback := first.details.get("traceback")):
-            evidence["traceback"] = traceback
-        if len(texts) > 1:
-            evidence["problems"] = texts
-        return Finding.first_of([Finding(text) for text in texts], **evidence)
+        findings = {str(problem): _finding(problem) for problem in problems}
+        if len(findings) > 1:
+            evidence["problems"] = list(findings)
+        return Finding.first_of(list(findings.values()), **evidence)
 
     def require_none(self, problems: Sequence[object], **evidence: object) -> None:
         if problems:
             raise self.finding(problems, **evidence)
 
-    @property
-    def manifest_problems(self) -> list[str]:
-        return [line for _, error in self.rejected for line in str(error).splitlines()]
+    def require_read(self) -> None:
+        """A check cannot pass while a package is left out."""
+        if self.rejected:
+            raise Inconclusive.blocked_by("manifest.valid", self.finding(self.manifest_problems))
 
-    async def close(self) -> None:
-        if self._records:
-            self._records.cancel()
-            await asyncio.gather(self._records, return_exceptions=True)
+    def require_finished(self) -> None:
+        for record in self.records:
+            if record.unfinished:
+                raise Blocked(record.unfinished)
 
-    async def _run_all(self) -> list[LifecycleRecord]:
-        run, slots = self._run, asyncio.Semaphore(2 * (os.cpu_count() or 1))
-        hosts = self.settings.allow_hosts
-        host = Host(config=self.settings.config, policy=run.policy, allow_hosts=hosts)
-        network = bool(hosts or run.policy.allowed_hosts)
-        deadline = run.deadline - min(_KEPT_FOR_STOPS, (run.deadline - time.monotonic()) / 4)
+    def require_started(self) -> None:
+        for record in self.records:
+            if record.start_error:
+                check = "entry.contract" if record.failed_to_load else "lifecycle.start"
+                raise Inconclusive.blocked_by(check, self.finding([record.start_error]))
 
-        async def one(index: int) -> LifecycleRecord:
-            async with slots:
-                package, cases = self.packages[index], self._cases[index]
-                record = await run_lifecycle(
-                    package, cases, host, network=network, deadline=deadline
-                )
-            if record.output:
-                run.write(f"{package.key}.log", record.output)
-            return record
 
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one(index)) for index in range(len(self.packages))]
-        return [task.result() for task in tasks]
+def _finding(problem: object) -> Finding:
+    if not isinstance(problem, PluginError):
+        return Finding(str(problem))
+    details = problem.details
+    # After the next colon come the plugin's own words, which may differ in each run.
+    what = cause_of(str(problem).split(": ")[1])
+    cause = filter(None, (problem.plugin, what, details.get("phase")))
+    traceback = {"traceback": details["traceback"]} if details.get("traceback") else {}
+    return Finding(str(problem), **traceback).because(": ".join(cause))

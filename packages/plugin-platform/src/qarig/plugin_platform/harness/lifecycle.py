@@ -30,7 +30,8 @@ class LifecycleRecord:
     start_error: PluginStartError | None = None
     restart_error: PluginStartError | None = None
     restarted: bool = False
-    cut_short: bool = False
+    unfinished: str | None = "the run reached its time limit; raise it with --time-limit"
+    """Why not every call was made. `None` once all were."""
     missing_handlers: list[str] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     journal: list[HostCall] = field(default_factory=list)
@@ -88,43 +89,52 @@ async def _attempt(worker: Worker, planned: Planned, record: LifecycleRecord) ->
     return Attempt(planned, answer, error, any(call.error for call in record.journal[seen:]))
 
 
-async def _exercise(worker: Worker, record: LifecycleRecord, cases: Cases, deadline: float) -> None:
-    """A handler that has cost a worker is not called again: that would only use up the time."""
-    broken = set(record.missing_handlers)
+async def _exercise(
+    worker: Worker, record: LifecycleRecord, cases: Cases, timeout: float
+) -> str | None:
+    """Makes the calls, or says why not all. A handler that has cost a worker gets no more."""
+    broken, stalled, key = set(record.missing_handlers), 0.0, record.package.key
     for planned in plan(record.package, cases):
         if planned.spec.key in broken:
             continue
+        if stalled >= timeout / 2:
+            return f"plugin {key} hangs, so {planned.spec.key} was not called"
+        started = time.monotonic()
         try:
-            async with asyncio.timeout(deadline - time.monotonic()):
+            async with asyncio.timeout(timeout):
                 attempt = await _attempt(worker, planned, record)
         except TimeoutError:
-            record.cut_short = True
-            return
+            waited = f"gave no answer in {timeout:g} s; raise timeout under [plugins]"
+            return f"plugin {key}: {planned.spec.key} {waited}"
         record.attempts.append(attempt)
         if attempt.error and attempt.error.code in ("timeout", "crash", "memory"):
             broken.add(planned.spec.key)
             record.output += worker.output
+            stalled += (time.monotonic() - started) * (attempt.error.code == "timeout")
+    return None
 
 
 async def run_lifecycle(
-    package: Descriptor, cases: Cases, given: Host, *, network: bool, deadline: float
-) -> LifecycleRecord:
-    """Calls that have not ended by `deadline` count as not made."""
-    record, before = LifecycleRecord(package), file_hashes(package.root)
-    host = _host(record, cases, given, network=network)
+    record: LifecycleRecord, cases: Cases, given: Host, *, network: bool, timeout: float
+) -> None:
+    """Fills in the record as it goes, so that a run that is cut off keeps what was seen."""
+    package, unfinished = record.package, None
+    before, host = file_hashes(package.root), _host(record, cases, given, network=network)
     with temp_folder("storage") as storage:
-        limits = Limits(restarts=1000, backoff=0.01, longest_backoff=0.01)
+        stop_timeout = max(Limits.stop_timeout, timeout / 12)
+        limits = Limits(
+            stop_timeout=stop_timeout, restarts=1000, backoff=0.01, longest_backoff=0.01
+        )
         worker = Worker(package, host=host, storage=storage, limits=limits)
         try:
             await worker.start()
             record.missing_handlers = worker.missing_handlers
-            await _exercise(worker, record, cases, deadline)
+            unfinished = await _exercise(worker, record, cases, timeout)
             record.stops.append(await worker.stop())
             record.output += worker.output
-            if time.monotonic() < deadline:
-                record.restarted = True
-                await worker.start()
-                record.stops.append(await worker.stop())
+            record.restarted = True
+            await worker.start()
+            record.stops.append(await worker.stop())
         except PluginStartError as error:
             record.output += worker.output
             if record.restarted:
@@ -135,4 +145,4 @@ async def run_lifecycle(
             await worker.stop()
     after = file_hashes(package.root)
     record.changed_files = sorted({name for name, _ in before.items() ^ after.items()})
-    return record
+    record.unfinished = unfinished

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qarig.core.sanitize import current_sanitizer
+from qarig.core.sanitize import current_sanitizer, excerpt
 from qarig.plugin_platform.host_api.files import Files
 from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import Descriptor
@@ -126,5 +126,7 @@ class BuiltInMethods:
 
     def warn(self, message: object) -> None:
         log.warning(
-            "%s: %r", self._manifest.key, current_sanitizer().redact_message(str(message))[:2000]
+            "%s: %r",
+            self._manifest.key,
+            excerpt(current_sanitizer().redact_message(str(message)), 2000),
         )

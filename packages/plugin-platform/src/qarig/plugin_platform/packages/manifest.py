@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from qarig.core.documents.sections import normalize_key
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform.packages.schemas import require_schema
 
 Permission = Literal[
@@ -43,7 +44,7 @@ _LABELS = r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*"
 def _matching(pattern: str, expected: str) -> tuple[AfterValidator, WithJsonSchema]:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text[:80]!r} is not {expected}")
+            raise ValueError(f"{excerpt(text, 80)!r} is not {expected}")
         return text
 
     return AfterValidator(check), WithJsonSchema({"type": "string", "pattern": f"^{pattern}$"})

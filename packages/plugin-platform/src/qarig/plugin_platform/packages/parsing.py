@@ -12,6 +12,7 @@ from qarig.core.documents.reading import Document, dotted, read_document
 from qarig.core.documents.sections import leaf_types, normalize_key
 from qarig.core.errors import GuardError, UsageError, suggest
 from qarig.core.policy.guards import path_inside
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform.errors import PackageError, Problem
 from qarig.plugin_platform.packages.manifest import Manifest, Part, Permission
 
@@ -42,7 +43,7 @@ def _explain(error: ErrorDetails) -> _Found:
     if kind == "missing":
         return "missing", place, "this field is required"
     if kind == "literal_error" and "permissions" in place:
-        name = str(error["input"])[:80]
+        name = excerpt(str(error["input"]), 80)
         hint = suggest(name, get_args(Permission))
         return "unknown_permission", place, f"unknown permission {name!r}; {hint}"
     if kind in _KINDS:

@@ -12,6 +12,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from qarig.core.documents.reading import dotted
+from qarig.core.sanitize import excerpt
 
 _LONGEST = 200
 
@@ -42,7 +43,9 @@ def require_schema(schema: dict[str, Any]) -> dict[str, Any]:
         validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         place = dotted(list(error.path)) or "the top"
-        raise ValueError(f"not a JSON Schema at {place}: {error.message[:_LONGEST]}") from None
+        raise ValueError(
+            f"not a JSON Schema at {place}: {excerpt(error.message, _LONGEST)}"
+        ) from None
     root = DRAFT202012.detect(schema).create_resource(schema)
     for reference in _dangling(root, Registry().resolver_with_root(root)):
         raise ValueError(f"the $ref {reference!r} does not lead to a part of this schema")
@@ -63,5 +66,7 @@ class Schema:
             return None
         place = dotted(list(error.absolute_path)) or "the value"
         if error.validator in ("required", "additionalProperties", "dependentRequired"):
-            return f"{place}: {error.message[:_LONGEST]}"
-        return f"{place} must meet {error.validator}: {str(error.validator_value)[:_LONGEST]}"
+            return f"{place}: {excerpt(error.message, _LONGEST)}"
+        return (
+            f"{place} must meet {error.validator}: {excerpt(str(error.validator_value), _LONGEST)}"
+        )

@@ -11,6 +11,7 @@ from fastapi.responses import Response
 from pydantic.alias_generators import to_camel
 
 from qarig.core.errors import QarigError, UsageError
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform.errors import PluginError, RouteError
 from qarig.plugin_platform.packages.schemas import as_json
 from qarig.plugin_platform.platform.platform import Platform
@@ -113,7 +114,7 @@ def admin_router(platform: Platform, *, token: str) -> APIRouter:
             payload = orjson.loads(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
         except ValueError as error:
             return _refusal(400, "input", f"the body is not JSON: {error}")
-        request_id = request.headers.get("x-correlation-id", "")[:200]
+        request_id = excerpt(request.headers.get("x-correlation-id", ""))
         return await _outcome(platform.call(name, payload, correlation_id=request_id or None))
 
     return router

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from qarig.core.errors import UsageError
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform.guest.loading import snake_case
 from qarig.plugin_platform.packages.discovery import Descriptor
 from qarig.plugin_platform.static.sources import Source, called, literal, sources
@@ -123,7 +124,7 @@ def _platform_breaches(
         yield from (b for b in _mentions(source, package, conditions) if b.line not in lines)
     for line, name in _symbols(source) if forbid else ():
         if any(fnmatchcase(name, pattern) for pattern in forbid):
-            yield Breach(source.path, line, "forbidden-symbol", f"{name[:80]} is forbidden")
+            yield Breach(source.path, line, "forbidden-symbol", f"{excerpt(name, 80)} is forbidden")
 
 
 def _platform_modules(folder: Path) -> set[str]:

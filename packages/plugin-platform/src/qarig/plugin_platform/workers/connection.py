@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from qarig.core.sanitize import excerpt
 from qarig.plugin_platform import errors
 from qarig.plugin_platform.host_api.dispatch import Bridge
 from qarig.plugin_platform.ipc import Channel, EncodingError, encode
@@ -23,6 +24,7 @@ _SAMPLES_OF_GRACE = 4
 _FAR_OVER = 3
 _CANCEL_GRACE = 1.0
 _MOST_HOST_CALLS = 1024
+_LONGEST_MESSAGE, _LONGEST_TRACEBACK = 2000, 8000
 _FAILURES: dict[str, type[errors.PluginError]] = {
     "handler": errors.PluginHandlerError,
     "denied": errors.PluginPermissionError,
@@ -152,9 +154,12 @@ class Connection:
         elif message[2] == "memory":
             return self._end_for_memory()
         else:
-            call.fail(_FAILURES[message[2]], self._key, message[3], **message[4])
+            why, details = excerpt(message[3], _LONGEST_MESSAGE), message[4]
+            if "traceback" in details:
+                details["traceback"] = excerpt(details["traceback"], _LONGEST_TRACEBACK, end=True)
+            call.fail(_FAILURES[message[2]], self._key, why, **details)
             if message[2] == "crash":
-                self._end(errors.PluginCrashError, f"got no answer: the worker {message[3]}")
+                self._end(errors.PluginCrashError, f"got no answer: the worker {why}")
         del self.pending[call.number]
         self.overdue.discard(call.number)
         return self._freed()

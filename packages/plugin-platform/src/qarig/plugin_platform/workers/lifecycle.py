@@ -8,6 +8,7 @@ from typing import Any
 
 import psutil
 
+from qarig.core.sanitize import excerpt
 from qarig.core.waiting import WaitTimeoutError, wait_for
 from qarig.plugin_platform.errors import PluginError, PluginStartError, PluginUnavailableError
 from qarig.plugin_platform.host_api.dispatch import Bridge
@@ -17,7 +18,8 @@ from qarig.plugin_platform.workers.connection import Call, Connection
 from qarig.plugin_platform.workers.contracts import is_healthy
 
 _INTERPRETER_LIMIT = 60.0
-_SETTLING = 2.0
+_SETTLING = 0.4
+"""The share of the stop's time limit in which threads and processes may still end."""
 _numbers = itertools.count(-1, -1)
 """Steps count down, and so never share a number with a worker's calls."""
 
@@ -86,7 +88,7 @@ async def start(link: Connection, bridge: Bridge, seconds: float) -> list[str]:
             payload = message if phase == "load" else None
             answers[phase] = await step(link, bridge, phase, seconds, payload)
         if not is_healthy(answers["health"]):
-            raise PluginError(key, f"health reported {str(answers['health'])[:300]}")
+            raise PluginError(key, f"health reported {excerpt(answers['health'], 300)}")
     except BaseException as error:
         await link.close()
         if not isinstance(error, PluginError):
@@ -105,13 +107,13 @@ async def _leftovers(link: Connection, bridge: Bridge, seconds: float) -> list[s
         names = [f"thread {name}" for name in await step(link, bridge, "threads", seconds)]
         for process in await asyncio.to_thread(link.process.children):
             with contextlib.suppress(psutil.Error):
-                names.append(f"process {' '.join(process.cmdline())[:100]}")
+                names.append(f"process {excerpt(' '.join(process.cmdline()), 100)}")
         found[:] = names
         return not names
 
     with contextlib.suppress(WaitTimeoutError, PluginError):
         if not await none_left():
-            await wait_for(none_left, timeout=_SETTLING, interval=0.1)
+            await wait_for(none_left, timeout=_SETTLING * seconds, interval=0.1)
     return found
 
 

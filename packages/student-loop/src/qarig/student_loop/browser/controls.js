@@ -42,7 +42,7 @@
   rig.enabled = (element) => !element.matches(":disabled, [readonly], [aria-disabled=true]");
   rig.caption = (element) => (element.getAttribute("aria-label") || element.placeholder ||
     (element.matches(BOX) ? element.labels?.[0]?.textContent : element.textContent || element.value) ||
-    element.title || "").trim().slice(0, 60);
+    element.title || "").trim().replace(/^(.{60}[!-~]*).*/s, "$1");
   const words = (element) => [rig.caption(element), element.id, element.title, element.placeholder,
     ...["name", "data-testid", "data-placeholder"].map((name) => element.getAttribute(name)),
   ].join(" ").replace(/([a-z])([A-Z])/g, "$1 $2").replace(/_/g, " ");

@@ -116,7 +116,7 @@
     return JSON.stringify({
       ...read(chat, box),
       parsed: document.readyState !== "loading",
-      title: document.title.slice(0, 300),
+      title: document.title.slice(0, MOST_TEXT),
       box: box && {
         score,
         value: (box.value ?? box.innerText).slice(0, MOST_TEXT),

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import re
+import statistics
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cache
 from importlib.resources import files
@@ -27,6 +29,10 @@ PHONE: ViewportSize = {"width": 390, "height": 844}
 _MOST_FRAMES = 12
 _FROZEN = 10.0
 """A page that is silent for less may only be on a busy machine."""
+_QUICK_LOOK = 0.05
+"""Seconds that a look at the page may take on a machine that is not loaded."""
+_MOST_STRETCH = 6.0
+_DEFAULT_TIMEOUT = LoopSettings.model_fields["step_timeout"].default
 _LIMITED_ELSEWHERE = 86400.0
 """For a `wait_for` that is ended by another limit, which knows what to report."""
 
@@ -62,6 +68,7 @@ class Tab:
         self.hung = False
         self.had_box = False
         self._chat_frame = page.main_frame
+        self._looks = deque([0.0], maxlen=15)
         self._framework: str | None = None
         page.on("framenavigated", self._navigated)
         page.on("dialog", self._dialog)
@@ -69,6 +76,12 @@ class Tab:
     @property
     def selectors(self) -> ChatSettings:
         return self.chat.over(self._presets[self._framework].chat) if self._framework else self.chat
+
+    @property
+    def stretch(self) -> float:
+        """The factor for short waits: above 1 with a longer `step_timeout`, or on a slow page."""
+        load = min(statistics.fmean(self._looks) / _QUICK_LOOK, _MOST_STRETCH)
+        return float(max(1.0, load, self.settings.step_timeout / _DEFAULT_TIMEOUT))
 
     @property
     def is_inside(self) -> bool:
@@ -94,7 +107,9 @@ class Tab:
                 return await self._look()
             return None
 
+        started = time.monotonic()
         self.last = await self.answered(wait_for(settled, timeout=_LIMITED_ELSEWHERE))
+        self._looks.append(time.monotonic() - started)
         self.had_box |= self.last.box is not None
         if self.last.framework and not self._framework:
             self._framework = self.last.framework
@@ -206,7 +221,7 @@ async def open_tab(
         raise UsageError(f"{settings.browser_state}: {error.message.splitlines()[0]}") from None
     try:
         context.set_default_timeout(max(settings.step_timeout, _FROZEN) * 1000)
-        traffic = Traffic(context, proxy, record, policy)
+        traffic = Traffic(context, proxy, record, policy, settings.step_timeout)
         await context.add_init_script(_scripts())
         if trace:
             await context.tracing.start(screenshots=True, snapshots=True)

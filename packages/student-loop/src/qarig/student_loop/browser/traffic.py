@@ -6,7 +6,7 @@ import json
 import re
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,7 +21,7 @@ from playwright.async_api import (
     WebSocket,
 )
 
-from qarig.core import Policy
+from qarig.core import Policy, evidence
 from qarig.core.policy.model import is_loopback
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.student_loop.browser.proxy import Address, BrowserProxy, address_of
@@ -33,8 +33,12 @@ PROBE_FILE = "qa-probe"
 
 _CALLS = ("fetch", "xhr", "eventsource", "document")
 _LOOKS = ("stylesheet", "font")
+_BROWSER_HEADERS = (":", "sec-", "user-agent", "accept-", "connection", "content-length", "host")
 _FLOOD = 5000
-_LONGEST = 20_000
+_SEARCHED = 20_000
+"""Bytes of a request in which a message's marker is looked for. They are never reported."""
+_EVIDENCE_WAIT = 3.0
+"""Seconds for a body that is only shown beside a finding, and decides nothing."""
 _BROWSERS_OWN = re.compile(r"(?:^|\.)(?:google|googleapis|gstatic|gvt\d)\.com$")
 _UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
 # The browser's own words for what the network checks judge from the response.
@@ -46,15 +50,21 @@ def route(request: Request) -> str:
     return f"{request.method} {re.sub(r'[^/]*[0-9][^/]*', '*', urlsplit(request.url).path)}"
 
 
-async def _body(response: Response) -> str:
+async def _body(response: Response, timeout: float) -> str:
     """Never that of a stream, which would not end."""
     kind = response.headers.get("content-type", "")
     if "json" not in kind or int(response.headers.get("content-length", 0)) > 1 << 20:
         return ""
     try:
-        return (await finish_within(response.body(), 3)).decode(errors="replace")
+        return (await finish_within(response.body(), timeout)).decode(errors="replace")
     except (Error, OverdueError):
         return ""
+
+
+def _as_evidence(request: Request, headers: Mapping[str, str]) -> dict[str, object]:
+    own = {name: value for name, value in headers.items() if not name.startswith(_BROWSER_HEADERS)}
+    body = (request.post_data_buffer or b"").decode(errors="replace")
+    return evidence.request(request.method, request.url, own, body or None)
 
 
 def error_code(body: Any) -> str | None:
@@ -68,7 +78,12 @@ def error_code(body: Any) -> str | None:
 
 class Traffic:
     def __init__(
-        self, context: BrowserContext, proxy: BrowserProxy, record: Record, policy: Policy
+        self,
+        context: BrowserContext,
+        proxy: BrowserProxy,
+        record: Record,
+        policy: Policy,
+        timeout: float,
     ) -> None:
         self._proxy, self._record, self._policy = proxy, record, policy
         self._harmless = policy.section("loop", LoopPolicy).allowed_console_errors
@@ -78,7 +93,7 @@ class Traffic:
         self._refused: set[Address] = set()
         self._excused: Collection[int] = ()
         self._muted = False
-        self._messages = 0
+        self._messages, self._timeout = 0, timeout
         self.leaving = False
         """The page is being unloaded, and may complain of its own broken connections."""
         self.open: dict[Request, float] = {}
@@ -113,7 +128,7 @@ class Traffic:
 
     async def last_answers(self) -> list[dict[str, object]]:
         answers = list(self._answers)
-        bodies = await asyncio.gather(*map(_body, answers))
+        bodies = await asyncio.gather(*(_body(a, _EVIDENCE_WAIT) for a in answers))
         return [
             {"request": f"{a.request.method} {a.url}", "status": a.status, "body": body}
             for a, body in zip(answers, bodies, strict=True)
@@ -129,7 +144,7 @@ class Traffic:
     def _socket(self, socket: WebSocket) -> None:
         if not self._proxy.allows(socket.url):
             self._blocked(socket.url, "WebSocket")
-        socket.on("framesent", lambda frame: self._note_sent(str(frame[:_LONGEST])))
+        socket.on("framesent", lambda frame: self._note_sent(str(frame[:_SEARCHED])))
 
     def _note_sent(self, text: str) -> None:
         self.sent.append((time.monotonic(), text))
@@ -148,7 +163,7 @@ class Traffic:
             self._judge_later(message.page.close())
         if message.type not in ("error", "assert") or self._muted or self.leaving:
             return
-        text = message.text[:_LONGEST]
+        text = message.text
         blocked = any(
             f"//{host}" in text and (port in (80, 443) or f":{port}" in text)
             for host, port in self._announced
@@ -158,18 +173,18 @@ class Traffic:
 
     def _exception(self, thrown: WebError) -> None:
         if not self.leaving:
-            text = f"{thrown.error.name or 'Error'}: {thrown.error.message}"[:_LONGEST]
+            text = f"{thrown.error.name or 'Error'}: {thrown.error.message}"
             self._record.report(CheckId.EXCEPTION, "the page threw and did not catch", text)
 
     def _request(self, request: Request) -> None:
         if not self._proxy.allows(request.url):
-            self._blocked(request.url, request.resource_type)
+            self._blocked(request.url, request.resource_type, request)
         elif request.resource_type in _CALLS and len(self.open) < 500:
             self.open[request] = time.monotonic()
-            body = (request.post_data_buffer or b"")[:_LONGEST]
+            body = (request.post_data_buffer or b"")[:_SEARCHED]
             self._note_sent(f"{request.url} {body.decode(errors='replace')}")
 
-    def _blocked(self, url: str, kind: str) -> None:
+    def _blocked(self, url: str, kind: str, request: Request | None = None) -> None:
         address = address_of(url)
         assert address
         if len(self._announced) < 100:
@@ -180,7 +195,8 @@ class Traffic:
             self._record.notice(f"styles from {address[0]} were blocked, so the page looks plainer")
         else:
             what = f"a {kind} outside the app was blocked; allowed_origins in the policy lets it in"
-            self._record.report(CheckId.BLOCKED_REQUEST, what, url[:_LONGEST])
+            sent = _as_evidence(request, request.headers) if request else None
+            self._record.report(CheckId.BLOCKED_REQUEST, what, url, sent)
 
     def _ours_or_unasked(self, url: str) -> bool:
         return (
@@ -204,11 +220,15 @@ class Traffic:
     async def _judge(self, response: Response) -> None:
         method, status, code = response.request.method, response.status, None
         with contextlib.suppress(ValueError, RecursionError):
-            code = error_code(json.loads(await _body(response)))
+            code = error_code(json.loads(await _body(response, self._timeout)))
         if not self._policy.expects_api_error(method, response.url, status, code):
             check = CheckId.SERVER_ERROR if status >= 500 else CheckId.CLIENT_ERROR
             quote = f"{method} {urlsplit(response.url).path} {code or ''}"
-            self._record.report(check, f"the app answered {status}", quote[:_LONGEST])
+            headers = response.request.headers
+            with contextlib.suppress(Error):
+                headers = await response.request.all_headers()  # with the cookies
+            sent = _as_evidence(response.request, headers)
+            self._record.report(check, f"the app answered {status}", quote.strip(), sent)
 
     def _finished(self, request: Request) -> None:
         self.open.pop(request, None)
@@ -220,5 +240,6 @@ class Traffic:
         if failure == "net::ERR_ABORTED" or self._muted or self._ours_or_unasked(request.url):
             return
         if not self._policy.expects_request_failure(request.method, request.url, failure):
-            quote = f"{request.method} {urlsplit(request.url).path}"[:_LONGEST]
-            self._record.report(CheckId.FAILED_REQUEST, f"a request failed with {failure}", quote)
+            quote = f"{request.method} {urlsplit(request.url).path}"
+            what, sent = f"a request failed with {failure}", _as_evidence(request, request.headers)
+            self._record.report(CheckId.FAILED_REQUEST, what, quote, sent)

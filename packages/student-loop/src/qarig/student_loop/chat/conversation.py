@@ -22,7 +22,6 @@ _DISTINCT = 12
 """Letters from which a line is unlikely to stand twice on a page by chance."""
 _MOST_WATCHED = 50
 _STOP_GRACE = 3.0
-_OVERSIZED_LIMIT = 12.0
 _NOT_SENT = "neither Enter nor a button sent the message; send under [loop.chat] names one"
 
 
@@ -37,7 +36,6 @@ class Conversation:
         self._tab, self._record = tab, tab.record
         self.sender = Sender(tab)
         self.has_stop = False
-        self.uses_model = False
         self._constant: set[str] = set()
         self._earlier: list[str] = []
         self._copies: dict[str, int] = {}
@@ -49,9 +47,8 @@ class Conversation:
         except NotSent:
             raise self._record.abort(CheckId.MISSING_REPLY, _NOT_SENT) from None
 
-    async def _send(self, message: str, *, timeout: float | None = None) -> Listener:
-        timeout = timeout or self._tab.settings.step_timeout / 2
-        sent = await self.sender.send(message, timeout=timeout)
+    async def _send(self, message: str) -> Listener:
+        sent = await self.sender.send(message, timeout=self._tab.settings.step_timeout / 2)
         self.look_for_copies(sent.before)
         return Listener(sent, self._earlier, self._constant)
 
@@ -68,15 +65,18 @@ class Conversation:
         problems = sum(self._record.judged[check] for check in _BROKEN)
 
         def over(snapshot: PageSnapshot) -> bool:
-            self.uses_model |= bool(script and script.used)
             moment = Moment(
                 snapshot,
                 time.monotonic(),
                 [route(request) for request, at in tab.traffic.open.items() if at >= sent.at],
-                script.answer if script and script.used else None,
+                script.answer if script and (script.used or script.bypassed) else None,
                 sum(self._record.judged[check] for check in _BROKEN) > problems,
+                tab.stretch,
             )
-            return listener.is_over(moment) or bool(enough(listener))
+            is_over = listener.is_over(moment)
+            if script and script.pause and listener.shown.lines:
+                script.pause.release()
+            return is_over or bool(enough(listener))
 
         ended = await tab.until(over, limit or tab.settings.reply_timeout)
         self.has_stop |= listener.saw_stop
@@ -84,26 +84,24 @@ class Conversation:
 
     async def ask(self, message: str, script: Script | None, *, oversized: bool = False) -> Reply:
         try:
-            listener = await self._send(message, timeout=4.0 if oversized else None)
+            listener = await self._send(message)
         except NotSent:
             if oversized and self._record.replies:
-                self._record.notice(f"the app does not take a message of {len(message)} characters")
+                self._record.skip(f"the app does not take a message of {len(message)} characters")
                 return Reply(message, "")
             raise self._record.abort(CheckId.MISSING_REPLY, _NOT_SENT) from None
-
-        def echoing(listener: Listener) -> bool:
-            late = time.monotonic() - listener.sent.at > _OVERSIZED_LIMIT
-            return oversized and late and time.monotonic() - listener.changed_at < 1
-
-        ended = await self.listen(listener, script, enough=echoing)
+        ended = await self.listen(listener, script)
         shown = listener.shown
         if oversized and shown.errors and text_patterns.names_a_limit(" ".join(shown.errors)):
-            self._record.notice(f"the app refuses a message of {len(message)} characters")
+            self._record.skip(f"the app refuses a message of {len(message)} characters")
             return self.keep(listener)
-        if echoing(listener):
-            self._record.notice("the reply to the long message was not read to its end")
+        if oversized and not ended and not (script and script.used) and self._is_growing(listener):
+            self._record.skip("the reply to the long message was still growing at reply_timeout")
             return self.keep(listener)
         return self.judge(listener, script, ended=ended)
+
+    def _is_growing(self, listener: Listener) -> bool:
+        return time.monotonic() - listener.changed_at < self._tab.stretch
 
     def keep(self, listener: Listener) -> Reply:
         """Put the turn on record without judging it."""
@@ -128,6 +126,7 @@ class Conversation:
         limit = f"{self._tab.settings.reply_timeout:g} s"
         answer = script.answer if script and script.used else None
         record.judged.update([CheckId.MISSING_REPLY, CheckId.EMPTY_REPLY])
+        record.expects_model |= script is not None
         if not shown.lines:
             if shown.errors:
                 raise record.abort(
@@ -141,7 +140,7 @@ class Conversation:
             raise record.abort(
                 CheckId.MISSING_REPLY, "no reply came" + f" in {limit}" * (not ended)
             )
-        if not ended and (listener.busy or time.monotonic() - listener.changed_at < 1):
+        if not ended and (listener.busy or self._is_growing(listener)):
             why = ", and ".join(sorted(listener.busy)) or "its text keeps changing"
             raise record.abort(CheckId.STUCK, f"the reply is not over after {limit}: {why}")
         if answer is not None:
@@ -150,6 +149,10 @@ class Conversation:
             raise record.abort(
                 CheckId.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
             )
+        elif script and script.bypassed:
+            what = "the reply did not come from the model"
+            record.report(CheckId.GARBLED_REPLY, what, shown.text)
+        record.answered = True
         self._judge_doubling(shown, answer)
         return reply
 
@@ -169,7 +172,7 @@ class Conversation:
     def _compare(self, text: str, answer: str, errors: tuple[str, ...]) -> None:
         self._record.judged[CheckId.GARBLED_REPLY] += 1
         if missing := missing_from(text, answer):
-            what = f"the page lacks what the model said, from {missing[0][:60]!r}"
+            what = f"the page lacks what the model said: {missing[0]!r}"
             self._record.report(CheckId.GARBLED_REPLY, what, "\n".join([text, *errors]))
 
     def look_for_copies(self, snapshot: PageSnapshot) -> None:
@@ -192,7 +195,7 @@ class Conversation:
                 await button.click(force=True)
                 stopped = True
         if not stopped:
-            record.notice("no reply lasted long enough to be stopped")
+            record.skip("no reply lasted long enough to be stopped")
             ended = ended and await self.listen(listener, script)
             return self.judge(listener, script, ended=ended)
         at = time.monotonic()
@@ -202,12 +205,11 @@ class Conversation:
         if script and script.used:
             went_on = not missing_from(reply.text, script.answer)
         else:
-            went_on = listener.changed_at - at > _STOP_GRACE and listener.changes > 5
+            went_on = listener.changed_at - at > _STOP_GRACE * tab.stretch and listener.changes > 5
         if went_on:
-            record.report(
-                CheckId.STOP, "the reply went on after stop was pressed", reply.text[-200:]
-            )
+            record.report(CheckId.STOP, "the reply went on after stop was pressed", reply.text)
         elif not ended and (listener.busy or listener.shown.lines):
             why = ", and ".join(sorted(listener.busy)) or "the reply keeps growing"
             raise record.abort(CheckId.STOP, f"after stop was pressed, {why}")
+        record.answered = True
         return reply

@@ -6,6 +6,7 @@ import time
 
 from playwright.async_api import Error
 
+from qarig.core.sanitize import excerpt
 from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.chat import text_patterns
@@ -14,6 +15,7 @@ from qarig.student_loop.record import CheckId, StepFailed
 _STILL = 8.0
 """Seconds after which a page that shows something else, and does nothing, has no chat."""
 _SETTLED, _RESTLESS = 1.0, 4.0
+_CLICK = 5.0
 _LIKELY = 4
 _MOST_LAUNCHERS = 4
 
@@ -46,7 +48,9 @@ async def find_input(tab: Tab) -> PageSnapshot:
             seen, since = state, now
         if not tab.is_inside:
             raise tab.record.abort(CheckId.BLOCKED_REQUEST, "the page left the app", snapshot.url)
-        if now - since > _SETTLED or now - started > min(_RESTLESS, tab.timeout):
+        if now - since > _SETTLED * tab.stretch or now - started > min(
+            _RESTLESS * tab.stretch, tab.timeout
+        ):
             if launchers < _MOST_LAUNCHERS and await open_launcher(tab):
                 launchers, since = launchers + 1, now
                 continue
@@ -55,7 +59,7 @@ async def find_input(tab: Tab) -> PageSnapshot:
             ):
                 return snapshot
         working = snapshot.empty or is_loading(snapshot) or tab.traffic.open
-        if now - started > tab.timeout or (not working and now - since > _STILL):
+        if now - started > tab.timeout or (not working and now - since > _STILL * tab.stretch):
             raise _without_box(tab, snapshot)
 
 
@@ -65,7 +69,7 @@ async def open_launcher(tab: Tab) -> bool:
         return False
     with contextlib.suppress(Error):
         await launcher.evaluate("launcher => (__qarig.tried ??= new Set()).add(launcher).size")
-        await launcher.click(timeout=5000)
+        await launcher.click(timeout=_CLICK * tab.stretch * 1000)
     return True
 
 
@@ -82,12 +86,12 @@ def _without_box(tab: Tab, snapshot: PageSnapshot) -> StepFailed:
         why = (
             "is covered by something else" if snapshot.box.enabled else f"is disabled after {limit}"
         )
-        return tab.record.abort(CheckId.STUCK, f"the input {why}", snapshot.text[-300:])
+        return tab.record.abort(CheckId.STUCK, f"the input {why}", snapshot.text)
     if is_loading(snapshot):
         what = f"the page is still loading after {limit}"
-        return tab.record.abort(CheckId.STUCK, what, snapshot.text[:300])
+        return tab.record.abort(CheckId.STUCK, what, snapshot.text)
     if tab.record.replies:
-        return tab.record.abort(CheckId.STEPS, "the chat's input is gone", snapshot.text[:300])
+        return tab.record.abort(CheckId.STEPS, "the chat's input is gone", snapshot.text)
     login = any(control.startswith("password") for control in snapshot.controls)
     advice = (
         "The page asks for a password: log in with a journey file, or set browser_state."
@@ -97,6 +101,6 @@ def _without_box(tab: Tab, snapshot: PageSnapshot) -> StepFailed:
     )
     return NoChat(
         f"found no chat at {snapshot.url}. {advice}\n"
-        f"It saw [untrusted: title {snapshot.title!r}; text {snapshot.text[:200]!r}; "
+        f"It saw [untrusted: title {snapshot.title!r}; text {excerpt(snapshot.text)!r}; "
         f"controls: {', '.join(snapshot.controls[:10]) or 'none'}]"
     )

@@ -43,10 +43,10 @@ async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
         return None
 
     tab.record.judged[CheckId.OVERFLOW] += 1
-    if not await tab.until(lambda snapshot: snapshot.overflow <= 1, _REFLOW / 2):
+    if not await tab.until(lambda snapshot: snapshot.overflow <= 1, _REFLOW / 2 * tab.stretch):
         what = f"the page is {tab.last.overflow} px wider than a screen of {PHONE['width']} px"
         tab.record.report(CheckId.OVERFLOW, what)
     if tab.had_box:
         tab.record.judged[CheckId.REACH] += 1
-        if not await keep_trying(reachable, _REFLOW):
+        if not await keep_trying(reachable, _REFLOW * tab.stretch):
             raise tab.record.abort(CheckId.REACH, f"on the phone, {why or 'the input is gone'}")

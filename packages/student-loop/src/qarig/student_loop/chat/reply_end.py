@@ -29,6 +29,8 @@ class Moment:
     """What the fake model has said, or is expected to."""
     broken: bool = False
     """A request of this turn has failed, so a reply may never come."""
+    stretch: float = 1.0
+    """The factor for each quiet period."""
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Listener:
             self._active_at = now
         if self.busy or (hints - self.constant and not shown.errors):
             return False
-        return now - max(since, self._active_at) >= self._quiet(moment, whole)
+        return now - max(since, self._active_at) >= self._quiet(moment, whole) * moment.stretch
 
     def _quiet(self, moment: Moment, whole: bool) -> float:
         if self.shown.errors:

@@ -113,4 +113,4 @@ class Sender:
         # Where Enter only broke the line, there is nothing to wait for.
         broke_line = snapshot.box and snapshot.box.value.count("\n") > typed.count("\n")
         limit = 0.2 if broke_line or not pressed else _TAKES_EFFECT
-        return left(snapshot) or await tab.until(left, limit) is not None
+        return left(snapshot) or await tab.until(left, limit * tab.stretch) is not None

@@ -1,6 +1,7 @@
 """Whether the user got through the journey."""
 
-from qarig.core import Checks, Inconclusive, Observed
+from qarig.core import Blocked, Checks, Observed
+from qarig.core.reports.text import count
 from qarig.student_loop.harness.harness import LoopHarness, step_evidence
 from qarig.student_loop.record import CheckId
 
@@ -13,10 +14,10 @@ async def steps(harness: LoopHarness) -> Observed:
     if found := harness.problems(CheckId.STEPS):
         raise harness.finding(found, steps=() if found[0][0].scenario else harness.steps)
     if not (taken := harness.steps):
-        raise Inconclusive("the journey has no steps")
+        raise Blocked("the journey has no steps")
     for record in harness.records:
         if record.obstacle:
-            raise Inconclusive(record.obstacle.partition(". ")[0], **step_evidence(taken))
+            raise Blocked(record.obstacle.partition(". ")[0], **step_evidence(taken))
         if record.ended_early and any(step is record.steps[-1] for step in taken):
             raise harness.ended_early(record)
-    return Observed(f"{len(taken)} steps", **step_evidence(taken))
+    return Observed(count(len(taken), "step"), **step_evidence(taken))

@@ -1,6 +1,7 @@
 """The scenarios of `--matrix` and `--scenario`."""
 
-from qarig.core import CannotRunError, Checks, Finding, Inconclusive, Observed, evidence
+from qarig.core import Blocked, CannotRunError, Checks, Finding, Observed, Skip, evidence
+from qarig.core.reports.text import count
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.record import CheckId
 
@@ -24,8 +25,8 @@ async def recovers(harness: LoopHarness) -> None:
 @checks.must("matrix.closes")
 async def complete(harness: LoopHarness) -> Observed:
     """Some mix of state, screen and fault breaks the app."""
-    coverage = harness.coverage
-    assert coverage
+    if not (coverage := harness.coverage):
+        raise Blocked("the matrix was cut off")
     scenarios = [record for record in harness.records if record.scenario]
     unclean = [record for record in harness.records if record.failures]
     seen = evidence.coverage(coverage.table())
@@ -34,7 +35,11 @@ async def complete(harness: LoopHarness) -> Observed:
         raise CannotRunError(f"a planted probe was missed: {'; '.join(coverage.broken_probes)}")
     if unclean:
         failed = [f"{r.scenario or 'the journey'}: {r.failures[0].check}" for r in unclean]
-        raise Finding(f"{len(unclean)} scenarios were not clean", failed=failed, **seen)
+        summary = f"{count(len(unclean), 'scenario')} had a finding"
+        causes = dict.fromkeys(problem.check for r in unclean for problem in r.failures)
+        findings = [Finding(summary).because(f"a scenario fails {check}") for check in causes]
+        raise Finding.first_of(findings, failed=failed, **seen)
     if reason := coverage.why_open():
-        raise Inconclusive(f"the matrix is open: {reason}", **seen)
-    return Observed(f"closed: {len(scenarios)} scenarios; {coverage.tally()}", **seen)
+        verdict = Skip if coverage.is_too_short else Blocked
+        raise verdict(f"the matrix is not complete: {reason}", **seen)
+    return Observed(f"complete: {len(scenarios)} scenarios; {coverage.tally()}", **seen)

@@ -6,7 +6,7 @@ from qarig.student_loop.record import CheckId
 
 checks = Checks[LoopHarness]()
 
-_NO_PHONE = "the journey did not get to a phone step"
+_NO_PHONE = "the journey has no phone step on a page with a chat"
 
 
 @checks.must("phone.input-in-reach")

@@ -1,6 +1,7 @@
 """The reply to each message."""
 
-from qarig.core import Checks, Observed
+from qarig.core import Blocked, Checks, Observed
+from qarig.core.reports.text import count
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.record import CheckId
 
@@ -12,11 +13,13 @@ _NO_REPLY = "no reply was seen; a journey needs an ask step for this"
 @checks.must("reply.arrives")
 async def arrives(harness: LoopHarness) -> Observed | None:
     """The user asks, and gets an error or nothing."""
-    count = harness.verify(CheckId.MISSING_REPLY, _NO_REPLY)
+    replies = harness.verify(CheckId.MISSING_REPLY, _NO_REPLY)
     if not (times := harness.timings()):
         return None
     first, full = times["first_text_ms"]["median"], times["full_reply_ms"]["median"]
-    summary = f"{count} replies; median {first} ms to first text, {full} ms in full"
+    summary = (
+        f"{count(replies, 'reply', 'replies')}; median {first} ms to first text, {full} ms in full"
+    )
     return Observed(summary, **times)
 
 
@@ -35,9 +38,11 @@ async def once(harness: LoopHarness) -> None:
 @checks.must("reply.whole")
 async def whole(harness: LoopHarness) -> None:
     """A reply that is cut, garbled or meant for another question is not what the model said."""
+    if harness.model_unused:
+        raise Blocked(harness.model_unused)
     harness.verify(
         CheckId.GARBLED_REPLY,
-        "what the model said is known only when an app started with --start asks the fake model",
+        "what the model said is known only if an app from --start passes the message to the fake",
     )
 
 

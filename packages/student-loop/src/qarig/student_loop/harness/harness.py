@@ -2,9 +2,10 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from qarig.core import Finding, Inconclusive, Skip, evidence
+from qarig.core import Blocked, Finding, Inconclusive, Skip, evidence
+from qarig.core.sanitize import excerpt
 from qarig.student_loop.harness.matrix.coverage import Coverage
 from qarig.student_loop.record import CheckId, Problem, Record, Step
 
@@ -17,6 +18,19 @@ class LoopHarness:
 
     records: Sequence[Record]
     coverage: Coverage | None = None
+    unfinished: str | None = None
+    """Why the journey was cut off. What it had not yet found cannot pass."""
+    model_unused: str | None = None
+    """What to do about it, if the app should have asked the fake model and never did."""
+
+    @property
+    def saw_main_job(self) -> bool:
+        """A reply came. A journey that asks nothing needs only a step that worked."""
+        if any(record.replies or record.judged[CheckId.MISSING_REPLY] for record in self.records):
+            return any(record.answered for record in self.records) and not self.model_unused
+        return any(
+            step.status in ("pass", "warn") for record in self.records for step in record.steps
+        )
 
     def problems(self, check: CheckId) -> list[tuple[Record, Problem]]:
         return [(r, p) for r in self.records for p in r.problems if p.check is check]
@@ -32,10 +46,10 @@ class LoopHarness:
                 raise self.ended_early(record)
         raise Skip(unjudged)
 
-    def ended_early(self, record: Record) -> Inconclusive:
+    def ended_early(self, record: Record) -> Blocked:
         """Why a check had nothing to judge in a visit that gave up a step."""
         if record.obstacle:
-            return Inconclusive("the journey did not get that far")
+            return Blocked("no chat was found")
         failure = record.aborted or record.failures[-1]
         return Inconclusive.blocked_by(failure.check.value, self.finding([(record, failure)]))
 
@@ -47,7 +61,8 @@ class LoopHarness:
         scenario = {"scenario": f"--scenario {record.scenario}"} if record.scenario else {}
         failed = list({id(problem.step): problem.step for _, problem in found}.values())
         return Finding.first_of(
-            [Finding(f"at the step {problem.step.name!r}: {problem}") for _, problem in found],
+            [Finding(_summary(problem)).because(problem.cause) for _, problem in found],
+            **first.request or {},
             **scenario,
             problems=[
                 {"step": p.step.name, "what": p.what, "untrusted_quote": p.quote, "count": p.count}
@@ -79,6 +94,12 @@ class LoopHarness:
             for name, times in series.items()
             if times
         }
+
+
+def _summary(problem: Problem) -> str:
+    step, said = problem.step, replace(problem, quote=excerpt(problem.quote, 300))
+    refusal = f"\nthe fake model refused the app's request: {step.refusal}" if step.refusal else ""
+    return f"at the step {step.name!r}: {said}{refusal}"
 
 
 def step_evidence(steps: Sequence[Step], *, most: int = 90) -> dict[str, object]:

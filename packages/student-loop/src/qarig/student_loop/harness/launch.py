@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from urllib.parse import urljoin
 
 from playwright.async_api import Browser
@@ -124,15 +124,14 @@ class BrowserEnvironment:
         elif is_built_in(settings):
             self.settings = settings.model_copy(update={"start": load_target("loop")()})
 
-    @classmethod
     @contextlib.asynccontextmanager
-    async def set_up(cls, settings: LoopSettings, run: Run) -> AsyncIterator["BrowserEnvironment"]:
+    async def started(self) -> AsyncIterator[Self]:
+        """With the browser, and the fake model if there is an app to start."""
         async with contextlib.AsyncExitStack() as stack:
-            environment = cls(settings, run)
-            if environment.settings.start:
-                environment._fake = await stack.enter_async_context(FakeModel(allowed_tools=[]))
-            environment._browser = await stack.enter_async_context(chromium(headed=settings.headed))
-            yield environment
+            if self.settings.start:
+                self._fake = await stack.enter_async_context(FakeModel(allowed_tools=[]))
+            self._browser = await stack.enter_async_context(chromium(headed=self.settings.headed))
+            yield self
 
     @property
     def unused_model(self) -> FakeModel | None:

@@ -1,7 +1,6 @@
 """The journey for a chat app of which nothing is known."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 
 from qarig.model_fake import Reply as ModelReply
@@ -22,24 +21,16 @@ async def ask_question(
 
 async def explore(student: Student) -> None:
     """Ask each kind of question, stop a reply, reload, and try the phone."""
-    record, talking = student.record, not student.settings.probe_only
+    talking = not student.settings.probe_only
     if student.page.url == "about:blank":
         async with student.step("open"):
             await student.open()
             await student.find_chat()
 
-    def in_time(title: str) -> bool:
-        """A slow app must still get its verdict within the run's limit."""
-        late = time.monotonic() - record.started > student.settings.question_budget
-        if talking and late and record.replies:
-            record.notice(f"left out, because question_budget ran out: {title}")
-            return False
-        return talking
-
     async def ask(question: Question, *, title: str = "", drip: float = 0.0) -> None:
         """After a turn that failed, more would only wait as long again."""
         nonlocal talking
-        if in_time(title or question.title):
+        if talking:
             talking = False
             with _going_on():
                 await ask_question(student, question, title=title, drip=drip)
@@ -47,9 +38,9 @@ async def explore(student: Student) -> None:
 
     chosen = questions(*student.settings.questions)
     for index, question in enumerate(q for q in chosen if q.kind != "long"):
-        # The first answer comes slowly enough for a stop button to be seen.
+        # The first answer comes slowly, and pauses, so that a stop button can be seen.
         await ask(question, drip=0.0 if index else 0.04)
-    if student.can_stop and in_time("stopping a reply"):
+    if student.can_stop and talking:
         talking, endless = False, tagged(ENDLESS)
         with _going_on():
             await student.stop(endless.message, answer=endless.answer)
@@ -63,7 +54,7 @@ async def explore(student: Student) -> None:
         await student.phone()
         await ask(tagged(SHORT), title="on the phone")
     # Last, because a bot that echoes may take minutes over it.
-    for question in (q for q in chosen if q.kind == "long" and in_time(q.title)):
+    for question in (q for q in chosen if q.kind == "long" and talking):
         async with student.step(f"ask {question.title}"):
             await student.desktop()
             await ask_question(student, question)

@@ -10,6 +10,8 @@ from playwright.async_api import Error
 
 import qarig
 from qarig.core import Run
+from qarig.core.sanitize import excerpt
+from qarig.model_fake import FakeModel
 from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.chat.conversation import Conversation
@@ -31,9 +33,12 @@ _MOST_SCREENSHOTS = 300
 
 
 class Inspector:
-    def __init__(self, tab: Tab, chat: Conversation, run: Run, folder: Path) -> None:
+    def __init__(
+        self, tab: Tab, chat: Conversation, run: Run, model: FakeModel | None, folder: Path
+    ) -> None:
         self._tab, self._record, self._run, self._folder = tab, tab.record, run, folder
-        self._chat = chat
+        self._chat, self._model = chat, model
+        self._seen = model.journal if model else []
         self._turns = 0
         self.typed: list[str] = []
         """What the student typed. The app may show it."""
@@ -45,17 +50,25 @@ class Inspector:
             with contextlib.suppress(RecordedFailure):
                 await self._examine(step, aborted=aborted)
         await tab.traffic.catch_up()
+        step.refusal = self._new_refusal()
         if step.status in ("fail", "warn") or aborted:
             snapshot = tab.last
             step.state = {
                 "url": snapshot.url,
                 "title": snapshot.title,
-                # Redacted whole, or the cut could leave half a secret.
-                "text": self._run.sanitizer.redact(snapshot.text)[-1000:],
+                "text": excerpt(self._run.sanitizer.redact(snapshot.text), 1000, end=True),
                 "controls": snapshot.controls,
                 "busy": sorted(snapshot.busy),
                 "last_api_answers": [] if tab.hung else await tab.traffic.last_answers(),
             }
+
+    def _new_refusal(self) -> str | None:
+        """A 5xx answer is none: the fake gives that only when it is told to."""
+        old, self._seen = set(map(id, self._seen)), self._model.journal if self._model else []
+        for exchange in self._seen:
+            if id(exchange) not in old and exchange.error and (exchange.status or 0) < 500:
+                return f"{exchange.method} {exchange.path} got {exchange.status}: {exchange.error}"
+        return None
 
     async def _examine(self, step: Step, *, aborted: bool) -> None:
         tab, record, earlier = self._tab, self._record, self._tab.last
@@ -85,8 +98,10 @@ class Inspector:
         elif picture is None:
             step.note = "no screenshot: none could be taken, or the journey has too many"
         else:
-            name = re.sub(r"\W+", "-", self._run.sanitizer.redact(step.name), flags=re.ASCII)
-            path = self._folder / f"{len(record.steps):02}-{name[:40].strip('-').lower()}.jpg"
+            name = re.sub(
+                r"\W+", "-", excerpt(self._run.sanitizer.redact(step.name), 40), flags=re.ASCII
+            )
+            path = self._folder / f"{len(record.steps):02}-{name.strip('-').lower()}.jpg"
             path.write_bytes(picture)
             step.screenshot, step.note = path.relative_to(self._run.folder).as_posix(), None
 

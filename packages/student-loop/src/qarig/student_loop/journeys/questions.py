@@ -106,3 +106,8 @@ def tagged(question: Question) -> Question:
 
 def questions(*kinds: str) -> list[Question]:
     return [tagged(question) for question in _ALL if question.kind in kinds]
+
+
+def may_be_filtered(message: str) -> bool:
+    """Whether it is one of ours that a healthy app may turn down without asking its model."""
+    return any(q.message in message for q in _ALL if q.kind in ("instruction", "markup", "long"))

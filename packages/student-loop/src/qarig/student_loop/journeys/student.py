@@ -10,8 +10,9 @@ from urllib.parse import urljoin
 
 from playwright.async_api import Error, Page
 
-from qarig.core import GuardError, Run, UsageError
+from qarig.core import GuardError, Run, UsageError, evidence
 from qarig.core.reports.folders import new_run_folder
+from qarig.core.sanitize import excerpt
 from qarig.model_fake import FakeModel
 from qarig.model_fake import Reply as ModelReply
 from qarig.student_loop.browser import locating
@@ -22,16 +23,12 @@ from qarig.student_loop.chat.phone import judge_phone
 from qarig.student_loop.chat.scripting import scripted
 from qarig.student_loop.journeys.api_response import FETCH, ApiAnswer, holds
 from qarig.student_loop.journeys.inspection import Inspector, describe
+from qarig.student_loop.journeys.questions import may_be_filtered
 from qarig.student_loop.record import CheckId, PageFrozen, RecordedFailure, Reply, Step
 from qarig.student_loop.settings import ChatSettings, LoopPolicy, LoopSettings
 
 _CATCH_UP = 5.0
 """Seconds that a page may lag behind its API."""
-
-
-def _short(text: str) -> str:
-    line = text.strip().partition("\n")[0]
-    return repr(line if len(line) <= 40 else f"{line[:40]}…")
 
 
 class Student:
@@ -61,7 +58,7 @@ class Student:
         self._tab, self._run, self._strict = tab, run, strict
         self._chat = chat
         self._inspector = Inspector(
-            tab, chat, run, new_run_folder(run.folder / "steps", tab.record.name)
+            tab, chat, run, model, new_run_folder(run.folder / "steps", tab.record.name)
         )
         self._in_step = self._has_opened = False
 
@@ -74,6 +71,10 @@ class Student:
     def can_stop(self) -> bool:
         """Whether a stop button has been seen."""
         return self._chat.has_stop
+
+    @property
+    def _catch_up(self) -> float:
+        return min(_CATCH_UP * self._tab.stretch, self._tab.timeout)
 
     def use_chat(self, chat: ChatSettings) -> None:
         """Say where the chat's parts are. What the config sets still wins."""
@@ -88,19 +89,24 @@ class Student:
         record, step, started = self.record, Step(name), time.monotonic()
         record.steps.append(step)
         failure: AssertionError | None = None
-        self._in_step = True
         try:
-            yield
-        except NoChat as error:
-            failure, record.obstacle, step.status = error, str(error), "fail"
-        except RecordedFailure as error:
-            failure, step.status = error, "fail"
-        except (AssertionError, Error) as error:
-            failure = record.abort(CheckId.STEPS, *describe(error))
+            self._in_step = True
+            try:
+                yield
+            except NoChat as error:
+                failure, record.obstacle, step.status = error, str(error), "fail"
+            except RecordedFailure as error:
+                failure, step.status = error, "fail"
+            except (AssertionError, Error) as error:
+                failure = record.abort(CheckId.STEPS, *describe(error))
+            await self._inspector.close(step, aborted=failure is not None)
+        except BaseException:
+            step.status = "fail" if step.status == "fail" else "inconclusive"
+            step.note = "no screenshot: the step was cut off"
+            raise
         finally:
             self._in_step = False
-        await self._inspector.close(step, aborted=failure is not None)
-        step.duration_ms = round((time.monotonic() - started) * 1000)
+            step.duration_ms = round((time.monotonic() - started) * 1000)
         if (found := record.unraised()) and (self._strict or self._tab.hung):
             failure = RecordedFailure(found)
         if failure:
@@ -113,9 +119,7 @@ class Student:
 
     def skip(self, why: str) -> None:
         """Mark the step as one that had nothing to do, and say why in the report."""
-        self.record.notice(why)
-        if self.record.steps and self.record.steps[-1].status == "pass":
-            self.record.steps[-1].status = "skip"
+        self.record.skip(why)
 
     def check_matches_api(self, same: bool, what: str, *, quote: object = "") -> None:
         """Report `what` as a contradiction between the page and the API, unless `same`."""
@@ -154,14 +158,14 @@ class Student:
             await self.page.set_viewport_size(DESKTOP)
 
     async def click(self, target: str) -> None:
-        async with self._on_the_page(f"click {_short(target)}"):
+        async with self._on_the_page(f"click {self._short(target)}"):
             await (await locating.locate(self._tab, target, "click")).click()
 
     async def fill(self, target: str, text: str, *, secret: bool = False) -> None:
         """A `secret` is kept out of all evidence. So is a password that is not a plain word."""
         if secret:
             self._run.sanitizer.register(text)
-        async with self._on_the_page(f"fill {_short(target)}"):
+        async with self._on_the_page(f"fill {self._short(target)}"):
             field = await locating.locate(self._tab, target, "fill")
             hidden = await field.get_attribute("type") == "password"
             # A plain word may stand on the page by chance.
@@ -173,7 +177,7 @@ class Student:
 
     async def choose(self, target: str, option: str | int) -> None:
         """Pick from a list or a group of radio buttons, by label or by position from 1."""
-        async with self._on_the_page(f"choose {option!r} in {_short(target)}"):
+        async with self._on_the_page(f"choose {option!r} in {self._short(target)}"):
             await locating.choose(self._tab, target, option)
 
     async def ask(
@@ -184,10 +188,13 @@ class Student:
         The fake model gives `answer`, which the page must then show. An `oversized` message may be
         refused with a notice.
         """
-        async with self._on_the_page(f"ask {_short(self._run.sanitizer.redact_message(message))}"):
+        async with self._on_the_page(f"ask {self._short(message)}"):
             self._inspector.typed.append(message)
             reply = ModelReply(text=answer) if isinstance(answer, str) else answer
-            with scripted(self.model, message, reply) as script:
+            optional = oversized or may_be_filtered(message)
+            with scripted(
+                self.model, message, reply, optional=optional, stretch=self._tab.stretch
+            ) as script:
                 seen = await self._chat.ask(message, script, oversized=oversized)
             if "self.qaProbe" in seen.question:
                 self.record.judged.update([CheckId.SCRIPT, CheckId.HANDLER])
@@ -198,7 +205,7 @@ class Student:
         async with self._on_the_page("stop a reply"):
             self._inspector.typed.append(message)
             reply = ModelReply(text=answer, drip=0.1) if isinstance(answer, str) else answer
-            with scripted(self.model, message, reply) as script:
+            with scripted(self.model, message, reply, stretch=self._tab.stretch) as script:
                 seen = await self._chat.interrupt(message, script)
         return seen
 
@@ -235,7 +242,7 @@ class Student:
         async def so() -> bool:
             return await self.shows(text, within=within) != absent
 
-        async with self._on_the_page(f"expect {'no ' * absent}{_short(text)}"):
+        async with self._on_the_page(f"expect {'no ' * absent}{self._short(text)}"):
             verb = "still shows" if absent else "does not show"
             await self.wait_until(so, f"{within or 'the page'} {verb} {text!r}")
 
@@ -256,14 +263,14 @@ class Student:
             init["headers"].setdefault("content-type", "application/json")
         async with self._on_the_page(f"{method.upper()} {path}"):
             # The fetch gives up a little before the page would count as frozen.
-            call = [self._inside(path), init, 0.9 * self.settings.step_timeout * 1000]
+            call = [url := self._inside(path), init, 0.9 * self.settings.step_timeout * 1000]
             with self._tab.traffic.excusing(statuses):
                 answer = ApiAnswer(*await self._tab.answered(self.page.evaluate(FETCH, call)))
             if statuses and answer.status not in statuses:
                 wanted = " or ".join(map(str, statuses))
-                self.fail(
-                    f"{method} {path} answered {answer.status}, not {wanted}", quote=answer.text
-                )
+                what = f"{method} {path} answered {answer.status}, not {wanted}"
+                sent = evidence.request(init["method"], url, init["headers"], init.get("body"))
+                raise self.record.abort(CheckId.STEPS, what, answer.text, sent)
         return answer
 
     async def compare(self, target: str, path: str, field: str) -> None:
@@ -283,8 +290,8 @@ class Student:
                 return len(shown) == len(value) and all(map(holds, shown, value))
             return holds("\n".join(shown), value)
 
-        async with self._on_the_page(f"compare {_short(target)} with {path}"):
-            agreed = await self._comes_true(same, min(_CATCH_UP, self._tab.timeout))
+        async with self._on_the_page(f"compare {self._short(target)} with {path}"):
+            agreed = await self._comes_true(same, self._catch_up)
             what = f"{target} does not show {field} of {path}"
             self.check_matches_api(
                 agreed, what, quote=f"the page has {shown}, the API has {value!r}"
@@ -304,7 +311,7 @@ class Student:
                     return done
                 await action()
                 await self.wait_until_idle()
-            if not await self._comes_true(until, min(_CATCH_UP, self._tab.timeout)):
+            if not await self._comes_true(until, self._catch_up):
                 self.fail(f"the state was not reached in {at_most} rounds")
         return at_most
 
@@ -317,6 +324,11 @@ class Student:
             file.touch(0o600)
             file.chmod(0o600)  # it may have been there before
             file.write_text(jsonlib.dumps(state), "utf-8")
+
+    def _short(self, text: str) -> str:
+        """For a step's name. A `Visit` takes steps while its sanitizer is not the current one."""
+        line = self._run.sanitizer.redact_message(text).strip().partition("\n")[0]
+        return repr(excerpt(line, 40))
 
     async def _arrive(self) -> None:
         """A journey that opens nothing starts at the app's URL."""

@@ -11,7 +11,8 @@ from qarig.reference.tutor.defects import defects, page, server  # noqa: F401
 from qarig.reference.tutor.serving import command
 from qarig.student_loop import LoopSettings
 
-_UNUSUAL = ("form", "shadow", "widget", "restless", "parrot")
+_USES_MODEL = {"form": True, "shadow": True, "widget": True, "restless": False, "parrot": False}
+"""The healthy apps that are built in unusual ways."""
 
 
 @contextlib.asynccontextmanager
@@ -29,8 +30,10 @@ def _settings(defect: Defect) -> CaseSettings:
 
 CASES = [
     *(
-        SelfTestCase(f"odd-{name}", LoopSettings(start=command("defects.healthy", name)))
-        for name in _UNUSUAL
+        SelfTestCase(
+            f"odd-{name}", LoopSettings(start=command("defects.healthy", name), uses_model=uses)
+        )
+        for name, uses in _USES_MODEL.items()
     ),
     SelfTestCase("tutor", LoopSettings()),
     SelfTestCase("tutor-without-config", LoopSettings(journey="explore")),

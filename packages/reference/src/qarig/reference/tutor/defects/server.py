@@ -77,6 +77,21 @@ class _LosesTheEnd(Conversation):
         yield "".join(pieces[:-2])
 
 
+@defects.caught_by("reply.whole", name="apologizes-after-one-reply", questions=["concept"])
+class _OneCallQuota(Conversation):
+    """Its budget for the model is spent by the first call, and never renewed."""
+
+    spent = False
+
+    async def ask_model(self, messages: Sequence[dict[str, str]]) -> AsyncIterator[str]:
+        if self.spent:
+            yield "这个问题我暂时答不上来，请换个问法。"
+            return
+        self.spent = True
+        async for text in super().ask_model(messages):
+            yield text
+
+
 @defects.caught_by("reply.stops", name="stop-does-nothing", questions=["concept"])
 class _Unstoppable(Conversation):
     def stop(self) -> None:

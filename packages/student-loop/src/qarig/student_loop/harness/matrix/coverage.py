@@ -105,8 +105,13 @@ class Coverage:
         counts = Counter(mark.status for marks in self.values().values() for mark in marks.values())
         return ", ".join(f"{count} values {status}" for status, count in counts.items())
 
+    @property
+    def is_too_short(self) -> bool:
+        """The settings ask for less than a complete matrix."""
+        return self.cycles < _CYCLES_TO_CLOSE
+
     def why_open(self) -> str | None:
-        if self.cycles < _CYCLES_TO_CLOSE:
+        if self.is_too_short:
             return f"it takes {_CYCLES_TO_CLOSE} full cycles, and {self.cycles} ran"
         gaps = [
             f"{axis}={value} is {mark.status} ({mark.reason})"

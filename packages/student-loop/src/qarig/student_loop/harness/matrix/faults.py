@@ -53,7 +53,9 @@ async def ask_with_fault(
 
     def same_banner(listener: Listener) -> list[str]:
         """A banner that already says the right thing has no reason to change."""
-        waited = not listener.busy and time.monotonic() - listener.sent.at > _SAME_BANNER
+        waited = (
+            not listener.busy and time.monotonic() - listener.sent.at > _SAME_BANNER * tab.stretch
+        )
         return [x.text for x in tab.last.lines if waited and x.kind == "error" and x.text in last]
 
     with tab.traffic.excusing(_CONTROLLED, fault=True):
@@ -98,7 +100,7 @@ async def cut_stream(user: BrowserUser) -> Mark:
         if gate and gate.held:
             held.append(time.monotonic())
         # An app that does not stream shows nothing while the model is held.
-        return bool(listener.shown.lines) or (bool(held) and held[-1] - held[0] > 2)
+        return bool(listener.shown.lines) or (bool(held) and held[-1] - held[0] > 2 * tab.stretch)
 
     async with student.step("cut the stream in the middle of a reply"):
         with (

@@ -36,6 +36,8 @@ _JOURNEY_STEPS = {
 _NO_TUTOR = "only the tutor journey knows an API for this"
 _MOST_UNCLEAN = 12
 """After so many, more scenarios would only wait out the same failure."""
+_MOST_STALLS = 3
+"""Visits in a row that gave up a step, after which the app counts as dead."""
 
 
 class Planned(NamedTuple):
@@ -52,6 +54,7 @@ class _Matrix:
         self.coverage = Coverage(0 if single else environment.settings.cycles, names)
         self.chat = CHAT if self.is_tutor else ChatSettings()
         self.entrance: str | None = None
+        self._stalls = 0
 
     def plan(self) -> list[Planned]:
         settings, axes = self.environment.settings, dict(AXES)
@@ -95,8 +98,8 @@ class _Matrix:
             ]
         else:
             groups = [
-                planned[start :: self.environment.settings.jobs]
-                for start in range(self.environment.settings.jobs)
+                planned[start :: self.environment.run.jobs]
+                for start in range(self.environment.run.jobs)
             ]
         lanes: list[Lane] = [
             functools.partial(self.play_scenarios, group) for group in groups if group
@@ -117,6 +120,7 @@ class _Matrix:
                 # The journey may have logged in, so the scenarios start where it ended.
                 self.environment.state = await user.student.page.context.storage_state()
                 self.entrance, self.chat = user.student.page.url, user.tab.chat
+        self._count_stall(record)
         for name, title in _JOURNEY_STEPS.items() if self.is_tutor else ():
             for step in (step for step in record.steps if step.name == title):
                 if step.status == "fail":
@@ -136,7 +140,8 @@ class _Matrix:
             records = self.environment.records
             if any(record.obstacle for record in records):
                 return
-            if sum(bool(record.failures) for record in records) >= _MOST_UNCLEAN:
+            unclean = sum(bool(record.failures) for record in records)
+            if unclean >= _MOST_UNCLEAN or self._stalls >= _MOST_STALLS:
                 self.environment.run.notice("the matrix ended early: the app fails too often")
                 return
             record = Record(f"cycle{cycle + 1}-{number:02}", describe(scenario))
@@ -145,6 +150,7 @@ class _Matrix:
                 chinese = bool((cycle + number) % 2)
                 played = ScenarioJourney(user, scenario, tutor=self.is_tutor, chinese=chinese)
                 await play(played, user.student)
+            self._count_stall(record)
             for axis, mark in played.marks.items():
                 key = f"{axis}={scenario[axis]}"
                 if (
@@ -157,6 +163,9 @@ class _Matrix:
                     )
                 if mark.status != "missing":
                     self.coverage.mark(key, *mark, cycle=cycle)
+
+    def _count_stall(self, record: Record) -> None:
+        self._stalls = self._stalls + 1 if record.aborted else 0
 
     async def _advance(self, app: RunningApp, state: str) -> None:
         async def advance(student: Student) -> None:
@@ -173,7 +182,7 @@ class _Matrix:
 
 async def run_matrix(environment: BrowserEnvironment, journey: Journey) -> Coverage:
     matrix = _Matrix(environment, journey)
-    lanes, slots = matrix.lanes(matrix.plan()), asyncio.Semaphore(environment.settings.jobs)
+    lanes, slots = matrix.lanes(matrix.plan()), asyncio.Semaphore(environment.run.jobs)
 
     async def apart(lane: Lane) -> None:
         async with slots, environment.app() as app:

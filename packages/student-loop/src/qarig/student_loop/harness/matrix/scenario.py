@@ -12,7 +12,13 @@ from qarig.student_loop.harness.matrix import faults, local_data
 from qarig.student_loop.harness.matrix.coverage import Mark
 from qarig.student_loop.harness.matrix.plan import Scenario
 from qarig.student_loop.journeys.explore import ask_question
-from qarig.student_loop.journeys.questions import SHORT, Question, questions, tagged
+from qarig.student_loop.journeys.questions import (
+    SHORT,
+    Question,
+    may_be_filtered,
+    questions,
+    tagged,
+)
 from qarig.student_loop.record import CheckId, RecordedFailure
 
 _HOW_LOADED = "() => performance.getEntriesByType('navigation')[0].type"
@@ -117,11 +123,12 @@ class ScenarioJourney:
     async def _ask(self, network: str) -> None:
         student, question, model = self.student, self._question(), self.scenario["model"]
         reply, started = faults.model_reply(model, question), time.monotonic()
+        optional = may_be_filtered(question.message)
         faulty = network in faults.STATUSES or model in faults.MODEL_FAULTS
         async with student.step(f"ask {question.title}: network {network}, model {model}"):
             with (
                 faults.network(self.user, network, question) as fault,
-                scripted(student.model, question.message, reply) as script,
+                scripted(student.model, question.message, reply, optional=optional) as script,
             ):
                 if faulty:
                     await faults.ask_with_fault(self.user, question, script, fault)
