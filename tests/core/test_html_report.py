@@ -23,13 +23,24 @@ async def page(tmp_path):
     evidence = {
         MARKUP: MARKUP + "x" * 300,
         "stream": {"events": ["before", MARKUP, "after"], "marked": 1},
+        "request": {"method": "POST", "url": MARKUP, "headers": {MARKUP: MARKUP}, "body": [MARKUP]},
         "steps": [*steps, "[cut 3 items]"],
         "timeline": [{"lane": f"replica {n % 2}", "at_ms": n, "text": MARKUP} for n in (4, 0, 1)],
         "coverage": {
             MARKUP: {"phone": {"status": "observed"}, "x": {"status": "excluded", "reason": MARKUP}}
         },
     }
-    results = [Result(id=f"check.n{n}", level="must", outcome="pass") for n in range(4999)]
+    results = [
+        Result(id=f"check.n{n}", level="must", outcome="pass", doc="Breaks.") for n in range(4996)
+    ]
+    results += [
+        Result(id=id, level="must", outcome=outcome, summary=summary, blocked=blocked)
+        for id, outcome, summary, blocked in (
+            ("other.same", "warn", MARKUP, None),
+            ("other.again", "warn", MARKUP, None),
+            ("other.busy", "inconclusive", "it was busy", True),
+        )
+    ]
     results += [
         Result(
             id="check.bad",
@@ -38,6 +49,8 @@ async def page(tmp_path):
             summary=MARKUP,
             evidence=evidence,
             reproduce=MARKUP,
+            curl=f"curl {MARKUP}",
+            doc="Why.",
         )
     ]
     run = RunInfo(id="20260101T000000Z", suite="toy", target=MARKUP, seed=1, notices=[MARKUP])
@@ -63,15 +76,24 @@ async def test_the_report_in_a_browser(page):
     moment = first.locator(".timeline tbody tr").nth(1).locator("th, td")
     assert await moment.all_inner_texts() == ["1", "", MARKUP]
 
+    assert await first.locator(".request b").inner_text() == f"POST {MARKUP}"
+    assert await first.locator(".command pre").all_inner_texts() == [f"curl {MARKUP}", MARKUP]
+    assert await page.locator("#passes").get_attribute("open") is None
+    shown = page.locator("#findings .result > summary > code:visible")
+    assert await shown.all_inner_texts() == ["check.bad", "other.same"]
+    folded = await page.locator(".fold > summary > span").all_inner_texts()
+    assert folded == ["The same cause in 1 more check", "it was busy"]
+    assert await page.locator(".why").all_text_contents() == ["Why it matters. Why."]
+
     await page.keyboard.press("/")
-    await page.keyboard.type("n4998")
+    await page.keyboard.type("n4995")
     assert await page.locator("output").inner_text() == "1 of 5000 shown"
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         await page.keyboard.press(key)
     assert await page.locator(".result[open]:visible").count() == 1
     await page.get_by_role("searchbox").fill("")
     await page.locator("[value=pass]").uncheck()
-    assert await page.locator("output").inner_text() == "1 of 5000 shown"
+    assert await page.locator("output").inner_text() == "4 of 5000 shown"
 
     background = "getComputedStyle(document.body).backgroundColor"
     light = await page.evaluate(background)

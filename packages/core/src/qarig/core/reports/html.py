@@ -3,19 +3,26 @@
 import base64
 import hashlib
 import json
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 from jinja2 import Environment, PackageLoader, Template
 
-from qarig.core.reports.model import SEVERITY, Report, Result
-from qarig.core.reports.text import printable
+from qarig.core.reports.groups import findings_by_cause, not_judged
+from qarig.core.reports.model import Report, Result
+from qarig.core.reports.text import count, printable
+
+T = TypeVar("T")
 
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 _IMAGE_BUDGET = 40 << 20
 _SHORT = 80
-_DRAWN = {"steps": list, "timeline": list, "coverage": dict, "stream": dict}
+_DRAWN = {"steps": list, "timeline": list, "coverage": dict, "stream": dict, "request": dict}
+_MOST_OPEN = 3
+"""With more causes than this, only the first starts open, so that all can be seen at a glance."""
+_FOLDED_LINES = 12
 
 
 def _tables(value: Any) -> list[dict[str, Any]]:
@@ -44,6 +51,23 @@ def _as_text(value: object) -> str:
     return json.dumps(value, indent=1, ensure_ascii=False)
 
 
+def _is_long(value: object) -> bool:
+    text = _as_text(value)
+    return text.count("\n") + len(text) // (2 * _SHORT) > _FOLDED_LINES
+
+
+def _by_area(
+    items: Iterable[T], result_of: Callable[[T], Result]
+) -> dict[tuple[str | None, str | None], dict[str, list[T]]]:
+    """By suite and target, which only a merged report sets, then by the first part of the id."""
+    sources: dict[tuple[str | None, str | None], dict[str, list[T]]] = {}
+    for item in items:
+        result = result_of(item)
+        areas = sources.setdefault((result.suite, result.label or result.target), {})
+        areas.setdefault(result.id.partition(".")[0], []).append(item)
+    return sources
+
+
 class _Images:
     """Embeds screenshots until the budget is spent. Findings are rendered, and so served, first."""
 
@@ -70,20 +94,24 @@ def _template() -> Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(tables=_tables, moments=_moments, drawn=_drawn, as_text=_as_text)
+    environment.filters.update(counted=count, is_long=_is_long)
     return environment.get_template("report.html")
 
 
 def render_html(report: Report) -> str:
     assets = files("qarig.core.reports") / "templates"
     script = (assets / "report.js").read_text("utf-8")
-    # Findings first, then what has pictures, then the rest in the order that it ran.
-    results = sorted(
-        report.results,
-        key=lambda r: (-SEVERITY[r.outcome] if r.urgent else 0, not r.excused, not _drawn(r)),
-    )
+    causes = findings_by_cause(report)
+    passes = [result for result in report.results if result.outcome == "pass"]
     return _template().render(
         report=report,
-        results=results,
+        causes=causes,
+        findings=_by_area(causes, lambda cause: cause[0]),
+        opened={id(cause[0]) for cause in (causes if len(causes) <= _MOST_OPEN else causes[:1])},
+        id=id,
+        known=[result for result in report.results if result.excused],
+        not_judged=not_judged(report),
+        passes=_by_area(passes, lambda result: result),
         image=_Images(report),
         style=(assets / "report.css").read_text("utf-8"),
         script=script,

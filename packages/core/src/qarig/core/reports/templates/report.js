@@ -3,8 +3,10 @@ const form = document.querySelector("form[role=search]");
 const dialog = document.querySelector("dialog");
 const rows = [...document.querySelectorAll(".result")].map((row) => ({
   row,
-  text: row.firstElementChild.textContent.toLowerCase(),
+  text: `${row.dataset.suite} ${row.firstElementChild.textContent}`.toLowerCase(),
 }));
+const groups = [...document.querySelectorAll(".group")];
+const openedByFilter = new Set();
 
 function filter() {
   const outcomes = new Set(new FormData(form).getAll("outcome"));
@@ -15,13 +17,20 @@ function filter() {
     if (row.hidden === fits) row.hidden = !fits;
     shown += fits;
   }
-  for (const page of document.querySelectorAll("main section")) {
-    page.hidden = !page.querySelector(".result:not([hidden])");
+  const narrowed = shown < rows.length;
+  for (const group of groups) {
+    group.hidden = !group.querySelector(".result:not([hidden])");
+    // A match must not stay folded away.
+    if (words.some(Boolean) && group.open === false) {
+      group.open = true;
+      openedByFilter.add(group);
+    } else if (!words.some(Boolean) && openedByFilter.delete(group)) group.open = false;
   }
-  form.querySelector("output").value = `${shown} of ${rows.length} shown`;
+  form.querySelector("output").value = narrowed ? `${shown} of ${rows.length} shown` : "";
 }
 
 form.hidden = false;
+for (const button of document.querySelectorAll(".copy")) button.hidden = !navigator.clipboard;
 form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 form.elements.theme.addEventListener("click", () => {
@@ -35,7 +44,11 @@ addEventListener("keydown", (event) => {
     form.elements.text.focus();
   }
 });
-addEventListener("click", (event) => {
+addEventListener("click", async (event) => {
+  if (event.target.matches(".copy")) {
+    await navigator.clipboard.writeText(event.target.nextElementSibling.textContent);
+    event.target.textContent = "Copied";
+  }
   const shot = event.target.closest(".shot")?.firstElementChild;
   if (shot) {
     Object.assign(dialog.querySelector("img"), { src: shot.src, alt: shot.alt });
