@@ -86,6 +86,8 @@ class Problem:
         """The same in every run: without the reply's words, our tags, or the step that saw it."""
         if self.check is CheckId.STEPS:
             return cause_of(f"{self.step.name}: {self.what}")
+        if self.check is CheckId.STOP:
+            return "the reply does not stop"
         if self.check.startswith(("console.", "http.")):
             return cause_of(f"{self.what}: {without_ports(self.quote)}")
         return cause_of(self.what.partition(": ")[0])
