@@ -2,6 +2,7 @@
 
 import json
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +38,7 @@ def _open(policy: Path | None) -> tuple[Ledger, Policy, int]:
 
 
 def _report_damage(ledger: Ledger, contents: Contents) -> None:
-    for damage in contents.damage[:20]:
+    for damage in islice(contents.damage, 20):
         say(
             f"{ledger.path}:{damage.line}: damaged; it still counts as an attempt",
             style="yellow",

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -137,7 +138,7 @@ class Ledger:
     def require_room(self, issue_class: str, most: int) -> None:
         name, contents = class_name(issue_class), self.read()
         if (attempts := contents.attempts(name)) >= most:
-            lines = ", ".join(str(damage.line) for damage in contents.damage[:10])
+            lines = ", ".join(str(damage.line) for damage in islice(contents.damage, 10))
             damaged = f" Damaged lines count too: {lines}." if lines else ""
             raise GuardError(
                 f"{name} has had {attempts} repair attempts, and the limit is {most} "

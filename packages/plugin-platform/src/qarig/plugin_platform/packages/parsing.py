@@ -1,6 +1,7 @@
 """Reads a manifest, and finds all its problems at once."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
@@ -92,7 +93,7 @@ def _parse(data: object, root: Path | None, document: Document | None) -> Manife
         found += [_explain(item) for item in error.errors() if item["loc"] not in places]
     lines = [
         document.describe(place, text) if document else f"{dotted(place) or 'manifest'}: {text}"
-        for _, place, text in found[:_MOST_SHOWN]
+        for _, place, text in islice(found, _MOST_SHOWN)
     ]
     problems = [Problem(code, dotted(place), text) for code, place, text in found]
     raise PackageError("\n".join(lines), problems)

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from itertools import islice
 
 from playwright.async_api import Error
 
@@ -102,5 +103,5 @@ def _without_box(tab: Tab, snapshot: PageSnapshot) -> StepFailed:
     return NoChat(
         f"found no chat at {snapshot.url}. {advice}\n"
         f"It saw [untrusted: title {snapshot.title!r}; text {excerpt(snapshot.text)!r}; "
-        f"controls: {', '.join(snapshot.controls[:10]) or 'none'}]"
+        f"controls: {', '.join(islice(snapshot.controls, 10)) or 'none'}]"
     )

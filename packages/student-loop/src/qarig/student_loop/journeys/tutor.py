@@ -273,7 +273,8 @@ async def _compare_replies(student: Student, export: ApiAnswer, snapshot: ApiAns
         shown = sum(text.count(start) for text in page)
         others = sum(letters(text).count(start) for text in _said(export, "assistant"))
         what = f"a reply is on the page {shown} times, and in the export {count}"
-        student.check_matches_api(shown <= others or len(start) < 8, what, quote=start)
+        whole = next(text for text in _said(export, "assistant") if _start(text) == start)
+        student.check_matches_api(shown <= others or len(start) < 8, what, quote=whole)
     for reply in student.record.replies[-2:]:
         kept = any(letters(reply.text.partition("\n")[0]) in text for text in page)
         student.check_matches_api(
