@@ -92,7 +92,7 @@ async def main() -> None:
         ]
     theirs, own = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
     detail = f"{own * 1e6:.0f} and {theirs * 1e6:.0f} µs, {events} events each"
-    score("llmock's CPU per streamed request over ours", theirs / own, detail, at_least=10)
+    score("llmock's CPU per streamed request over ours", theirs / own, detail, at_least=18)
 
     async with serving(*fake) as (port, process):
         await load(port, 10_000)

@@ -33,6 +33,12 @@ FAKE_ROUTES = [
         for base in _OPENAI
         for action in ("chat/completions", "responses", "responses/input_tokens", "embeddings")
     ),
+    *(f"POST /v1/{action}" for action in ("moderations", "responses/compact", "conversations")),
+    *(
+        f"POST /model/fake-1/{action}"
+        for action in ("converse", "converse-stream", "invoke", "invoke-with-response-stream")
+    ),
+    *(f"POST /v1beta/models/fake-1:{action}" for action in ("embedContent", "batchEmbedContents")),
     *(
         f"POST {base}/{action}"
         for base in ("", "/v1", "/anthropic/v1")

@@ -48,3 +48,25 @@ def conda_prefix(session: nox.Session, package: str, *, instead: str) -> Path:
         create = ["create", "-q", "-y", "-p", str(prefix), "--override-channels"]
         session.run("micromamba", *create, "-c", "conda-forge", package, external=True)
     return prefix
+
+
+def install_npm(session: nox.Session, *packages: str) -> Path:
+    """Install npm packages for this session, and put them and Node 24 first on its `PATH`."""
+    node = os.environ.get("QA_NODE_BIN") or str(
+        conda_prefix(session, "nodejs=24", instead="set QA_NODE_BIN to a folder with Node 24")
+        / "bin"
+    )
+    prefix = Path(session.virtualenv.location).absolute() / "npm"
+    folders = [str(prefix / "node_modules" / ".bin"), node, os.environ["PATH"]]
+    session.env["PATH"] = os.pathsep.join(folders)
+    quiet = ("--silent", "--no-audit", "--no-fund")
+    session.run_install(
+        f"{node}/npm", "install", *quiet, "--prefix", str(prefix), *packages, external=True
+    )
+    return prefix
+
+
+def install_clients(session: nox.Session) -> None:
+    """Claude Code and Codex CLI, for `tests/downstream/clients.py`."""
+    prefix = install_npm(session, "@anthropic-ai/claude-code", "@openai/codex")
+    session.env["CLIENTS_BIN"] = str(prefix / "node_modules" / ".bin")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from qarig.model_fake.gates import Gate
     from qarig.model_fake.journal import Exchange
     from qarig.model_fake.matching import Rule
-    from qarig.model_fake.script import Match, Reply, ToolCall
+    from qarig.model_fake.script import Match, Reply, Thinking, ToolCall
 else:
     __getattr__ = lazy_exports(__name__)
 
@@ -23,5 +23,6 @@ __all__ = [
     "Reply",
     "Request",
     "Rule",
+    "Thinking",
     "ToolCall",
 ]

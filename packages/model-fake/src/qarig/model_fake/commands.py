@@ -49,6 +49,9 @@ def command(
     ] = None,
     context_window: Annotated[int | None, typer.Option(min=1, help="In tokens.")] = None,
     lenient: Annotated[bool, typer.Option("--lenient", help="Accept what vendors refuse.")] = False,
+    tls: Annotated[
+        bool, typer.Option("--tls", help="Serve HTTPS, with a throwaway certificate authority.")
+    ] = False,
     list_variations: Annotated[
         bool, typer.Option("--list", help="List the defects and forms, and stop.")
     ] = False,
@@ -67,7 +70,7 @@ def command(
         "context_window": context_window,
         "lenient": lenient,
     }
-    with FakeModel(host=host, port=port, verify=False) as fake:
+    with FakeModel(host=host, port=port, verify=False, tls=tls) as fake:
         if record:
             fake.record(record, rules := rules or Path("qa-recording.json"))
         elif rules:
@@ -75,6 +78,8 @@ def command(
         fake.configure(**{name: value for name, value in flags.items() if value})
         signals = _catch_signals()
         print(fake.url, flush=True)
+        if tls:
+            say(f"trust it with SSL_CERT_FILE={fake.env()['SSL_CERT_FILE']}", err=True)
         if not is_loopback(host):
             say(f"anyone who reaches {host} can use and script this server", err=True)
         if record:

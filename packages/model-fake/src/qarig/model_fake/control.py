@@ -1,7 +1,8 @@
 """The fake model as a Python object."""
 
+import inspect
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -21,12 +22,13 @@ from qarig.core import (
 from qarig.core.documents.reading import dotted, problems
 from qarig.model_fake.gates import POLL, Gate
 from qarig.model_fake.journal import Exchange
-from qarig.model_fake.matching import Rule
+from qarig.model_fake.matching import ReplyFunction, Rule
 from qarig.model_fake.options import Options, Rules
-from qarig.model_fake.script import Match, Reply, RuleEntry, ScriptEntry
+from qarig.model_fake.positions import Place
+from qarig.model_fake.script import Match, Reply, RuleEntry, ScriptEntry, ToolCall
 from qarig.model_fake.serving.control_api import SESSIONS
 from qarig.model_fake.serving.server import Server
-from qarig.model_fake.state import State
+from qarig.model_fake.state import CURRENT, State
 
 S = TypeVar("S", bound=Section)
 
@@ -39,14 +41,30 @@ def _valid(model: type[S], **data: Any) -> S:
         raise UsageError("\n".join(lines)) from None
 
 
+def _as_reply(given: object) -> Reply:
+    if isinstance(given, Reply):
+        return given
+    if isinstance(given, str | ToolCall) or given is None:
+        return _valid(Reply, blocks=[given]) if isinstance(given, ToolCall) else Reply(text=given)
+    if isinstance(given, dict) and given and all(Reply.field_for(str(key)) for key in given):
+        return _valid(Reply, **given)
+    return _valid(Reply, output=given)
+
+
+def _as_entry(given: object) -> Reply | ReplyFunction:
+    if inspect.iscoroutinefunction(given):
+        raise UsageError("a reply's function is called in the server's thread: leave out `async`")
+    return (lambda request: _as_reply(given(request))) if callable(given) else _as_reply(given)
+
+
 class FakeModel:
     """A running fake. Use it with `with` or `async with`, or call `close`.
 
-    `options` are those of a rules file: `key`, `models`, `allowed_tools`, `context_window`,
-    `lenient`, `defects`, `forms` and `journal_size`. Leaving the block checks the scripts,
-    unless `verify` is false.
+    `options` are those of a rules file. With `tls` it serves HTTPS, which `env()` makes clients
+    trust. Leaving the block checks the scripts, unless `verify` is false.
 
-    Where a method takes `**when`, these are the conditions of `Match`.
+    A reply is a `Reply`, a text, a `ToolCall`, an object that becomes JSON, or a function from the
+    `Request` to one of these. Where a method takes `**when`, these are its conditions.
     """
 
     def __init__(
@@ -55,9 +73,10 @@ class FakeModel:
         host: str = "127.0.0.1",
         port: int = 0,
         verify: bool = True,
+        tls: bool = False,
         **options: Any,
     ) -> None:
-        server = Server(host, port, _valid(Options, **options))
+        server = Server(host, port, _valid(Options, **options), tls=tls)
         self._attach(server, server.state, server.origin, server.stop, verify)
 
     def _attach(
@@ -76,14 +95,14 @@ class FakeModel:
 
     @property
     def journal(self) -> list[Exchange]:
-        """The requests for a reply, oldest first: the last `journal_size` of them."""
+        """The requests and what became of them, oldest first: the last `journal_size` of them."""
         return self._state.journal.entries()
 
     def env(self) -> dict[str, str]:
         """The variables that point the SDKs here."""
         if self.key == self._made_up_key:
             register_secret(self.key)
-        return model_variables(self.url, key=self.key)
+        return model_variables(self.url, key=self.key) | self._server.trust_variables
 
     def session(self, *, verify: bool | None = None, **options: Any) -> "FakeModel":
         """A fake on the same server with its own URL, rules and journal, and these options."""
@@ -101,30 +120,35 @@ class FakeModel:
         """Change options from the next request on."""
         self._state.configure(_valid(Options, **options).model_dump(exclude_unset=True))
 
-    def rule(self, reply: Reply | str, /, *, times: int | None = None, **when: Any) -> Rule:
+    def rule(self, reply: object, /, *, times: int | None = None, **when: Any) -> Rule:
         """Answer every request that fits, or the first `times` of them."""
-        entry = _valid(RuleEntry, when=when, reply=reply, times=times)
-        return self._state.matcher.add(Rule(entry.when, [entry.reply], entry.times))
+        entry = _valid(RuleEntry, when=when, reply="", times=times)
+        return self._state.matcher.add(Rule(entry.when, [_as_entry(reply)], entry.times))
 
-    def script(self, *replies: Reply | str, **when: Any) -> Rule:
+    def script(self, *replies: object, **when: Any) -> Rule:
         """Answer the requests that fit, in order. One too many, or too few, fails `verify`."""
-        entry = _valid(ScriptEntry, when=when, replies=replies)
-        return self._state.matcher.add(Rule(entry.when, entry.replies, len(replies), script=True))
+        entry = _valid(ScriptEntry, when=when, replies=[""] * len(replies))
+        entries = [_as_entry(reply) for reply in replies]
+        return self._state.matcher.add(Rule(entry.when, entries, len(replies), script=True))
 
     def hold(
         self,
-        reply: Reply | str | None = None,
+        reply: object = None,
         /,
         *,
-        after: int | None = None,
+        after: int | Place | None = None,
         times: int | None = 1,
         **when: Any,
     ) -> Gate:
-        """Hold the next reply that fits, before its first byte or after so many deltas."""
-        reply = reply if isinstance(reply, Reply) else Reply(text=reply)
-        gate = self.gate(f"{when or 'any'} #{secrets.token_hex(3)}")
-        changes = {"gate": gate.name, "after": reply.after if after is None else after}
-        self.rule(_valid(Reply, **vars(reply) | changes), times=times, **when)
+        """Hold the next reply that fits: before its first byte, or `after` deltas or a place."""
+        gate, entry = self.gate(f"{when or 'any'} #{secrets.token_hex(3)}"), _as_entry(reply)
+
+        def held(plain: Reply) -> Reply:
+            changes = {"gate": gate.name, "after": plain.after if after is None else after}
+            return _valid(Reply, **vars(plain) | changes)
+
+        gated = held(entry) if isinstance(entry, Reply) else lambda request: held(entry(request))
+        self.rule(gated, times=times, **when)
         return gate
 
     def gate(self, name: str) -> Gate:
@@ -137,9 +161,21 @@ class FakeModel:
 
     def record(self, url: str, path: Path | str) -> None:
         """From now on, pass requests to a real endpoint and add rules to a JSON file."""
-        from qarig.model_fake.serving.recording import Recorder
+        self._record(url, Path(path), keys={}, only_new=False)
 
-        self._server.app.recorders[self._state] = Recorder(url, Path(path))
+    def _record(self, url: str, path: Path, *, keys: Mapping[str, str], only_new: bool) -> None:
+        from qarig.model_fake.serving.relay import Recorder
+
+        real_keys = {(dialect, self.key): key for dialect, key in keys.items()}
+        self._server.app.recorders[self._state] = Recorder(url, path, real_keys, only_new)
+
+    @property
+    def _current_url(self) -> str:
+        """It leads to whichever session last called `_make_current`."""
+        return self._server.origin + SESSIONS + CURRENT
+
+    def _make_current(self) -> None:
+        self._server.sessions.current = self.url.rpartition("/")[2]
 
     async def wait_for_request(
         self, *, count: int = 1, timeout: float = 10.0, **when: Any
@@ -175,7 +211,7 @@ class FakeModel:
         ).rstrip()
 
     def verify(self) -> None:
-        """Raise `AssertionError` if a script was used up or left unused."""
+        """Raise `AssertionError` if a script was used up or left unused, or a recording failed."""
         if found := self._state.problems():
             raise AssertionError(current_sanitizer().redact_message("\n".join(found)))
 

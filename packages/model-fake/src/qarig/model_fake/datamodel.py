@@ -5,8 +5,15 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
-DialectName = Literal["chat", "responses", "messages", "gemini"]
-Stop = Literal["end", "tool_use", "max_tokens", "stop_sequence", "refusal"]
+import orjson
+
+from qarig.model_fake.stop_reasons import Stop
+
+DialectName = Literal[
+    "chat", "responses", "messages", "gemini", "bedrock", "embeddings", "moderations"
+]
+SIDE_DIALECTS = ("embeddings", "moderations")
+"""Their requests ask for no reply in a conversation."""
 ErrorKind = Literal[
     "invalid_request",
     "auth",
@@ -41,18 +48,27 @@ class ApiError(Exception):
 class Block:
     """A piece of a message. Only the fields of its kind are set."""
 
-    kind: Literal["text", "thinking", "refusal", "call", "result", "image", "document"]
+    kind: Literal["text", "thinking", "refusal", "call", "result", "image", "document", "opaque"]
     text: str = ""
     """The text, a call's arguments as JSON, a result's output, or what was read in the media."""
     id: str = ""
     """The call's id, in a call and in its result."""
     name: str = ""
-    """The tool's name, or the media type."""
+    """The tool's name, the media type, or the vendor's type of an opaque block."""
     signature: str = ""
     is_error: bool = False
     cache_mark: bool = False
     deltas: list[str] = field(default_factory=list)
     """In an answer, the pieces in which `text` is streamed."""
+    namespace: str = ""
+    freeform: bool = False
+    """A call of a custom tool, whose input is plain text."""
+    raw: Any = None
+    """In an opaque block, which the fake does not read: the vendor's JSON."""
+
+
+def opaque(kind: str, raw: Any) -> Block:
+    return Block("opaque", name=kind, raw=raw)
 
 
 @dataclass(slots=True)
@@ -67,6 +83,9 @@ class Tool:
     schema: dict[str, Any]
     description: str = ""
     cache_mark: bool = False
+    namespace: str = ""
+    freeform: bool = False
+    """A custom tool, whose input is plain text."""
 
 
 @dataclass(slots=True)
@@ -90,6 +109,8 @@ class Request:
     thinking: Literal["off", "hidden", "shown"] = "off"
     body: dict[str, Any] = field(default_factory=dict)
     """The request as it was sent, for what only its own dialect knows."""
+    hosted_tools: list[dict[str, Any]] = field(default_factory=list)
+    """The tools of the vendor's own types, such as `web_search`, as they were sent."""
 
     @property
     def fresh(self) -> list[Block]:
@@ -97,7 +118,7 @@ class Request:
         blocks: list[Block] = []
         for message in reversed(self.messages):
             if message.role == "user":
-                blocks[:0] = message.blocks
+                blocks[:0] = [block for block in message.blocks if block.kind != "opaque"]
             elif message.role == "assistant" and blocks:
                 break
         return blocks
@@ -113,19 +134,28 @@ class Request:
         return [block for block in self.fresh if block.kind == "result"]
 
     @property
+    def result_text(self) -> str:
+        return "\n".join(block.text for block in self.results)
+
+    @property
     def system(self) -> str:
-        return "\n".join(b.text for m in self.messages if m.role == "system" for b in m.blocks)
+        """The text of every system message."""
+        return _text_of([message for message in self.messages if message.role == "system"])
 
     @property
     def prompt(self) -> str:
         """All the text of every message."""
-        return "\n".join(block.text for message in self.messages for block in message.blocks)
+        return _text_of(self.messages)
 
     @property
     def turn(self) -> int:
         """1 for a conversation's first request, and one more after each reply."""
         roles = [message.role for message in self.messages if message.role != "system"]
         return 1 + sum(a == "assistant" != b for a, b in pairwise(roles))
+
+
+def _text_of(messages: Sequence[Message]) -> str:
+    return "\n".join([b.text for m in messages for b in m.blocks if b.kind != "opaque"])
 
 
 @dataclass(slots=True)
@@ -146,6 +176,9 @@ class Answer:
     stop: Stop = "end"
     stop_sequence: str | None = None
     usage: Usage = field(default_factory=Usage)
+    stop_word: str | None = None
+    """The stop reason as a rule spelled it."""
+    deleted: bool = False
 
     @property
     def calls(self) -> list[Block]:
@@ -165,14 +198,11 @@ class Frame:
     delta: bool = False
     """It carries content. Gates and faults count these."""
     field: str = "data"
+    part: str = ""
+    """What it carries: `text`, `thinking`, or a call's `name` or `arguments`."""
 
-
-def position_after(frames: Sequence[Frame], deltas: int) -> int:
-    """How many frames are sent when so many deltas are. The end of the stream never is."""
-    places = [index for index, frame in enumerate(frames) if frame.delta]
-    if not places:
-        return min(1, len(frames) - 1)
-    return places[min(deltas, len(places)) - 1] + 1 if deltas else places[0]
+    def payload(self) -> bytes:
+        return self.data if type(self.data) is bytes else orjson.dumps(self.data)
 
 
 @dataclass(slots=True)
@@ -183,3 +213,5 @@ class Wire:
     headers: dict[str, str] = field(default_factory=dict)
     body: Any = None
     frames: list[Frame] | None = None
+    encoded: bytes | None = None
+    """A whole stream, ready to be sent, in place of its frames."""

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from qarig.model_fake.datamodel import Answer, Request
 
 _MOST_BYTES = 64 << 20
+_MOST_CONVERSATIONS = 10_000
 
 
 def fingerprint(key: str) -> str:
@@ -15,7 +17,7 @@ def fingerprint(key: str) -> str:
 
 @dataclass(slots=True)
 class Exchange:
-    """One request for a reply, and what became of it."""
+    """One request for a reply, an embedding or a moderation, and what became of it."""
 
     method: str
     path: str
@@ -40,6 +42,15 @@ class Exchange:
         return self.key_fingerprint == fingerprint(key)
 
 
+@dataclass(slots=True)
+class Conversation:
+    """One that OpenAI would keep for its client."""
+
+    created_at: int
+    metadata: dict[str, Any] = field(default_factory=dict)
+    items: list[dict[str, Any]] = field(default_factory=list)
+
+
 class Journal:
     """The newest exchanges, up to a number and to 64 MiB of bodies."""
 
@@ -47,6 +58,7 @@ class Journal:
         self.total = 0
         self._entries: deque[Exchange] = deque()
         self._bytes = 0
+        self.conversations: dict[str, Conversation] = {}
         self.unknown_route: str | None = None
         """The method and path of the last request that no route took."""
 
@@ -61,5 +73,12 @@ class Journal:
         # One call into C, so the server's thread cannot change the deque meanwhile.
         return list(self._entries)
 
-    def answered(self, answer_id: str) -> Exchange | None:
-        return next((e for e in self.entries() if e.answer and e.answer.id == answer_id), None)
+    def answered(self, *answer_ids: str) -> Exchange | None:
+        newest_first = reversed(self.entries())
+        return next((e for e in newest_first if e.answer and e.answer.id in answer_ids), None)
+
+    def new_conversation(self, name: str, created_at: int) -> str:
+        if len(self.conversations) >= _MOST_CONVERSATIONS:
+            del self.conversations[next(iter(self.conversations))]
+        self.conversations[name] = Conversation(created_at)
+        return name

@@ -1,4 +1,4 @@
-"""The fake's options, and the file that holds them with its rules: `qarig.rules/1`."""
+"""The fake's options, and the file that holds them with its rules: `qarig.rules/2`."""
 
 from typing import Literal, Self
 
@@ -24,6 +24,10 @@ class Options(Section):
     forms: tuple[str, ...] = ()
     """Unusual but legal forms to use, L01 to L17."""
     journal_size: int = Field(1000, ge=1)
+    answer_tools: bool = False
+    """Give text through a tool that only carries the answer, whatever `allowed_tools` says."""
+    close_async_connections: bool = False
+    """Keep no connection to an async Python SDK, whose pool may outlive its event loop."""
 
     @model_validator(mode="after")
     def _known_variations(self) -> Self:
@@ -32,7 +36,9 @@ class Options(Section):
 
 
 class Rules(Section):
-    schema_: Literal["qarig.rules/1"] = Field("qarig.rules/1", alias="schema")
+    schema_: Literal["qarig.rules/1", "qarig.rules/2"] = Field("qarig.rules/2", alias="schema")
+    recording: bool = False
+    """A request that fits no rule is a failure, and gets no invented reply."""
     options: Options = Options()
     rules: tuple[RuleEntry, ...] = ()
     scripts: tuple[ScriptEntry, ...] = ()

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from typing import Any
 
+from qarig.model_fake.datamodel import SIDE_DIALECTS
 from qarig.model_fake.gates import Gate
 from qarig.model_fake.generation.cache import PromptCache
 from qarig.model_fake.journal import Exchange, Journal
@@ -11,6 +12,9 @@ from qarig.model_fake.matching import Rule, RuleMatcher
 from qarig.model_fake.options import Options, Rules
 from qarig.model_fake.script import Match
 from qarig.model_fake.variations.catalog import find_variations
+
+CURRENT = "current"
+"""The name that stands for the running test's session, and between tests for the server itself."""
 
 
 class State:
@@ -37,6 +41,7 @@ class State:
 
     def load(self, rules: Rules) -> None:
         self.configure(rules.options.model_dump(exclude_unset=True))
+        self.matcher.replaying |= rules.recording
         for rule in rules.rules:
             self.matcher.add(Rule(rule.when, [rule.reply], rule.times))
         for script in rules.scripts:
@@ -46,7 +51,10 @@ class State:
         return self._gates.setdefault(name, Gate(name, self._loop))
 
     def nth(self, when: Match, count: int) -> Exchange | None:
-        fitting = [exchange for exchange in self.journal.entries() if when.fits(exchange.request)]
+        """Embeddings and moderations count only where `when` names their dialect or model."""
+        skipped = () if when.dialect or when.model else SIDE_DIALECTS
+        entries = (e for e in self.journal.entries() if e.request.dialect not in skipped)
+        fitting = [exchange for exchange in entries if when.fits(exchange.request)]
         return fitting[count - 1] if len(fitting) >= count else None
 
     def problems(self) -> list[str]:
@@ -56,12 +64,17 @@ class State:
 class Sessions:
     """The states that have a URL of their own on one server, by name."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop, root: State) -> None:
+        self._loop, self._root = loop, root
+        self.current = ""
         self._states: dict[str, State] = {}
 
     def get(self, name: str) -> State | None:
-        return self._states.get(name)
+        return (
+            self._states.get(self.current, self._root)
+            if name == CURRENT
+            else self._states.get(name)
+        )
 
     def open(self, options: Options) -> tuple[str, State]:
         name = secrets.token_hex(6)

@@ -73,6 +73,8 @@ class AppSettings(Section):
     """Your own vendor keys and endpoints that the app may see."""
     processes: tuple[ProcessSettings, ...] = ()
     """Further processes, each with its own port and readiness."""
+    fake_tls: bool = False
+    """The fake model serves HTTPS. The app trusts it through `SSL_CERT_FILE` and its like."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,14 @@ def model_variables(origin: str, *, key: str | None = None) -> dict[str, str]:
         register_secret(key := f"sk-qarig-{secrets.token_hex(16)}")
     vendors = ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE", "AZURE_OPENAI")
     at_origin = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
+    bedrock = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL")
     return {
         **{f"{vendor}_API_KEY": key for vendor in vendors},
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{origin}/v1"),
         **dict.fromkeys((*at_origin, "GOOGLE_GEMINI_BASE_URL", "AZURE_OPENAI_ENDPOINT"), origin),
+        **dict.fromkeys(bedrock, origin),
+        # Not a bearer token, which boto3 refuses to send without TLS.
+        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), key),
     }
 
 

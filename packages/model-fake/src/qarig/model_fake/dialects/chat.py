@@ -4,12 +4,15 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from qarig.model_fake.datamodel import Answer, Block, Frame, Message, Request
+import orjson
+
+from qarig.model_fake.datamodel import Answer, Block, Frame, Message, Request, opaque
 from qarig.model_fake.dialects import openai
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
 from qarig.model_fake.generation.media import read_url
 from qarig.model_fake.journal import Journal
+from qarig.model_fake.stop_reasons import word_for
 
 DONE = b"[DONE]"
 _TYPES: Types = {
@@ -21,18 +24,22 @@ _TYPES: Types = {
     "logit_bias": (dict,),
     "n": (int,),
 }
-_FINISH = {"tool_use": "tool_calls", "max_tokens": "length"}
+_INSTEAD_OF_CONTENT = ("refusal", "audio", "function_call")
 _DELTA_KEYS = {"text": "content", "thinking": "reasoning_content", "refusal": "refusal"}
 
 
 def _part(part: Fields) -> Block:
-    kind = part.choice("type", "text", "image_url", "file", "refusal")
+    kind = part.kind("text", "image_url", "file", "refusal")
     if kind == "image_url":
         image = part.child("image_url", required=True)
         return read_url(image.need("url", str), "image", image.place("url"))
     if kind == "file":
         return openai.read_file(part.child("file", required=True))
-    return Block("text", part.need(kind, str))
+    return (
+        Block("text", part.need(kind, str))
+        if kind in ("text", "refusal")
+        else opaque(kind, part.data)
+    )
 
 
 def _content(message: Fields, *, required: bool) -> list[Block]:
@@ -42,16 +49,23 @@ def _content(message: Fields, *, required: bool) -> list[Block]:
 
 
 def _message(message: Fields) -> Message:
-    role = message.choice("role", "user", "assistant", "system", "developer", "tool")
+    role = message.choice("role", "user", "assistant", "system", "developer", "tool", "function")
     if role == "assistant":
         calls = message.children("tool_calls")
-        blocks = _content(message, required=not calls and not message.get("refusal", str))
+        blocks = _content(
+            message, required=not (calls or any(map(message.raw, _INSTEAD_OF_CONTENT)))
+        )
         for call in calls:
-            call.need("type", str)
-            function = call.child("function", required=True)
-            name, arguments = function.need("name", str), function.need("arguments", str)
-            blocks.append(Block("call", arguments, id=call.need("id", str), name=name))
+            custom = call.need("type", str) == "custom"
+            inner = call.child("custom" if custom else "function", required=True)
+            name, text = (
+                inner.need("name", str),
+                inner.need("input" if custom else "arguments", str),
+            )
+            blocks.append(Block("call", text, id=call.need("id", str), name=name, freeform=custom))
         return Message("assistant", blocks)
+    if role == "function":
+        return Message("user", [opaque(role, message.data)])
     blocks = _content(message, required=True)
     if role == "user":
         return Message("user", blocks)
@@ -68,8 +82,8 @@ def _options(fields: Fields, request: Request) -> None:
     fields.within("temperature", 0, 2)
     fields.within("n", 1, 128)
     for tool in fields.children("tools"):
-        if tool.choice("type", "function", "custom") == "function":
-            request.tools.append(openai.read_tool(tool.child("function", required=True)))
+        kind = tool.choice("type", "function", "custom")
+        request.tools.append(openai.read_tool(tool.child(kind, required=True), kind))
     openai.read_tool_choice(fields, request, nested=True)
     request.max_tokens = fields.count("max_completion_tokens") or fields.count("max_tokens")
     stop = fields.raw("stop")
@@ -121,9 +135,15 @@ def _head(answer: Answer, request: Request, kind: str) -> dict[str, Any]:
     }
 
 
-def _call(block: Block, arguments: str) -> dict[str, Any]:
-    function = {"name": block.name, "arguments": arguments}
-    return {"id": block.id, "type": "function", "function": function}
+def _arguments(block: Block, text: str, **name: str) -> dict[str, Any]:
+    if block.freeform:
+        return {"custom": {**name, "input": text}}
+    return {"function": {**name, "arguments": text}}
+
+
+def _call(block: Block, text: str) -> dict[str, Any]:
+    kind = "custom" if block.freeform else "function"
+    return {"id": block.id, "type": kind, **_arguments(block, text, name=block.name)}
 
 
 def body(answer: Answer, request: Request) -> dict[str, Any]:
@@ -134,7 +154,7 @@ def body(answer: Answer, request: Request) -> dict[str, Any]:
         message["reasoning_content"] = thinking
     if answer.calls:
         message["tool_calls"] = [_call(block, block.text) for block in answer.calls]
-    finish = _FINISH.get(answer.stop, "stop")
+    finish = word_for("chat", answer.stop, answer.stop_word)
     choices = [
         {"index": index, "message": message, "logprobs": None, "finish_reason": finish}
         for index in _choices(request)
@@ -143,17 +163,17 @@ def body(answer: Answer, request: Request) -> dict[str, Any]:
     return {**head, "choices": choices, "usage": _usage(answer, request)}
 
 
-def _deltas(answer: Answer) -> Iterable[dict[str, Any]]:
+def _deltas(answer: Answer) -> Iterable[tuple[str, dict[str, Any]]]:
     calls = 0
     for block in answer.blocks:
         if block.kind == "call":
-            yield {"tool_calls": [{"index": calls, **_call(block, "")}]}
+            yield "name", {"tool_calls": [{"index": calls, **_call(block, "")}]}
             for piece in block.deltas:
-                yield {"tool_calls": [{"index": calls, "function": {"arguments": piece}}]}
+                yield "arguments", {"tool_calls": [{"index": calls, **_arguments(block, piece)}]}
             calls += 1
         else:
-            key = _DELTA_KEYS[block.kind]
-            yield from [{key: piece} for piece in block.deltas]
+            key, part = _DELTA_KEYS[block.kind], "thinking" if block.kind == "thinking" else "text"
+            yield from [(part, {key: piece}) for piece in block.deltas]
 
 
 def frames(answer: Answer, request: Request) -> list[Frame]:
@@ -165,10 +185,14 @@ def frames(answer: Answer, request: Request) -> list[Frame]:
     for index in _choices(request):
         opening = {"index": index, "delta": {"role": "assistant", "content": ""}}
         stream.append(Frame({**head, "choices": [{**opening, "finish_reason": None}]}))
-        for delta in _deltas(answer):
+        for part, delta in _deltas(answer):
             choice = {"index": index, "delta": delta, "finish_reason": None}
-            stream.append(Frame({**head, "choices": [choice]}, "", True))
-        closing = {"index": index, "delta": {}, "finish_reason": _FINISH.get(answer.stop, "stop")}
+            stream.append(Frame({**head, "choices": [choice]}, "", True, part=part))
+        closing = {
+            "index": index,
+            "delta": {},
+            "finish_reason": word_for("chat", answer.stop, answer.stop_word),
+        }
         stream.append(Frame({**head, "choices": [closing]}))
     if with_usage:
         stream.append(Frame({**head, "choices": [], "usage": _usage(answer, request)}))
@@ -176,18 +200,43 @@ def frames(answer: Answer, request: Request) -> list[Frame]:
     return stream
 
 
+def plain_stream(answer: Answer, request: Request) -> bytes | None:
+    """The commonest stream, one text, with what its events share encoded only once."""
+    if len(answer.blocks) != 1 or answer.blocks[0].kind != "text" or not answer.blocks[0].deltas:
+        return None
+    if "n" in request.body or "stream_options" in request.body:
+        return None
+    head = orjson.dumps(_head(answer, request, "chat.completion.chunk"))[:-1]
+    start = b'data: %b,"choices":[{"index":0,"delta":{' % head
+    end = b'},"finish_reason":null}]}\n\n'
+    between = b'%b%b"content":' % (end, start)
+    finish = orjson.dumps(word_for("chat", answer.stop, answer.stop_word))
+    texts = between.join([b'""', *map(orjson.dumps, answer.blocks[0].deltas)])
+    pattern = b'%b"role":"assistant","content":%b%b%b},"finish_reason":%b}]}\n\ndata: [DONE]\n\n'
+    return pattern % (start, texts, end, start, finish)
+
+
+def _first_choice(payload: Any) -> dict[str, Any]:
+    return next((c for c in payload.get("choices") or [] if not c.get("index")), {})
+
+
 def absorb(payloads: Sequence[Any]) -> Iterable[Block]:
+    blocks: list[Block] = []
     calls: dict[int, Block] = {}
-    for choice in (c for p in payloads for c in p.get("choices") or [] if not c.get("index")):
+    for choice in map(_first_choice, payloads):
         part = choice.get("delta") or choice.get("message") or {}
-        yield Block("thinking", part.get("reasoning_content") or part.get("reasoning") or "")
-        yield Block("text", part.get("content") or "")
-        yield Block("refusal", part.get("refusal") or "")
+        blocks.append(
+            Block("thinking", part.get("reasoning_content") or part.get("reasoning") or "")
+        )
+        blocks.append(Block("text", part.get("content") or ""))
+        blocks.append(Block("refusal", part.get("refusal") or ""))
         for position, call in enumerate(part.get("tool_calls") or []):
-            block = calls.setdefault(call.get("index", position), Block("call"))
-            block.name += call.get("function", {}).get("name") or ""
-            block.text += call.get("function", {}).get("arguments") or ""
-    yield from calls.values()
+            if (index := call.get("index", position)) not in calls:
+                blocks.append(calls.setdefault(index, Block("call", freeform="custom" in call)))
+            inner = call.get("function") or call.get("custom") or {}
+            calls[index].name += inner.get("name") or ""
+            calls[index].text += inner.get("arguments") or inner.get("input") or ""
+    return blocks
 
 
 CHAT = Dialect(
@@ -202,4 +251,6 @@ CHAT = Dialect(
     openai.model_list,
     openai.token_count,
     absorb,
+    lambda payload: _first_choice(payload).get("finish_reason"),
+    plain_stream=plain_stream,
 )

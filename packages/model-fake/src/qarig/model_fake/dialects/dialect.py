@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from qarig.core import SSEReader
 from qarig.model_fake.datamodel import (
     Answer,
     ApiError,
@@ -32,6 +33,21 @@ STATUS: dict[ErrorKind, int] = {
     "overloaded": 503,
 }
 CREATED = 1_767_225_600
+SSE = "text/event-stream; charset=utf-8"
+
+
+def sse_event(frame: Frame) -> bytes:
+    if frame.event:
+        return b"event: %b\n%b: %b\n\n" % (
+            frame.event.encode(),
+            frame.field.encode(),
+            frame.payload(),
+        )
+    return b"%b: %b\n\n" % (frame.field.encode(), frame.payload())
+
+
+def _sse_payloads(body: bytes) -> list[Any]:
+    return [orjson.loads(e.data) for e in SSEReader().feed(body) if e.data.startswith("{")]
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,13 @@ class Dialect:
     token_count: Callable[[int], dict[str, Any]]
     absorb: Callable[[Sequence[Any]], Iterable[Block]]
     """The content of a real reply, from its events or from its body as the only one."""
+    ending: Callable[[Any], str | None]
+    """The stop reason in one such event or body, if it has one."""
+    stream_type: str = SSE
+    encode: Callable[[Frame], bytes] = sse_event
+    decode: Callable[[bytes], list[Any]] = _sse_payloads
+    plain_stream: Callable[[Answer, Request], bytes | None] | None = None
+    """A quicker way to the same bytes as `frames`, where nothing will change or hold them."""
 
 
 def error_wire(error: ApiError, status: int, body: dict[str, Any]) -> Wire:

@@ -9,6 +9,12 @@ T = TypeVar("T")
 Types = Mapping[str, tuple[type, ...]]
 
 NUMBER = (int, float)
+COMMON_KINDS = {
+    *("text", "image_url", "file", "refusal", "function_call", "tool_call"),
+    *("input_text", "input_image", "input_file", "output_text"),
+    *("image", "document", "thinking", "tool_use", "tool_result", "tool-call", "tool-result"),
+}
+"""Each belongs to one vendor and role. Anywhere else it is a mistake, and no new kind."""
 _NAMES = {
     str: "a string",
     int: "an integer",
@@ -32,7 +38,7 @@ class Fields:
             raise _wrong_type(path or "the body", data, (dict,))
 
     def place(self, name: str) -> str:
-        return f"{self.path}.{name}" if self.path else name
+        return ".".join(filter(None, (self.path, name)))
 
     def invalid(self, name: str, problem: str) -> ApiError:
         return ApiError(f"{self.place(name)}: {problem}", param=self.place(name))
@@ -58,6 +64,12 @@ class Fields:
         if value not in choices:
             raise self.invalid(name, f"expected one of {', '.join(choices)}, but got {value!r}")
         return value
+
+    def kind(self, *known: str) -> str:
+        """The `type` of a block or item. An unknown one may be new, so it is let through."""
+        if (kind := self.need("type", str)) in COMMON_KINDS and kind not in known and self.strict:
+            raise self.invalid("type", f"expected one of {', '.join(known)}, but got {kind!r}")
+        return kind
 
     def count(self, name: str) -> int | None:
         if (value := self.get(name, int)) is not None and value < 1:

@@ -6,8 +6,8 @@ from typing import Any
 from qarig.model_fake.datamodel import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 from qarig.model_fake.dialects.dialect import STATUS, Dialect, error_wire, json_object, json_text
 from qarig.model_fake.dialects.gemini_input import parse
+from qarig.model_fake.stop_reasons import PROMPT_BLOCKED, word_for
 
-_FINISH = {"max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}
 _STATUS_NAMES: dict[ErrorKind, str] = {
     "auth": "UNAUTHENTICATED",
     "permission": "PERMISSION_DENIED",
@@ -28,7 +28,7 @@ def _parts(answer: Answer, *, in_pieces: bool) -> list[dict[str, Any]]:
         # A call comes whole or not at all.
         elif (arguments := json_object(block.text)) is not None:
             parts.append({"functionCall": {"id": block.id, "name": block.name, "args": arguments}})
-    if parts and (signature := answer.blocks[0].signature):
+    if parts and (signature := next((b.signature for b in answer.blocks if b.signature), "")):
         signed = next((part for part in parts if "functionCall" in part), parts[-1])
         signed["thoughtSignature"] = signature
     return parts
@@ -39,7 +39,7 @@ def _chunk(answer: Answer, request: Request, parts: list[Any], *, last: bool) ->
     candidate = {"content": {"role": "model", "parts": parts or [{"text": ""}]}, "index": 0}
     counts = {"promptTokenCount": usage.input, "totalTokenCount": usage.input}
     if last:
-        candidate["finishReason"] = _FINISH.get(answer.stop, "STOP")
+        candidate["finishReason"] = word_for("gemini", answer.stop, answer.stop_word)
         optional = {
             "candidatesTokenCount": usage.output - usage.reasoning,
             "thoughtsTokenCount": usage.reasoning,
@@ -48,8 +48,13 @@ def _chunk(answer: Answer, request: Request, parts: list[Any], *, last: bool) ->
         # Protobuf leaves zeros out.
         counts |= {name: count for name, count in optional.items() if count}
         counts["totalTokenCount"] += usage.output
+    blocked = answer.stop_word == PROMPT_BLOCKED
     return {
-        "candidates": [candidate],
+        **(
+            {"promptFeedback": {"blockReason": "SAFETY"}}
+            if blocked
+            else {"candidates": [candidate]}
+        ),
         "usageMetadata": counts,
         "modelVersion": request.model,
         "responseId": answer.id,
@@ -60,10 +65,17 @@ def body(answer: Answer, request: Request) -> dict[str, Any]:
     return _chunk(answer, request, _parts(answer, in_pieces=False), last=True)
 
 
+def _carried(part: dict[str, Any]) -> str:
+    return "arguments" if "functionCall" in part else "thinking" if "thought" in part else "text"
+
+
 def frames(answer: Answer, request: Request) -> list[Frame]:
-    parts = _parts(answer, in_pieces=True)
+    parts = [] if answer.stop_word == PROMPT_BLOCKED else _parts(answer, in_pieces=True)
     return [
-        *(Frame(_chunk(answer, request, [part], last=False), delta=True) for part in parts),
+        *(
+            Frame(_chunk(answer, request, [p], last=False), "", True, part=_carried(p))
+            for p in parts
+        ),
         Frame(_chunk(answer, request, [], last=True)),
     ]
 
@@ -98,6 +110,14 @@ def absorb(payloads: Sequence[Any]) -> Iterable[Block]:
                 yield Block("thinking" if part.get("thought") else "text", part.get("text", ""))
 
 
+def ending(payload: Any) -> str | None:
+    if payload.get("promptFeedback", {}).get("blockReason"):
+        return PROMPT_BLOCKED
+    return next(
+        (candidate.get("finishReason") for candidate in payload.get("candidates", [])), None
+    )
+
+
 GEMINI = Dialect(
     "gemini",
     parse,
@@ -110,4 +130,5 @@ GEMINI = Dialect(
     lambda models: {"models": models},
     lambda tokens: {"totalTokens": tokens},
     absorb,
+    ending,
 )

@@ -4,13 +4,18 @@ import re
 from functools import cache
 from typing import Any
 
-from qarig.model_fake.datamodel import ApiError, Block, Message, Request, Tool
+from qarig.model_fake.datamodel import ApiError, Block, Message, Request, Tool, opaque
 from qarig.model_fake.dialects.dialect import json_text
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
 from qarig.model_fake.generation.media import read_media, remote
 from qarig.model_fake.journal import Journal
 
 _CONFIG_TYPES: Types = {"temperature": NUMBER, "topP": NUMBER, "topK": NUMBER, "seed": (int,)}
+_NOT_DATA = {
+    *("thought", "thought_signature", "video_metadata", "media_resolution", "part_metadata"),
+    *("text", "inline_data", "file_data", "function_call", "function_response"),
+    *("type", "image_url", "source"),  # another vendor's shape
+}
 
 
 @cache
@@ -65,6 +70,8 @@ def _part(part: Fields) -> Block:
     elif (result := part.child("functionResponse")).data:
         output, name = json_text(result.need("response", dict)), result.need("name", str)
         block = Block("result", output, id=result.get("id", str) or "", name=name)
+    elif kind := min({_snake(key) for key in part.data} - _NOT_DATA, default=None):
+        block = opaque(kind, part.data)
     elif part.raw("thoughtSignature") or not part.strict:
         block = Block("thinking")
     else:
@@ -76,7 +83,11 @@ def _part(part: Fields) -> Block:
 def _message(content: Fields) -> Message:
     loose = () if content.strict else ("assistant", "system", "tool")
     role = content.choice("role", "user", "model", "function", *loose, default="user")
-    blocks = [_part(part) for part in content.children("parts", required=True)]
+    blocks = [
+        _part(each)
+        for part in content.children("parts", required=True)
+        for each in (part, *part.child("functionResponse").children("parts"))
+    ]
     if content.strict and not blocks:
         raise content.invalid("parts", "must not be empty")
     return Message("assistant" if role in ("model", "assistant") else "user", blocks)
@@ -84,6 +95,8 @@ def _message(content: Fields) -> Message:
 
 def _tools(fields: Fields, request: Request) -> None:
     for group in fields.children("tools"):
+        if {_snake(key) for key in group.data} - {"function_declarations"}:
+            request.hosted_tools.append(group.data)
         for tool in group.children("functionDeclarations"):
             schema, text = _schema(tool, "parameters") or {}, tool.get("description", str) or ""
             request.tools.append(Tool(tool.need("name", str), schema, text))

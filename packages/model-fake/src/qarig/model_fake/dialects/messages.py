@@ -6,6 +6,7 @@ from typing import Any
 from qarig.model_fake.datamodel import Answer, ApiError, Block, ErrorKind, Frame, Request, Wire
 from qarig.model_fake.dialects.dialect import STATUS, Dialect, error_wire, json_object, json_text
 from qarig.model_fake.dialects.messages_input import parse
+from qarig.model_fake.stop_reasons import word_for
 
 _ERROR_TYPES: dict[ErrorKind, str] = {
     "auth": "authentication_error",
@@ -16,7 +17,10 @@ _ERROR_TYPES: dict[ErrorKind, str] = {
     "server": "api_error",
     "overloaded": "overloaded_error",
 }
-_DELTAS = {"thinking": ("thinking_delta", "thinking"), "call": ("input_json_delta", "partial_json")}
+_DELTAS = {
+    "thinking": ("thinking_delta", "thinking", "thinking"),
+    "call": ("input_json_delta", "partial_json", "arguments"),
+}
 
 
 def _block(block: Block, *, empty: bool) -> dict[str, Any]:
@@ -30,7 +34,7 @@ def _block(block: Block, *, empty: bool) -> dict[str, Any]:
 
 
 def _ending(answer: Answer) -> dict[str, Any]:
-    reason = "end_turn" if answer.stop == "end" else answer.stop
+    reason = word_for("messages", answer.stop, answer.stop_word)
     return {"stop_reason": reason, "stop_sequence": answer.stop_sequence}
 
 
@@ -52,17 +56,17 @@ def body(answer: Answer, request: Request) -> dict[str, Any]:
     }
 
 
-def event(name: str, *, content: bool = False, **data: Any) -> Frame:
-    return Frame({"type": name, **data}, name, content)
+def event(name: str, *, part: str = "", **data: Any) -> Frame:
+    return Frame({"type": name, **data}, name, part not in ("", "name"), part=part)
 
 
 def _block_frames(index: int, block: Block) -> Iterator[Frame]:
-    yield event("content_block_start", index=index, content_block=_block(block, empty=True))
-    kind, key = _DELTAS.get(block.kind, ("text_delta", "text"))
-    for piece in block.deltas:
-        yield event(
-            "content_block_delta", content=True, index=index, delta={"type": kind, key: piece}
-        )
+    is_call, start = block.kind == "call", _block(block, empty=True)
+    yield event("content_block_start", part="name" * is_call, index=index, content_block=start)
+    kind, key, part = _DELTAS.get(block.kind, ("text_delta", "text", "text"))
+    # Without arguments, Anthropic sends one empty fragment and no braces.
+    for piece in [""] if is_call and block.deltas == ["{}"] else block.deltas:
+        yield event("content_block_delta", part=part, index=index, delta={"type": kind, key: piece})
     if block.kind == "thinking":
         signature = {"type": "signature_delta", "signature": block.signature}
         yield event("content_block_delta", index=index, delta=signature)
@@ -112,12 +116,12 @@ def absorb(payloads: Sequence[Any]) -> Iterable[Block]:
                 arguments = json_text(part["input"]) if part.get("input") else ""
                 blocks.append(Block("call", arguments, name=part["name"]))
             else:
-                kind = part["type"]
-                blocks.append(Block(kind if kind == "text" else "thinking", part.get(kind, "")))
+                kind: Any = part["type"] if part["type"] in ("text", "thinking") else "opaque"
+                blocks.append(Block(kind, part.get(kind, "")))
         if payload.get("type") == "content_block_delta":
             keys = ("text", "thinking", "partial_json")
             blocks[-1].text += "".join(payload["delta"].get(key, "") for key in keys)
-    return blocks
+    return [block for block in blocks if block.kind != "opaque"]
 
 
 MESSAGES = Dialect(
@@ -135,4 +139,5 @@ MESSAGES = Dialect(
     model_list,
     lambda tokens: {"input_tokens": tokens},
     absorb,
+    lambda payload: payload.get("delta", payload).get("stop_reason"),
 )

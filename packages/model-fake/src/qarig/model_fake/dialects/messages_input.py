@@ -1,6 +1,6 @@
 """Reads a request of Anthropic Messages."""
 
-from qarig.model_fake.datamodel import Block, Message, Request, Tool
+from qarig.model_fake.datamodel import Block, Message, Request, Tool, opaque
 from qarig.model_fake.dialects.dialect import json_text
 from qarig.model_fake.dialects.fields import NUMBER, Fields, Types
 from qarig.model_fake.generation.media import expect, read_media, remote
@@ -15,9 +15,9 @@ _TYPES: Types = {
 }
 _KINDS = {
     "system": ("text",),
-    "result": ("text", "image", "document", "search_result", "tool_reference"),
-    "user": ("text", "image", "document", "tool_result", "search_result"),
-    "assistant": ("text", "thinking", "redacted_thinking", "tool_use", "server_tool_use"),
+    "result": ("text", "image", "document"),
+    "user": ("text", "image", "document", "tool_result"),
+    "assistant": ("text", "thinking", "tool_use"),
 }
 _LARGEST_IMAGE = (5 << 20) * 4 // 3 + 4
 _SMALLEST_BUDGET = 1024
@@ -44,13 +44,13 @@ def _media(block: Fields, kind: str) -> Block:
 
 
 def _blocks(block: Fields, role: str) -> list[Block]:
-    match block.choice("type", *_KINDS[role]):
+    match kind := block.kind(*_KINDS[role]):
         case "text":
             text = block.need("text", str)
             if block.strict and not text and role != "result":
                 raise block.invalid("text", "text content blocks must be non-empty")
             return [Block("text", text)]
-        case "image" | "document" as kind:
+        case "image" | "document":
             return [_media(block, kind)]
         case "thinking":
             signature = block.need("signature", str)
@@ -64,7 +64,7 @@ def _blocks(block: Fields, role: str) -> list[Block]:
             failed = bool(block.get("is_error", bool))
             result = Block("result", text, id=block.need("tool_use_id", str), is_error=failed)
             return [result, *(part for part in inner if part.kind != "text")]
-    return []
+    return [opaque(kind, block.data)]
 
 
 def _content(holder: Fields, name: str, role: str) -> list[Block]:
@@ -98,6 +98,8 @@ def _tools(fields: Fields, request: Request) -> None:
             schema, text = tool.need("input_schema", dict), tool.get("description", str) or ""
             marked = bool(tool.get("cache_control", dict))
             request.tools.append(Tool(tool.need("name", str), schema, text, marked))
+        else:
+            request.hosted_tools.append(tool.data)
     choice = fields.child("tool_choice")
     request.parallel_calls = not choice.get("disable_parallel_tool_use", bool)
     match choice.choice("type", "auto", "any", "tool", "none") if choice.data else "auto":

@@ -54,10 +54,11 @@ def token_count(tokens: int) -> dict[str, Any]:
     return {"object": "response.input_tokens", "input_tokens": tokens}
 
 
-def read_tool(function: Fields) -> Tool:
-    function.check({"strict": (bool,)})
-    schema, text = function.get("parameters", dict), function.get("description", str)
-    return Tool(function.need("name", str), schema or {}, text or "")
+def read_tool(tool: Fields, kind: str, namespace: str = "") -> Tool:
+    """A function, or a custom tool."""
+    tool.check({"strict": (bool,)})
+    schema, text = tool.get("parameters", dict) or {}, tool.get("description", str) or ""
+    return Tool(tool.need("name", str), schema, text, False, namespace, kind == "custom")
 
 
 def read_file(file: Fields) -> Block:
@@ -70,8 +71,11 @@ def read_file(file: Fields) -> Block:
 def read_tool_choice(fields: Fields, request: Request, *, nested: bool) -> None:
     """Chat nests a function's name one level deeper than Responses."""
 
-    def name(choice: Fields) -> str:
-        return (choice.child("function", required=True) if nested else choice).need("name", str)
+    def names(choices: list[Fields]) -> list[str]:
+        own = [
+            (c, kind) for c in choices if (kind := c.need("type", str)) in ("function", "custom")
+        ]
+        return [(c.child(k, required=True) if nested else c).need("name", str) for c, k in own]
 
     request.parallel_calls = fields.get("parallel_tool_calls", bool) is not False
     if not isinstance(fields.raw("tool_choice"), dict):
@@ -79,11 +83,16 @@ def read_tool_choice(fields: Fields, request: Request, *, nested: bool) -> None:
         request.tool_choice = mode  # type: ignore[assignment]
         return
     choice = fields.child("tool_choice")
-    if choice.choice("type", "function", "allowed_tools") == "function":
-        request.tool_choice, request.tool_names = "named", [name(choice)]
+    kind = choice.choice("type", "function", "custom", "allowed_tools") if nested else choice.kind()
+    if kind in ("function", "custom"):
+        request.tool_choice, request.tool_names = "named", names([choice])
+    elif kind != "allowed_tools":
+        if choice.strict and not request.hosted_tools:
+            raise choice.invalid("type", f"Tool choice {kind!r} not found in 'tools' parameter")
+        request.tool_choice = "none"  # the vendor runs that tool, and no function is called
     else:
         allowed = choice.child("allowed_tools", required=True) if nested else choice
-        request.tool_names = [name(tool) for tool in allowed.children("tools", required=True)]
+        request.tool_names = names(allowed.children("tools", required=True))
         request.tool_choice = "required" if allowed.need("mode", str) == "required" else "auto"
 
 

@@ -8,8 +8,19 @@ from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request
 from qarig.model_fake.dialects import openai
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.responses_input import parse
+from qarig.model_fake.stop_reasons import word_for
 
 Event = tuple[str, dict[str, Any]]
+_CALL_FORMS = {
+    False: ("fc", "function_call", "arguments"),
+    True: ("ctc", "custom_tool_call", "input"),
+}
+
+
+def _incomplete(answer: Answer) -> str | None:
+    """Why the response is, if it is."""
+    word = word_for("responses", answer.stop, answer.stop_word)
+    return None if word == "completed" else word
 
 
 def _part(block: Block, text: str) -> dict[str, Any]:
@@ -22,17 +33,15 @@ def _part(block: Block, text: str) -> dict[str, Any]:
 
 def _item(answer: Answer, index: int, request: Request, *, done: bool) -> dict[str, Any]:
     block, suffix = answer.blocks[index], f"{answer.id}_{index}"
-    cut = answer.stop == "max_tokens" and index == len(answer.blocks) - 1
+    cut = _incomplete(answer) and index == len(answer.blocks) - 1
     status = ("incomplete" if cut else "completed") if done else "in_progress"
+    if block.kind == "opaque":
+        return dict(block.raw)
     if block.kind == "call":
-        return {
-            "id": f"fc_{suffix}",
-            "type": "function_call",
-            "status": status,
-            "call_id": block.id,
-            "name": block.name,
-            "arguments": block.text if done else "",
-        }
+        prefix, kind, key = _CALL_FORMS[block.freeform]
+        call = {"id": f"{prefix}_{suffix}", "type": kind, "status": status, "call_id": block.id}
+        call |= {"name": block.name, key: block.text if done else ""}
+        return call | ({"namespace": block.namespace} if block.namespace else {})
     parts = [_part(block, block.text)] if done else []
     if block.kind != "thinking":
         message = {"type": "message", "role": "assistant", "status": status, "content": parts}
@@ -45,7 +54,7 @@ def _item(answer: Answer, index: int, request: Request, *, done: bool) -> dict[s
 
 
 def _response(answer: Answer, request: Request) -> dict[str, Any]:
-    sent = request.body
+    sent, given = request.body, request.body.get("conversation")
     return {
         "id": f"resp_{answer.id}",
         "object": "response",
@@ -66,15 +75,16 @@ def _response(answer: Answer, request: Request) -> dict[str, Any]:
         "tool_choice": sent.get("tool_choice") or "auto",
         "tools": sent.get("tools") or [],
         "usage": None,
+        **({"conversation": {"id": given} if type(given) is str else given} if given else {}),
     }
 
 
 def body(answer: Answer, request: Request) -> dict[str, Any]:
-    usage, cut = answer.usage, answer.stop == "max_tokens"
+    usage, cut = answer.usage, _incomplete(answer)
     return {
         **_response(answer, request),
         "status": "incomplete" if cut else "completed",
-        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "incomplete_details": {"reason": cut} if cut else None,
         "output": [_item(answer, i, request, done=True) for i in range(len(answer.blocks))],
         "usage": {
             "input_tokens": usage.input,
@@ -91,8 +101,10 @@ def body(answer: Answer, request: Request) -> dict[str, Any]:
 
 def _content_events(block: Block) -> Iterator[Event]:
     if block.kind == "call":
-        yield from (("function_call_arguments.delta", {"delta": piece}) for piece in block.deltas)
-        yield "function_call_arguments.done", {"arguments": block.text}
+        _, kind, key = _CALL_FORMS[block.freeform]
+        yield from ((f"{kind}_{key}.delta", {"delta": piece}) for piece in block.deltas)
+        yield f"{kind}_{key}.done", {key: block.text}
+    if block.kind in ("call", "opaque"):
         return
     where: dict[str, Any]
     if block.kind == "thinking":
@@ -124,12 +136,21 @@ def _events(answer: Answer, request: Request) -> Iterator[Event]:
     yield final["status"], {"response": final}
 
 
+def _carried(name: str, data: dict[str, Any]) -> str:
+    if name == "output_item.added" and "call_id" in data["item"]:
+        return "name"
+    if not name.endswith(".delta"):
+        return ""
+    return "arguments" if "call" in name else "thinking" if "reasoning" in name else "text"
+
+
 def frames(answer: Answer, request: Request) -> list[Frame]:
     return [
         Frame(
             {"type": f"response.{name}", "sequence_number": number, **data},
             f"response.{name}",
             name.endswith(".delta"),
+            part=_carried(name, data),
         )
         for number, (name, data) in enumerate(_events(answer, request))
     ]
@@ -142,15 +163,38 @@ def stream_error(error: ApiError, sent: list[Frame]) -> Frame:
     return Frame({**data, "code": details["code"] or details["type"], "error": details}, "error")
 
 
+def _item_blocks(item: dict[str, Any]) -> Iterator[Block]:
+    if item["type"] in ("function_call", "custom_tool_call"):
+        custom, space = "input" in item, item.get("namespace") or ""
+        text = item["input" if custom else "arguments"]
+        yield Block("call", text, item["call_id"], item["name"], namespace=space, freeform=custom)
+    for part in [*(item.get("summary") or []), *(item.get("content") or [])]:
+        if part["type"] == "refusal":
+            yield Block("refusal", part["refusal"])
+        else:
+            yield Block("thinking" if item["type"] == "reasoning" else "text", part["text"])
+
+
+def ending(payload: Any) -> str | None:
+    response = payload.get("response", payload)
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    return reason or ("completed" if response.get("status") == "completed" else None)
+
+
 def absorb(payloads: Sequence[Any]) -> Iterable[Block]:
-    for item in payloads[-1].get("response", payloads[-1]).get("output") or []:
-        if item["type"] == "function_call":
-            yield Block("call", item["arguments"], name=item["name"])
-        for part in [*(item.get("summary") or []), *(item.get("content") or [])]:
-            if part["type"] == "refusal":
-                yield Block("refusal", part["refusal"])
-            else:
-                yield Block("thinking" if item["type"] == "reasoning" else "text", part["text"])
+    if payloads and (output := payloads[-1].get("response", payloads[-1]).get("output")):
+        return [block for item in output for block in _item_blocks(item)]
+    # The stream broke off, or its last event leaves the output out.
+    blocks: list[Block] = []
+    for event in payloads:
+        name = event.get("type", "").removeprefix("response.")
+        if (part := _carried(name, event)) == "name":
+            blocks += _item_blocks(event["item"])
+        elif part == "arguments" and blocks and blocks[-1].kind == "call":
+            blocks[-1].text += event["delta"]
+        elif part in ("text", "thinking"):
+            blocks.append(Block("text" if part == "text" else "thinking", event["delta"]))
+    return blocks
 
 
 RESPONSES = Dialect(
@@ -165,4 +209,5 @@ RESPONSES = Dialect(
     openai.model_list,
     openai.token_count,
     absorb,
+    ending,
 )

@@ -42,7 +42,7 @@ class PromptCache:
         self._seen: OrderedDict[bytes, None] = OrderedDict()
 
     def account(self, request: Request, usage: Usage) -> None:
-        if request.dialect == "messages":
+        if request.dialect in ("messages", "bedrock"):
             prefixes = _marked_prefixes(request)
         elif usage.input >= _SMALLEST_AUTOMATIC:
             prefixes = [p for p in _automatic_prefixes(request) if p[1] <= usage.input]

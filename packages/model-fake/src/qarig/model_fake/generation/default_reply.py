@@ -70,8 +70,16 @@ def _instance(schema: dict[str, Any], **options: Any) -> Any:
 
 def arguments_for(tool: Tool, request: Request, variant: int = 0) -> str:
     hints = [quoted or name for quoted, name in _HINT.findall(request.text[-_READ:])]
+    if tool.freeform:
+        return hints[variant % len(hints)] if hints else "input"
     value = _instance(tool.schema, variant=variant, hints=hints)
     return orjson.dumps(value if isinstance(value, dict) else {}).decode()
+
+
+def call_of(tool: Tool, arguments: str) -> Block:
+    return Block(
+        "call", arguments, name=tool.name, namespace=tool.namespace, freeform=tool.freeform
+    )
 
 
 def _calls(request: Request, tools: list[Tool]) -> list[Block]:
@@ -89,7 +97,7 @@ def _calls(request: Request, tools: list[Tool]) -> list[Block]:
     else:
         chosen = (named or tools)[:1]
     return [
-        Block("call", arguments_for(tool, request, chosen[:index].count(tool)), name=tool.name)
+        call_of(tool, arguments_for(tool, request, chosen[:index].count(tool)))
         for index, tool in enumerate(chosen)
     ]
 
@@ -115,7 +123,9 @@ def _recalled(request: Request, question: str) -> str | None:
     best = max(statements, key=overlap.__getitem__, default=None)
     if best and overlap[best]:
         return best
-    said = [b.text for m in request.messages if m.role == "user" for b in m.blocks]
+    said = [
+        b.text for m in request.messages if m.role == "user" for b in m.blocks if b.kind != "opaque"
+    ]
     said = said[: len(said) - len(request.fresh)]
     return (
         (said[-1] if re.search(r"(?i)last|previous|just", question) else said[0]) if said else None
@@ -157,7 +167,8 @@ def default_reply(request: Request, allowed_tools: tuple[str, ...] | None) -> li
     if request.tools and request.tool_choice != "none":
         tools = [
             tool
-            for tool in request.tools
+            # A custom tool comes last, because its input cannot be made from a schema.
+            for tool in sorted(request.tools, key=lambda tool: tool.freeform)
             if (allowed_tools is None or tool.name in allowed_tools)
             and (not request.tool_names or tool.name in request.tool_names)
         ]

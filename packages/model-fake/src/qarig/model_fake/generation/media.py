@@ -67,6 +67,8 @@ def read_media(media_type: str, encoded: str, place: str) -> Block:
             return Block("document", _pdf_text(data), name=media_type)
         if media_type.startswith("text/") or media_type == "application/json":
             return Block("document", data.decode("utf-8-sig"), name=media_type)
+        if media_type.startswith(("audio/", "video/", "image/hei")):
+            return remote("image" if media_type[0] == "i" else "document")
     except Exception as error:  # Pillow and pypdf raise many kinds on damaged input.
         reason = error if type(error) is ValueError else "it is damaged or of another type"
         raise ApiError(f"{place}: not a valid {media_type}: {reason}", param=place) from None

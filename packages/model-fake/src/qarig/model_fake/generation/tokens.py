@@ -37,8 +37,8 @@ def prompt_tokens(request: Request) -> int:
 
 def _split(block: Block) -> list[str]:
     if block.kind == "call":
-        # At least two fragments, even for `{}`, so that a client's joining is always exercised.
-        size = min(_FRAGMENT, max(1, len(block.text) // 2))
+        # At least two fragments, so that a client's joining is exercised. No vendor splits `{}`.
+        size = min(_FRAGMENT, max(1 + (block.text == "{}"), len(block.text) // 2))
         return [block.text[i : i + size] for i in range(0, len(block.text), size)]
     return _WORD.findall(block.text)
 
@@ -48,7 +48,7 @@ def _stop_at_sequence(answer: Answer, sequences: list[str]) -> None:
         hits = [(block.text.find(s), s) for s in sequences if s and s in block.text]
         if block.kind == "text" and hits:
             position, answer.stop_sequence = min(hits)
-            block.text, answer.stop = block.text[:position], "stop_sequence"
+            block.text, answer.stop, answer.stop_word = block.text[:position], "stop_sequence", None
             del answer.blocks[index + 1 :]
             return
 
@@ -59,7 +59,7 @@ def spend(answer: Answer, request: Request) -> None:
         _stop_at_sequence(answer, request.stop)
     usage, size = answer.usage, _CHARACTERS_PER_OUTPUT_TOKEN
     for index, block in enumerate(answer.blocks):
-        block.deltas = _split(block)
+        block.deltas = block.deltas or _split(block)
         cost = max(len(block.deltas), len(block.text) // size)
         left = cost if request.max_tokens is None else request.max_tokens - usage.output
         usage.output += min(cost, left)
@@ -67,6 +67,6 @@ def spend(answer: Answer, request: Request) -> None:
         if cost > left:
             block.text = "".join(block.deltas[:left])[: left * size]
             block.deltas = _split(block)
-            answer.stop, answer.stop_sequence = "max_tokens", None
+            answer.stop, answer.stop_sequence, answer.stop_word = "max_tokens", None, None
             del answer.blocks[index + bool(left) :]
             return

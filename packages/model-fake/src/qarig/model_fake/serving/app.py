@@ -11,7 +11,7 @@ from qarig.model_fake.serving.routes import find_route, guess_dialect
 from qarig.model_fake.state import Sessions, State
 
 if TYPE_CHECKING:
-    from qarig.model_fake.serving.recording import Recorder
+    from qarig.model_fake.serving.relay import Recorder
 
 
 class App:
@@ -31,6 +31,7 @@ class App:
                 return await connection.respond(200, {"problems": state.problems()})
         route = find_route(method, connection.path, connection.headers)
         recorder = state and (self.recorders.get(state) or self.recorders.get(self._root))
+        connection.closing = bool(state and state.options.close_async_connections)
         with contextlib.suppress(HungUpError):
             if state and connection.path.startswith(f"{PREFIX}/"):
                 await control_api.serve(connection, self._sessions, state)

@@ -20,7 +20,7 @@ class HungUpError(Exception):
 
 
 class Connection:
-    __slots__ = ("_receive", "_send", "headers", "path", "query", "scope")
+    __slots__ = ("_body", "_receive", "_send", "closing", "headers", "path", "query", "scope")
 
     def __init__(
         self,
@@ -29,6 +29,9 @@ class Connection:
         send: Callable[[dict[str, Any]], Awaitable[None]],
     ) -> None:
         self.scope, self._receive, self._send = scope, receive, send
+        self._body: bytes | None = None
+        self.closing = False
+        """Whether an async client is told to close the connection."""
         self.path: str = scope["path"].replace("//", "/").rstrip("/")
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         query = scope["query_string"]
@@ -38,9 +41,13 @@ class Connection:
     def key(self) -> str:
         get = self.headers.get
         key = get("x-api-key") or get("api-key") or get("x-goog-api-key") or self.query.get("key")
-        return key or get("authorization", "").partition(" ")[2].strip()
+        key = key or get("authorization", "").partition(" ")[2].strip()
+        # AWS's signature names its key like this.
+        return key[11:].partition("/")[0] if key.startswith("Credential=") else key
 
     async def read(self) -> bytes:
+        if self._body is not None:
+            return self._body
         parts, size = [], 0
         declared = int(self.headers.get("content-length", 0))
         while max(size, declared) <= LARGEST_BODY:
@@ -50,11 +57,19 @@ class Connection:
             parts.append(message["body"])
             size += len(message["body"])
             if not message["more_body"]:
-                return b"".join(parts)
+                self._body = b"".join(parts)
+                return self._body
         raise ApiError("The request is larger than the limit of 64 MiB.", kind="too_large")
+
+    def _is_async_sdk(self) -> bool:
+        """Google's SDK does not say whether it is."""
+        stainless = self.headers.get("x-stainless-async", "")
+        return stainless.startswith("async") or "gl-python" in self.headers.get("user-agent", "")
 
     async def start(self, status: int, headers: Mapping[str, str]) -> None:
         pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+        if self.closing and self._is_async_sdk():
+            pairs.append((b"connection", b"close"))
         await self._send({"type": "http.response.start", "status": status, "headers": pairs})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:

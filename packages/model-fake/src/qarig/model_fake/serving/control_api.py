@@ -48,7 +48,10 @@ async def _act(connection: Connection, sessions: Sessions, state: State) -> tupl
             name, session = sessions.open(state.options)
             session.load(rules)
             host = connection.headers.get("host", "")
-            return 201, {"id": name, "url": f"http://{host}{SESSIONS}{name}"}
+            return 201, {
+                "id": name,
+                "url": f"{connection.scope['scheme']}://{host}{SESSIONS}{name}",
+            }
         case ["POST", "rules"]:
             state.load(_read(Rules, body))
         case ["PATCH", "options"]:

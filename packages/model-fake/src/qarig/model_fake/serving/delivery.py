@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import orjson
 
-from qarig.model_fake.datamodel import Frame, Wire, position_after
+from qarig.model_fake.datamodel import Frame, Wire
+from qarig.model_fake.dialects.dialect import SSE, Dialect
 from qarig.model_fake.gates import Gate
 from qarig.model_fake.journal import Exchange
+from qarig.model_fake.positions import position_after
 from qarig.model_fake.script import Reply
 from qarig.model_fake.serving.connection import LONGEST_HOLD, Connection
 from qarig.model_fake.variations.base import Variation
@@ -20,16 +22,9 @@ _SPLIT_PAUSE = 0.001
 _INSIDE_A_CHARACTER = re.compile(rb"(?<=[\xc2-\xf4])")
 
 
-def _event(frame: Frame) -> bytes:
-    data = frame.data if type(frame.data) is bytes else orjson.dumps(frame.data)
-    if frame.event:
-        return b"event: %b\n%b: %b\n\n" % (frame.event.encode(), frame.field.encode(), data)
-    return b"%b: %b\n\n" % (frame.field.encode(), data)
-
-
 def _array(frames: Sequence[Frame]) -> list[bytes]:
     """Gemini streams one JSON array unless it is asked for `alt=sse`."""
-    items = [f.data if type(f.data) is bytes else orjson.dumps(f.data) for f in frames] or [b""]
+    items = [frame.payload() for frame in frames] or [b""]
     chunks = [(b",\r\n" if index else b"[") + item for index, item in enumerate(items)]
     return [*chunks[:-1], chunks[-1] + b"]"]
 
@@ -41,6 +36,7 @@ class Delivery:
     reply: Reply
     gate: Gate | None
     variations: Sequence[Variation]
+    dialect: Dialect
 
     async def send(self, wire: Wire) -> None:
         reply, connection = self.reply, self.connection
@@ -75,13 +71,17 @@ class Delivery:
 
     async def _send_stream(self, wire: Wire, frames: list[Frame]) -> None:
         reply, connection = self.reply, self.connection
-        sse = self.exchange.request.dialect != "gemini" or connection.query.get("alt") == "sse"
-        chunks = [_event(frame) for frame in frames] if sse else _array(frames)
+        kind = self.dialect.stream_type
+        if self.dialect.name == "gemini" and connection.query.get("alt") != "sse":
+            kind, chunks = "application/json", _array(frames)
+        elif wire.encoded:
+            chunks = [wire.encoded]
+        else:
+            chunks = list(map(self.dialect.encode, frames))
         split = False
         for variation in self.variations:
-            chunks = variation.chunks(chunks) if variation.chunks and sse else chunks
+            chunks = variation.chunks(chunks) if variation.chunks and kind == SSE else chunks
             split |= variation.split
-        kind = "text/event-stream; charset=utf-8" if sse else "application/json"
         await connection.start(wire.status, {"content-type": kind, **wire.headers})
         if not (reply.fault or reply.drip or split or self.gate):
             return await connection.write(b"".join(chunks), last=True)

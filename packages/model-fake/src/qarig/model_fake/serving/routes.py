@@ -1,16 +1,18 @@
-"""Which dialect and action a path stands for, at the vendors, Azure and Vertex."""
+"""Which dialect and action a path stands for, at the vendors, Azure, Vertex and Bedrock."""
 
 import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from qarig.model_fake.dialects.bedrock import CONVERSE, INVOKE
 from qarig.model_fake.dialects.chat import CHAT
 from qarig.model_fake.dialects.dialect import Dialect
 from qarig.model_fake.dialects.gemini import GEMINI
 from qarig.model_fake.dialects.messages import MESSAGES
 from qarig.model_fake.dialects.responses import RESPONSES
 
-Action = Literal["generate", "count", "embed", "models"]
+Action = Literal["generate", "count", "embed", "moderate", "compact", "store", "models"]
+JOURNALED = ("generate", "embed", "moderate")
 
 
 class Route(NamedTuple):
@@ -35,6 +37,8 @@ _POST: list[tuple[str, Route]] = [
     (rf"{_OPENAI}/responses", Route("generate", RESPONSES)),
     (rf"{_OPENAI}/responses/input_tokens", Route("count", RESPONSES)),
     (rf"{_OPENAI}/embeddings", Route("embed", CHAT)),
+    (rf"{_OPENAI}/moderations", Route("moderate", CHAT)),
+    (rf"{_OPENAI}/responses/compact", Route("compact", RESPONSES)),
     (r"(?:/anthropic)?(?:/v1)?/messages", Route("generate", MESSAGES)),
     (r"(?:/anthropic)?(?:/v1)?/messages/count_tokens", Route("count", MESSAGES)),
     (rf"{_ANTHROPIC_ON_VERTEX}/count-tokens:rawPredict", Route("count", MESSAGES)),
@@ -45,7 +49,16 @@ _POST: list[tuple[str, Route]] = [
     (rf"{_GOOGLE}/(?P<model>.+):generateContent", Route("generate", GEMINI, stream=False)),
     (rf"{_GOOGLE}/(?P<model>.+):streamGenerateContent", Route("generate", GEMINI, stream=True)),
     (rf"{_GOOGLE}/(?P<model>.+):countTokens", Route("count", GEMINI, stream=False)),
+    (rf"{_GOOGLE}/(?P<model>.+):(?:embedContent|batchEmbedContents)", Route("embed", GEMINI)),
+    (r"/model/(?P<model>.+)/converse", Route("generate", CONVERSE, stream=False)),
+    (r"/model/(?P<model>.+)/converse-stream", Route("generate", CONVERSE, stream=True)),
+    (r"/model/(?P<model>.+)/invoke", Route("generate", INVOKE, stream=False)),
+    (r"/model/(?P<model>.+)/invoke-with-response-stream", Route("generate", INVOKE, stream=True)),
 ]
+STORE = re.compile(
+    rf"{_OPENAI}/(?P<rest>responses/[^/]+(?:/input_items)?"
+    r"|conversations(?:/[^/]+(?:/items(?:/[^/]+)?)?)?)"
+)
 _MODELS = re.compile(rf"(?:{_GOOGLE}|(?:/openai|/v1beta/openai)?(?:/v1)?/models)(?:/(.+))?")
 
 
@@ -66,8 +79,12 @@ def _post_route(path: str) -> Route | None:
 
 
 def find_route(method: str, path: str, headers: dict[str, str]) -> Route | None:
-    if method == "POST":
-        return _post_route(path)
+    if method == "POST" and (route := _post_route(path)):
+        return route
+    if match := STORE.fullmatch(path):
+        kind, _, name = match["rest"].partition("/")
+        allowed = ("GET", "DELETE") * bool(name) + ("POST",) * (kind == "conversations")
+        return Route("store", RESPONSES) if method in allowed else None
     if method == "GET" and (match := _MODELS.fullmatch(path)):
         return Route("models", guess_dialect(path, headers), match[1])
     return None

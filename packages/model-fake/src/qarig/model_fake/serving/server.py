@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import ssl
 import threading
 
 import uvicorn
@@ -11,7 +12,7 @@ import uvloop
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from qarig.core import CannotRunError
+from qarig.core import CannotRunError, temp_folder
 from qarig.model_fake.options import Options
 from qarig.model_fake.serving.app import App
 from qarig.model_fake.state import Sessions, State
@@ -41,15 +42,23 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class Server:
-    def __init__(self, host: str, port: int, options: Options) -> None:
+    def __init__(self, host: str, port: int, options: Options, *, tls: bool) -> None:
+        self._resources = contextlib.ExitStack()
         self._socket = _listen(host, port)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self._tls: ssl.SSLContext | None = None
+        self.trust_variables: dict[str, str] = {}
+        if tls:
+            from qarig.model_fake.serving.tls import throwaway_tls
+
+            folder = self._resources.enter_context(temp_folder("tls"))
+            self._tls, self.trust_variables = throwaway_tls(shown, folder)
         shown = f"[{shown}]" if ":" in shown else shown
-        self.origin = f"http://{shown}:{self._socket.getsockname()[1]}"
+        self.origin = f"http{'s' * tls}://{shown}:{self._socket.getsockname()[1]}"
         self._loop = uvloop.new_event_loop()
         self._stopping = asyncio.Event()
         self.state = State(self._loop, options)
-        self.sessions = Sessions(self._loop)
+        self.sessions = Sessions(self._loop, self.state)
         self.app = App(self.state, self.sessions)
         # The socket already listens, so a client may connect before the thread is up.
         self._thread = threading.Thread(target=self._run, name="qarig-fake", daemon=True)
@@ -59,6 +68,7 @@ class Server:
         with contextlib.suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._stopping.set)
         self._thread.join(_LIMIT)
+        self._resources.close()
 
     def _run(self) -> None:
         with self._socket, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -77,7 +87,7 @@ class Server:
         config.load()
         state = ServerState()
         listener = await self._loop.create_server(
-            lambda: _Protocol(config, state, {}), sock=self._socket, backlog=4096
+            lambda: _Protocol(config, state, {}), sock=self._socket, backlog=4096, ssl=self._tls
         )
         await self._stopping.wait()
         listener.close()

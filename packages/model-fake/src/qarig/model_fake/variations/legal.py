@@ -2,12 +2,13 @@
 
 import itertools
 
-from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request, Wire, position_after
+from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request, Wire
 from qarig.model_fake.dialects.chat import CHAT
 from qarig.model_fake.dialects.gemini import GEMINI
 from qarig.model_fake.dialects.messages import MESSAGES, event
 from qarig.model_fake.dialects.responses import RESPONSES
 from qarig.model_fake.generation.signatures import sign
+from qarig.model_fake.positions import position_after
 from qarig.model_fake.variations.base import Variation, on_the_wire
 from qarig.model_fake.variations.parts import (
     call_frames,

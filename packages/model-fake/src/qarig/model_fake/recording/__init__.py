@@ -1,0 +1,1 @@
+"""Records a real endpoint as rules that replay it offline."""
