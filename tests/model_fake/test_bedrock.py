@@ -15,17 +15,11 @@ MODEL = "arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-v1:0"
 HI = [{"role": "user", "content": [{"text": "hi"}]}]
 
 
-def _without_keep_alive(request, **_):
-    """boto3 leaves an open connection to the garbage collector, which warns of it."""
-    request.headers["connection"] = "close"
-
-
 @pytest.fixture
 def client(fake_model, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     config = Config(retries={"total_max_attempts": 1})
     made = boto3.Session().client("bedrock-runtime", "us-east-1", config=config)
-    made.meta.events.register("before-send", _without_keep_alive)
     with contextlib.closing(made):
         yield made
 
@@ -61,8 +55,9 @@ def test_errors_before_and_inside_a_stream(client, fake_model):
     fake_model.script(Reply(error="rate_limit"), Reply(fault="stream_error", error="overloaded"))
     with pytest.raises(client.exceptions.ThrottlingException):
         client.converse(modelId=MODEL, messages=HI)
-    with pytest.raises(EventStreamError, match="serviceUnavailableException"):
-        list(client.converse_stream(modelId=MODEL, messages=HI)["stream"])
+    stream = client.converse_stream(modelId=MODEL, messages=HI)["stream"]
+    with contextlib.closing(stream), pytest.raises(EventStreamError, match="serviceUnavailable"):
+        list(stream)
 
 
 def test_anthropics_client_over_invoke_model(fake_model):

@@ -36,7 +36,7 @@ async def start_gateway(
     model = settings.model or next(iter(settings.aliases), None)
     settings = settings.model_copy(update={"context_window": window, "model": model})
     async with (
-        FakeModel(context_window=window) as upstream,
+        FakeModel(context_window=window, tls=settings.fake_tls) as upstream,
         start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
         connect(
             Transport(settings, app.url, key, run, side_by_side), partial(GatewayHarness, upstream)

@@ -75,11 +75,15 @@ class Connection:
     async def write(self, data: bytes, *, last: bool = False) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": not last})
 
+    async def send_whole(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        self.scope["transport"].hold_next = self.scope["method"] != "HEAD"
+        await self.start(status, headers)
+        await self.write(body, last=True)
+
     async def respond(self, status: int, data: object) -> None:
         body = orjson.dumps(data)
-        length = str(len(body))
-        await self.start(status, {"content-type": "application/json", "content-length": length})
-        await self.write(body, last=True)
+        headers = {"content-type": "application/json", "content-length": str(len(body))}
+        await self.send_whole(status, headers, body)
 
     async def cut(self) -> None:
         """Close the connection once what was written has left."""

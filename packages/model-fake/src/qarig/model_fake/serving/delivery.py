@@ -82,9 +82,10 @@ class Delivery:
         for variation in self.variations:
             chunks = variation.chunks(chunks) if variation.chunks and kind == SSE else chunks
             split |= variation.split
-        await connection.start(wire.status, {"content-type": kind, **wire.headers})
+        headers = {"content-type": kind, **wire.headers}
         if not (reply.fault or reply.drip or split or self.gate):
-            return await connection.write(b"".join(chunks), last=True)
+            return await connection.send_whole(wire.status, headers, b"".join(chunks))
+        await connection.start(wire.status, headers)
         held = position_after(frames, reply.after) if self.gate and reply.after is not None else -1
         end = len(chunks)
         if reply.fault in ("cut", "truncate", "stall"):
