@@ -125,7 +125,11 @@ async def launch(settings: KernelSettings, run: Run) -> AsyncIterator[KernelHarn
     urls = [check_app_url(url, run.policy).rstrip("/") for url in settings.attach]
 
     async with AsyncExitStack() as stack:
-        fake = stack.enter_context(FakeModel(port=settings.fake_port, allowed_tools=[]))
+        fake = stack.enter_context(
+            FakeModel(
+                port=settings.fake_port, allowed_tools=[], answer_tools=True, tls=settings.fake_tls
+            )
+        )
         counter, platform, env = ToolCallCounter(), None, fake.env()
         origin = await stack.enter_async_context(serve(counter, port=settings.tool_port))
         counter.url = env["TOOL_URL"] = f"{origin}/effect"
