@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from qarig.core import Child, wait_for_sync
+from qarig.plugin_platform.defects.planted import SamplePlugin
 
 QA = [sys.executable, "-m", "qarig.cli", "plugins"]
 
@@ -54,3 +55,13 @@ def test_serve(package, root, tmp_path):
         os.kill(server.pid, signal.SIGTERM)
         assert server.wait() == 0
         wait_for_sync(lambda: not psutil.pid_exists(pid))
+
+
+def test_printed_json_is_no_ci_command_and_a_closed_pipe_is_no_failure(root):
+    plugin = SamplePlugin(run="return dict(ok='##[error]')").write(root)
+    command = [sys.executable, "-m", "qarig.cli", "plugins", "call", plugin, "specimen.run"]
+    printed = subprocess.run(command, capture_output=True, text=True).stdout
+    assert ("##[" in printed, json.loads(printed)) == (False, {"ok": "##[error]"})
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0

@@ -34,8 +34,8 @@ app = typer.Typer(no_args_is_help=True, help="Check, call, create and serve plug
 
 _TOKEN_VARIABLE = "QA_PLUGINS_TOKEN"
 _SHOWN_OUTPUT = 64 << 10
-# Valid in JSON as they are, but a terminal acts on them.
-_ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Valid in JSON as they are, but a terminal or a CI runner acts on them.
+_ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]|#(?=#[a-zA-Z]*\\[)")
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -90,7 +90,13 @@ def _parse_input(text: str) -> Any:
 
 def _print_json(value: object, *, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=indent)
-    sys.stdout.buffer.write(_ESCAPED.sub(lambda m: f"\\u{ord(m[0]):04x}", text).encode() + b"\n")
+    safe = _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    try:
+        sys.stdout.buffer.write(safe.encode() + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # Python flushes once more at its exit, and that would change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 async def _call_once(worker: Worker, name: str, payload: Any) -> Any:

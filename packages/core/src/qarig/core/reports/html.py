@@ -40,11 +40,15 @@ def _drawn(result: Result) -> dict[str, Any]:
     return {k: v for k, v in result.evidence.items() if isinstance(v, _DRAWN.get(k, ()))}
 
 
+def _compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _as_text(value: object) -> str:
     """JSON, on one line if it is short. Lines of text, such as a history, stay lines."""
     if isinstance(value, str):
         return value
-    if len(line := json.dumps(value, ensure_ascii=False)) <= _SHORT:
+    if len(line := _compact(value)) <= _SHORT:
         return line
     if isinstance(value, list) and all(isinstance(x, str) and "\n" not in x for x in value):
         return "\n".join(value)
@@ -94,7 +98,7 @@ def _template() -> Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(tables=_tables, moments=_moments, drawn=_drawn, as_text=_as_text)
-    environment.filters.update(counted=count, is_long=_is_long)
+    environment.filters.update(counted=count, is_long=_is_long, compact=_compact)
     return environment.get_template("report.html")
 
 
