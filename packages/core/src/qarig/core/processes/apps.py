@@ -110,7 +110,7 @@ def leads_to_vendor(variable: str) -> bool:
     return _USERS_OWN.fullmatch(variable.upper()) is not None
 
 
-def _fill(template: str, variables: Mapping[str, str]) -> str:
+def fill_placeholders(template: str, variables: Mapping[str, str]) -> str:
     """Braces that name no variable of ours belong to the shell or to JSON, and stay."""
     return re.sub(
         r"(?<!\$)\{(\w+)\}", lambda match: variables.get(match[1].upper(), match[0]), template
@@ -141,11 +141,13 @@ def launch(
         "no_proxy": no_proxy,
         **ours,
         **{key: os.environ[key] for key in settings.pass_env if key in os.environ},
-        **{key: _fill(value, ours) for key, value in settings.env.items()},
+        **{key: fill_placeholders(value, ours) for key, value in settings.env.items()},
     }
     # A key in the config's `env` is not in our own environment, so the run has not seen it yet.
     current_sanitizer().register_environment(env)
-    return Child(_fill(settings.start, ours), name=name, env=env, cwd=settings.cwd, log=log)
+    return Child(
+        fill_placeholders(settings.start, ours), name=name, env=env, cwd=settings.cwd, log=log
+    )
 
 
 async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> None:

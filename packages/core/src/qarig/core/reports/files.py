@@ -11,7 +11,7 @@ from qarig.core.sanitize import Sanitizer, current_sanitizer
 
 _RESULT_TEXT = ("summary", "evidence", "doc", "target", "label", "causes", "new_causes")
 _COMMANDS = ("reproduce", "curl")
-_RUN_TEXT = ("target", "label", "notices", "error")
+_RUN_TEXT = ("target", "label", "notices", "error", "conclusions")
 
 
 def _redacted(report: Report, sanitizer: Sanitizer) -> Report:

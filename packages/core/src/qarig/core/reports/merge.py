@@ -92,6 +92,7 @@ def merge(
         setup=_joint_setup(runs) if partial and runs[0].shard else None,
         strict=any(run.strict for run in runs),
         duration_ms=sum(run.duration_ms for run in runs),
+        conclusions={k: v for run in runs for k, v in (run.conclusions or {}).items()} or None,
         notices=list(dict.fromkeys(notice for run in runs for notice in run.notices)),
         error="\n".join(dict.fromkeys(filter(None, problems))) or None,
     )

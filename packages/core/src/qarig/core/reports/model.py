@@ -123,6 +123,8 @@ class RunInfo(_Stored):
     main_job_seen: bool | None = None
     setup: dict[str, str] | None = None
     """In a shard: digests of the selection and the settings, which all shards must share."""
+    conclusions: dict[str, str] | None = None
+    """The suite's closing table: a subject, and what was found out about it."""
 
 
 class Report(_Stored):

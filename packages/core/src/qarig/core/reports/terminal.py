@@ -213,4 +213,7 @@ class TerminalReporter:
             for reason, results in reasons.items():
                 ids = _ids(results, whole=self._verbose)
                 self._console.print(_safe(f"  {reason[:200]}"), _safe(f"({ids})", "dim"))
+        if rows := report.run.conclusions:
+            width = max(map(len, rows))
+            self._print("".join(f"\n{subject:{width}}  {text}" for subject, text in rows.items()))
         conclude(report)

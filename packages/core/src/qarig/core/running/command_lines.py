@@ -73,6 +73,8 @@ def curl_line(request: HttpRequest, check_id: str, run: Run) -> str:
     """A body that is too long for a line is saved in the run's folder."""
     sanitizer = run.sanitizer
     words = [command_line(["curl", "-sSNig", "-X", request.method, request.url], sanitizer)]
+    if request.ca_bundle:
+        words.append(command_line(["--cacert", request.ca_bundle], sanitizer))
     for name, value in request.headers.items():
         if name.lower() not in _SET_BY_CURL:
             ((safe_name, safe),) = sanitizer.value({name: value}, cut=False).items()

@@ -219,6 +219,8 @@ class Execution:
             strict=options.strict,
             duration_ms=round((time.monotonic() - self._started) * 1000),
             notices=self.notices,
+            conclusions={k: run.sanitizer.text(v) for k, v in sorted(run.conclusions.items())}
+            or None,
             error=error and run.sanitizer.redact(error),
             main_job=suite.main_job,
             main_job_seen=run.main_job_seen if suite.main_job else None,

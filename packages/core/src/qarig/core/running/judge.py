@@ -80,7 +80,8 @@ def _result(check_id: str, rule: Check[Any], seen: object, run: Run) -> Result:
     outcome, summary, evidence = _outcome(rule, seen)
     curl = None
     if isinstance(request := evidence.get("request"), HttpRequest):
-        evidence = evidence | {"request": request._asdict()}
+        sent = {key: value for key, value in request._asdict().items() if key != "ca_bundle"}
+        evidence = evidence | {"request": sent}
         curl = curl_line(request, check_id, run) if isinstance(seen, Finding | Blocked) else None
     if isinstance(stream := evidence.get("stream"), dict) and type(stream.get("events")) is list:
         evidence = evidence | {"stream": _around_the_mark(stream, run)}

@@ -51,7 +51,8 @@ def _problem(case: SelfTestCase, report: Report) -> str | None:
             return f"{wanted}: {seen}"
     forbidden = ("error",) if case.catches else ("error", "fail", "warn")
     for result in report.results:
-        if result.outcome in forbidden:
+        foreign = result.is_finding and not any(matches(result.id, c) for c in case.catches)
+        if result.outcome in forbidden or (case.one_finding and foreign):
             return f"{result.id}: {result.outcome} {result.summary}"
     return None if case.catches else next(iter(report.problems), None)
 

@@ -28,6 +28,8 @@ class SelfTestCase:
     policy: Path | None = None
     alone: bool = False
     """No other case runs at the same time."""
+    one_finding: bool = False
+    """A finding of any check that is not in `catches` fails the case."""
 
 
 @dataclass(frozen=True)

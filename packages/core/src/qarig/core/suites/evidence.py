@@ -37,13 +37,23 @@ class HttpRequest(NamedTuple):
     url: str
     headers: Mapping[str, str]
     body: object
+    ca_bundle: str | None = None
 
 
 def request(
-    method: str, url: str, headers: Mapping[str, str] | None = None, body: object = None
+    method: str,
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    body: object = None,
+    *,
+    ca_bundle: object = None,
 ) -> dict[str, object]:
-    """The HTTP request that caused a finding, as it was sent. `body` is text or JSON data."""
-    return {"request": HttpRequest(method, url, dict(headers or {}), body)}
+    """The HTTP request that caused a finding, as it was sent. `body` is text or JSON data.
+
+    `ca_bundle` is the file of certificates that the client was told to trust.
+    """
+    trusted = str(ca_bundle) if ca_bundle else None
+    return {"request": HttpRequest(method, url, dict(headers or {}), body, trusted)}
 
 
 def stream(events: Iterable[str], marked: int | None = None) -> dict[str, object]:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -39,6 +39,8 @@ class Run:
     jobs: int = 1
     """How many checks run side by side. A suite may lower it in `open`."""
     main_job_seen: bool = False
+    conclusions: dict[str, str] = field(default_factory=dict)
+    """The rows of a table that ends the run: a subject, and what was found out about it."""
 
     def saw_main_job(self) -> None:
         """Say that the target was seen to do what `Suite.main_job` names."""
