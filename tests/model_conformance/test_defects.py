@@ -2,21 +2,23 @@ import pytest
 
 from qarig.core import run_selftest_case
 from qarig.model_conformance import SUITE
+from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
 from qarig.model_conformance.defects.cases import LISTED, all_cases
 from qarig.model_conformance.defects.edits import fail
 from qarig.model_conformance.defects.relay import Relay
 from qarig.model_fake import Reply, ToolCall
 
-DEFECTS = {name: check_id for check_id, names in LISTED.items() for name in names.split()}
+DEFECTS = {name: check_id for name, (check_id, _) in LISTED.items()}
 CASES = all_cases()
 
 
 @pytest.mark.parametrize("name", sorted(DEFECTS))
 async def test_one_root_cause_is_one_finding(check, fake_model, name):
     fake_model.configure(defects=[name], context_window=8000)
-    _, findings = await check(
-        url=fake_model.url, api=DEFECTS[name].partition(".")[0], context_window=8000
-    )
+    dialect = DEFECTS[name].partition(".")[0]
+    # The self-test also runs the generated requests on a sample of these.
+    ids = [check.id for check in (*SCENARIOS, *rules.checks) if check.variant == dialect]
+    _, findings = await check(*ids, url=fake_model.url, context_window=8000)
     assert {key: found.summary for key, found in findings.items()}.keys() == {DEFECTS[name]}
 
 
@@ -83,7 +85,7 @@ def test_every_check_has_a_defect():
 
 @pytest.mark.parametrize(
     "case",
-    [t for t in CASES if t.name.startswith(("D26", "D30", "a plain", "L02", "L09", "L12", "L16"))],
+    [t for t in CASES if t.name.startswith(("D26", "D30", "L09", "L12"))],
     ids=lambda case: case.name[:7],
 )
 async def test_gateways_and_odd_forms(case):

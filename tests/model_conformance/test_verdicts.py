@@ -105,7 +105,9 @@ def test_a_cause_leaves_out_the_prose_of_the_target(one, other, same):
 
 @pytest.mark.parametrize(
     "case",
-    [case for case in all_cases() if case.catches and "gateway" not in case.name][::25],
+    [case for case in all_cases() if case.catches and not case.only and "gateway" not in case.name][
+        ::25
+    ],
     ids=lambda case: case.name,
 )
 async def test_causes_are_the_same_in_two_runs(case):
@@ -172,11 +174,11 @@ asyncio.run(main())
 
 async def test_a_finding_says_why_the_fake_refused_the_gateway(check, tmp_path):
     (script := tmp_path / "gateway.py").write_text(ORPHANS_RESULTS)
-    ids = ("chat.tools.round-trip", "chat.gateway.request-tools")
+    ids = ("chat.tools.round-trip", "chat.tools.results", "chat.gateway.request-tools")
     _, findings = await check(*ids, start=shlex.join([sys.executable, str(script)]), ready="port")
-    for check_id in ids:
-        assert "the fake model refused the target's request: 400" in findings[check_id].summary
-        assert findings[check_id].evidence["request"]["url"].endswith("/v1/chat/completions")
+    (finding,) = findings.values()
+    assert "the fake model refused the target's request: 400" in finding.summary
+    assert finding.evidence["request"]["url"].endswith("/v1/chat/completions")
 
 
 def bomb():

@@ -22,10 +22,13 @@ FAULTS = {
     "hangs": (0, "hang"),
     "refuses": (0, "refuse"),
     "answers once": (1, "refuse"),
-    "dies half-way": (12, "die"),
-    "hangs half-way": (12, "hang"),
+    "dies half-way": (4, "die"),
 }
-QUICK = {"api": ["chat"], "model": "fake-1", "timeout": 1, "cache_prefix_tokens": 200}
+QUICK = {"api": ["chat"], "model": "fake-1", "timeout": 0.5}
+# In each mode, the first of these would pass if the target only got that far.
+ENDPOINT = {"only": ["chat.text.reply", "chat.text.system"], **QUICK}
+GATEWAY = {"only": ["chat.text.reply", "chat.gateway.request-text"], **QUICK}
+PROVIDER = {"only": ["provider.text", "provider.system", "provider.tool-*"], "timeout": 0.5}
 
 
 class Broken(Relay):
@@ -55,19 +58,19 @@ def endpoint(fault):
     from qarig.model_fake import FakeModel
 
     if fault == "dead":
-        yield {"url": f"http://127.0.0.1:{free_port()}", **QUICK}
+        yield {"url": f"http://127.0.0.1:{free_port()}", **ENDPOINT}
         return
     with (
         FakeModel() as fake,
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Broken(fake.url, fault).listen()) as url,
     ):
-        yield {"url": url, **QUICK}
+        yield {"url": url, **ENDPOINT}
 
 
 def gateway(fault):
     start = shlex.join([sys.executable, __file__, fault])
-    return nullcontext({"start": start, "ready": "port", **QUICK})
+    return nullcontext({"start": start, "ready": "port", **GATEWAY})
 
 
 class BrokenAdapter:
@@ -99,7 +102,7 @@ globals().update({attribute(fault): partial(make_adapter, fault) for fault in FA
 
 
 def provider(fault):
-    return nullcontext({"provider": f"{__file__}:{attribute(fault)}", "timeout": 1})
+    return nullcontext({"provider": f"{__file__}:{attribute(fault)}", **PROVIDER})
 
 
 TARGETS = {

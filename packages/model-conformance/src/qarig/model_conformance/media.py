@@ -1,10 +1,12 @@
 """Small media samples with a known answer, made at run time."""
 
 import base64
+import io
 import re
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import cache
 
 from qarig.model_conformance.contract import DocumentBlock, ImageBlock
 
@@ -33,6 +35,33 @@ def solid_png_base64(width: int, height: int, rgb: tuple[int, int, int]) -> str:
     )
     framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
     return _encode(_PNG_SIGNATURE + b"".join(framed))
+
+
+COLOURS = {
+    "red": (255, 0, 0),
+    "blue": (0, 0, 255),
+    "green": (0, 170, 0),
+    "yellow": (255, 255, 0),
+    "cyan": (0, 255, 255),
+    "magenta": (255, 0, 255),
+    "orange": (255, 150, 0),
+    "purple": (128, 0, 128),
+    "brown": (140, 70, 20),
+    "black": (0, 0, 0),
+    "white": (255, 255, 255),
+}
+"""Those that the fake model tells apart."""
+
+
+@cache
+def solid_image_base64(colour: str, media_type: str) -> str:
+    """A PNG or a JPEG that is large enough to cost tokens in any model."""
+    if media_type == "image/png":
+        return solid_png_base64(256, 256, COLOURS[colour])
+    from PIL import Image
+
+    Image.new("RGB", (256, 256), COLOURS[colour]).save(file := io.BytesIO(), "JPEG", optimize=True)
+    return _encode(file.getvalue())
 
 
 def red_png_base64() -> str:

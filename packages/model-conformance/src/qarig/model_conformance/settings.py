@@ -23,6 +23,12 @@ class ConformanceSettings(AppSettings):
     """The dialects to check. Unset, those that are served."""
     model: Annotated[str | None, Flag("NAME", "Else the first that is listed.")] = None
     """Unset, the first that is listed."""
+    client: Annotated[
+        Literal["claude-code", "codex", "vercel-ai", "openai-agents", "langchain", "pydantic-ai"]
+        | None,
+        Flag("NAME", "Check only whether this client works, such as claude-code or codex."),
+    ] = None
+    """Run only this client's profile, and let it decide the status."""
     start: Annotated[str | None, Flag("CMD", "Start a gateway over the fake model.")] = None
     """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
     provider: Annotated[
@@ -41,6 +47,7 @@ class ConformanceSettings(AppSettings):
             separator=":",
         ),
     ] = Field(default_factory=dict)
+    """`$VAR` is read and kept secret. With `start`, `{NAME}` is filled in as in `env`."""
     prefix: Annotated[str | None, Flag("PATH", "The API's path, instead of /v1.")] = None
     """The path between the URL and the routes, instead of `/v1` and `/v1beta`."""
     ca_bundle: Annotated[Path | None, Flag("FILE", "The certificates to trust.")] = None
@@ -72,4 +79,6 @@ class ConformanceSettings(AppSettings):
     def _live_needs_a_provider(self) -> Self:
         if self.live and not self.provider:
             raise ValueError("`live` applies to a provider")
+        if self.client and self.provider:
+            raise ValueError("`client` applies to an endpoint or a gateway")
         return self

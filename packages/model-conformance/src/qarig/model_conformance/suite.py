@@ -5,9 +5,20 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from qarig.core import Blocked, Check, Clue, Example, Observed, Run, Suite, check_model_url
+from qarig.core import (
+    Blocked,
+    Check,
+    Clue,
+    Example,
+    Observed,
+    Run,
+    Suite,
+    UsageError,
+    check_model_url,
+)
 from qarig.core.suites.example import UVICORN
-from qarig.model_conformance.checks.endpoint import SCENARIOS, rules
+from qarig.model_conformance.checks import clients
+from qarig.model_conformance.checks.endpoint import SCENARIOS, SENDERS, rules
 from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
 from qarig.model_conformance.harness.transport import Transport
@@ -21,9 +32,9 @@ _PROXY = r"(?s)^(?=.*chat/completions).*?(?P<name>\w+) = FastAPI\("
 
 # The gateway and adapter checks are imported when needed: an endpoint run starts sooner so.
 def _gateway_checks() -> list[Check[Any]]:
-    from qarig.model_conformance.checks.gateway import content, faults
+    from qarig.model_conformance.checks.gateway import faults, replies, requests
 
-    return [*content.checks, *faults.checks]
+    return [*requests.checks, *replies.checks, *faults.checks]
 
 
 def _provider_checks() -> list[Check[Any]]:
@@ -35,10 +46,9 @@ def _provider_checks() -> list[Check[Any]]:
 def _start_scenarios(endpoint: Endpoint, selected: Sequence[str]) -> None:
     """Checks run one by one, but the dialects' requests can already go out side by side."""
     needs_all = {check.variant for check in rules.checks if check.id in selected}
-    for check in SCENARIOS:
-        if check.variant not in endpoint.absent and (
-            check.variant in needs_all or check.id in selected
-        ):
+    needed = {check.id for check in SCENARIOS if check.variant in needs_all}.union(selected)
+    for check in SENDERS:
+        if check.variant not in endpoint.absent and check.id in needed:
             endpoint.harness(check.variant).start(check)
 
 
@@ -71,8 +81,12 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
     def checks(self, settings: ConformanceSettings) -> Sequence[Check[Any]]:
         if settings.provider:
             return _provider_checks()
-        groups = [[*SCENARIOS, *rules.checks], _gateway_checks() if settings.start else []]
+        groups = [[*SENDERS, *rules.checks], _gateway_checks() if settings.start else []]
+        groups = [*([] if settings.client else groups), clients.checks(settings.client)]
         dialects = self.variants(settings)
+        if settings.client and not any(check.variant in dialects for check in groups[0]):
+            own = " or ".join(str(check.variant) for check in groups[0])
+            raise UsageError(f"{settings.client} speaks {own}, which `api` leaves out")
         return [c for group in groups for name in dialects for c in group if c.variant == name]
 
     def catalog(self) -> Sequence[Check[Any]]:
@@ -133,7 +147,7 @@ class ConformanceSuite(Suite[ConformanceSettings, Any]):
 
     async def call_check(self, opened: Any, check: Check[Any]) -> Observed | None:
         try:
-            if check in SCENARIOS:
+            if check in SENDERS:
                 # The rules wait for the same task.
                 endpoint: Endpoint = opened
                 return await asyncio.shield(endpoint.harness(check.variant).start(check))

@@ -39,6 +39,14 @@ def change(data: Any, keys: tuple[str, ...], kind: type, edit: Callable[[Any], o
                 table[key] = edit(table[key])
 
 
+def drop(data: Any, unwanted: Callable[[dict[str, Any]], object]) -> None:
+    """Take these objects out of every list."""
+    for table in list(tables(data)):
+        for key, value in table.items():
+            if isinstance(value, list):
+                table[key] = [e for e in value if not (isinstance(e, dict) and unwanted(e))]
+
+
 def calls(exchange: RelayedExchange) -> list[dict[str, Any]]:
     """The objects that hold a call's name."""
     return [

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import sys
 from collections.abc import AsyncGenerator
 from functools import partial
@@ -11,6 +12,7 @@ from functools import partial
 import httpx
 
 from qarig.core import Defects
+from qarig.model_conformance.defects.client_requests import drop_definitions, drop_media
 from qarig.model_conformance.defects.edits import (
     INPUT_KEYS,
     LIMIT_KEYS,
@@ -19,6 +21,7 @@ from qarig.model_conformance.defects.edits import (
     change,
     fail,
     remove,
+    tables,
 )
 from qarig.model_conformance.defects.relay import Relay, RelayedExchange, relay_with
 from qarig.model_conformance.defects.request_handling import (
@@ -28,24 +31,25 @@ from qarig.model_conformance.defects.request_handling import (
 )
 
 defects = Defects()
-_MEDIA = ("image_url", "source", "inlineData")
 
 defects.caught_by("gateway.request-text", before=True)(drop_system)
 defects.caught_by("gateway.request-tools", before=True)(drop_choice)
+defects.caught_by("gateway.request-tools", before=True, source="litellm#13837")(drop_definitions)
+defects.add("images are dropped", drop_media("image/"), "gateway.request-media", before=True)
 
 
 @defects.caught_by("gateway.request-tools", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a replayed call's arguments lose what is not ASCII"""
     text = json.dumps(exchange.request, ensure_ascii=False)
-    exchange.request = json.loads(text.replace("ü", "?").replace(r"\\u00fc", "?"))
+    exchange.request = json.loads(re.sub(r"(query[^}]*?)é", r"\1?", text))
 
 
 @defects.caught_by("gateway.request-tools", before=True)
 def _(exchange: RelayedExchange) -> None:
     """a tool's schema loses `required`"""
     text = json.dumps(exchange.request)
-    exchange.request = json.loads(text.replace(', "required": ["city"]', ""))
+    exchange.request = json.loads(text.replace(', "required": ["query"]', ""))
 
 
 @defects.caught_by("gateway.request-options", before=True)
@@ -54,13 +58,38 @@ def _(exchange: RelayedExchange) -> None:
     change(exchange.request, LIMIT_KEYS, int, lambda _: 4096)
 
 
-@defects.caught_by("gateway.request-media", before=True)
+@defects.caught_by("gateway.request-pairs", before=True)
 def _(exchange: RelayedExchange) -> None:
-    """an image is dropped"""
-    keys = ("content", "parts")
-    change(
-        exchange.request, keys, list, lambda parts: [p for p in parts if not set(_MEDIA) & set(p)]
-    )
+    """the system prompt is dropped from a request with tools"""
+    if exchange.request.get("tools"):
+        drop_system(exchange)
+
+
+@defects.caught_by(
+    "gateway.reply-calls",
+    except_in=("chat", "responses", "gemini"),
+    source="claude-code-router#1356",
+)
+def _(exchange: RelayedExchange) -> None:
+    """text after a call goes into the call's block"""
+    call = None
+    for event in exchange.events or ():
+        kind = event.data.get("content_block", {}).get("type")
+        call = event.data["index"] if kind == "tool_use" else call
+        if call is not None and event.data.get("delta", {}).get("type") == "text_delta":
+            event.data["index"] = call
+
+
+@defects.caught_by("gateway.reply-text")
+class _EndsAtComment(Relay):
+    """an SSE comment from the upstream ends the stream"""
+
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(super().fetch(exchange)) as pieces:
+            async for piece in pieces:
+                if piece.startswith(b":"):
+                    return
+                yield piece
 
 
 @defects.caught_by("gateway.reply-text")
@@ -72,7 +101,8 @@ def _(exchange: RelayedExchange) -> None:
 @defects.caught_by("gateway.reply-calls")
 def _(exchange: RelayedExchange) -> None:
     """the second call gets the first one's name"""
-    change(exchange.payloads, ("name",), str, lambda name: name.replace("get_time", "get_weather"))
+    first = next((t["name"] for t in tables(exchange.payloads) if "name" in t), "")
+    change(exchange.payloads, ("name",), str, lambda _: first)
 
 
 @defects.caught_by("gateway.reply-usage")
@@ -87,7 +117,7 @@ def _(exchange: RelayedExchange) -> None:
     remove(exchange.payloads, "encrypted_content", "thoughtSignature")
 
 
-@defects.caught_by("gateway.thinking", except_in=("responses", "gemini"))
+@defects.caught_by("gateway.thinking", except_in=("responses", "gemini"), source="litellm#38809")
 def _(exchange: RelayedExchange) -> None:
     """D30: a thinking block with only a signature is dropped"""
     drop_bare_signature(exchange)
@@ -106,7 +136,7 @@ def _(exchange: RelayedExchange) -> None:
         fail(exchange, 400)
 
 
-@defects.caught_by("gateway.retry-after")
+@defects.caught_by("gateway.retry-after", source="litellm#21553")
 def _(exchange: RelayedExchange) -> None:
     """D26: a 429's `retry-after` is renamed"""
     remove(exchange.body, "details")

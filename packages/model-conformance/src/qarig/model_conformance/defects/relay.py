@@ -14,7 +14,7 @@ import httpx
 from qarig.core import SSEReader
 from qarig.core.suites.defects import Defect
 
-_FORWARDED = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version")
+_FORWARDED = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version", "anthropic-beta")
 _RETURNED = ("content-type", "retry-after")
 
 

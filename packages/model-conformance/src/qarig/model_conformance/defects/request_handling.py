@@ -1,9 +1,7 @@
 """Defects in what an endpoint does with a request, where each response looks right by itself."""
 
-import json
-import re
-from collections.abc import Callable
-from operator import methodcaller
+from functools import partial
+from itertools import islice
 
 from qarig.core import Defects
 from qarig.model_conformance.defects.edits import (
@@ -13,45 +11,77 @@ from qarig.model_conformance.defects.edits import (
     STOP_SEQUENCE_KEYS,
     TEXT_KEYS,
     TOTAL_KEYS,
+    calls,
     change,
+    drop,
     fail,
     remove,
     tables,
 )
 from qarig.model_conformance.defects.relay import ClientConnection, Relay, RelayedExchange
-from qarig.model_conformance.media import SAMPLES_BY_KIND
 
 defects = Defects()
 
 
-def _fails(
-    check: str, what: str, when: Callable[[RelayedExchange], object], status: int = 500
-) -> None:
-    def hook(exchange: RelayedExchange) -> None:
-        if when(exchange):
-            fail(exchange, status)
-
-    defects.add(f"{what} gets a {status}", hook, check)
+@defects.caught_by("errors.bad-request")
+def _(exchange: RelayedExchange) -> None:
+    """a bad request gets a 500"""
+    if exchange.status == 400:
+        fail(exchange)
 
 
-_fails(
-    "tools.call", "a request with tools", lambda exchange: exchange.request_contains("get_weather")
-)
-_fails(
-    "tools.parallel", "a reply with two calls", lambda exchange: exchange.request_contains("Tokyo")
-)
-_fails("errors.bad-request", "a bad request", lambda exchange: exchange.status == 400)
-_fails(
-    "errors.context-overflow", "a context overflow", lambda exchange: len(exchange.raw) > 100_000
-)
-_fails(
-    "thinking.replay",
-    "replayed thinking",
-    lambda t: t.request_contains("A train") and t.request_contains("ZEPHYR"),
-    400,
-)
-for _kind, _sample in SAMPLES_BY_KIND.items():
-    _fails(f"media.{_kind}", _sample.name, methodcaller("request_contains", _sample.question))
+@defects.caught_by("errors.context-overflow", before=True)
+def _(exchange: RelayedExchange) -> None:
+    """a prompt past the context window is silently cut"""
+    change(exchange.request, TEXT_KEYS, str, lambda text: "".join(islice(text, 20_000)))
+
+
+def _leave_as_text(parsed: int, exchange: RelayedExchange) -> None:
+    """Unstreamed calls after the first `parsed` become text."""
+    if len(found := calls(exchange)) <= parsed or exchange.events is not None:
+        return
+    text = '<tool_call>{"name": "get_weather", "arguments": {"city": "Paris"}}</tool_call>'
+    late = {id(call) for call in found[parsed:]}
+
+    def is_late(entry: object) -> bool:
+        return any(id(table) in late for table in tables(entry))
+
+    part = {"type": "output_text", "text": text, "annotations": []}
+    said = {
+        "output": {"type": "message", "id": "msg_1", "role": "assistant", "content": [part]},
+        "content": {"type": "text", "text": text},
+        "parts": {"text": text},
+    }
+    for table in list(tables(exchange.body)):
+        if "tool_calls" in table:
+            table |= {"content": text, "tool_calls": table["tool_calls"][:parsed]}
+        for key in (key for key in said if isinstance(table.get(key), list)):
+            table[key] = [said[key] if is_late(entry) else entry for entry in table[key]]
+    if not parsed:
+        plain = {"tool_calls": "stop", "tool_use": "end_turn"}
+        change(exchange.body, STOP_KEYS, str, lambda reason: plain.get(reason, reason))
+
+
+defects.add("calls are left in the text", partial(_leave_as_text, 0), "tools.call")
+defects.add("only the first call is parsed", partial(_leave_as_text, 1), "tools.parallel")
+
+
+@defects.caught_by("thinking.replay", except_in=("chat",))
+def _(exchange: RelayedExchange) -> None:
+    """a signature is damaged on its way to the client"""
+    change(
+        exchange.payloads, ("signature", "encrypted_content", "thoughtSignature"), str, str.lower
+    )
+
+
+@defects.caught_by("thinking.replay", except_in=("responses", "messages", "gemini"))
+def _(exchange: RelayedExchange) -> None:
+    """with thinking on, an earlier call must come with `reasoning_content`"""
+    earlier = (t for t in tables(exchange.request) if "tool_calls" in t)
+    if exchange.request_contains('"reasoning_effort"') and any(
+        "reasoning_content" not in t for t in earlier
+    ):
+        fail(exchange, 400)
 
 
 @defects.caught_by("text.system", before=True)
@@ -59,7 +89,10 @@ def drop_system(exchange: RelayedExchange) -> None:
     """the system prompt is dropped"""
     remove(exchange.request, "system", "instructions", "systemInstruction")
     change(
-        exchange.request, ("messages",), list, lambda ms: [m for m in ms if m["role"] != "system"]
+        exchange.request,
+        ("messages",),
+        list,
+        lambda ms: [m for m in ms if m.get("role") != "system"],
     )
 
 
@@ -109,8 +142,12 @@ def _(exchange: RelayedExchange) -> None:
 
 @defects.caught_by("tools.round-trip", before=True)
 def _(exchange: RelayedExchange) -> None:
-    """a tool's result is emptied"""
-    exchange.request = json.loads(re.sub(r'"Sunny[^"]*"', '""', json.dumps(exchange.request)))
+    """earlier calls are dropped, so that their results answer nothing"""
+    remove(exchange.request, "tool_calls")
+    drop(
+        exchange.request,
+        lambda e: e.get("type") in ("tool_use", "function_call") or "functionCall" in e,
+    )
 
 
 @defects.caught_by("thinking.signature-only")

@@ -1,5 +1,6 @@
 """Defects in a response's form: each listed defect in the other dialects, and more."""
 
+import itertools
 import json
 
 from qarig.core import Defects
@@ -16,7 +17,7 @@ from qarig.model_conformance.defects.edits import (
     tables,
     without,
 )
-from qarig.model_conformance.defects.relay import Event, RelayedExchange
+from qarig.model_conformance.defects.relay import Event, Relay, RelayedExchange
 
 defects = Defects()
 _ARGUMENT_KEYS = ("arguments", "partial_json")
@@ -235,11 +236,17 @@ def _(exchange: RelayedExchange) -> None:
 
 
 @defects.caught_by("errors.retry-after")
-def _(exchange: RelayedExchange) -> None:
+class _Limits(Relay):
     """a 429's `retry-after` is renamed"""
-    if exchange.request_contains("BANANA"):
-        fail(exchange, 429)
-        exchange.reply_headers["x-upstream-retry-after"] = "1"
+
+    def __init__(self, upstream: str) -> None:
+        super().__init__(upstream, after=self._limit)
+        self._served = itertools.count(1)
+
+    def _limit(self, exchange: RelayedExchange) -> None:
+        if next(self._served) == 5:
+            fail(exchange, 429)
+            exchange.reply_headers["x-upstream-retry-after"] = "1"
 
 
 @defects.caught_by("stream.terminator", except_in=("chat", "gemini"))

@@ -11,12 +11,15 @@ from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.findings import with_refusal
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.harness.transport import Transport
+from qarig.model_conformance.harness.trials import LONGEST_REPLY
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.settings import ConformanceSettings
 
-_MOST_REQUESTS = 110
-"""For one dialect, with the repeats that confirm a difference. A clean run needs about 70."""
+_MOST_REQUESTS = 320
+"""For one dialect, with those that confirm and shrink a finding. A clean run needs about 200."""
 _PROMPT_TOKENS = 200
+_LARGE_REQUESTS, _LARGE_PROMPT_TOKENS = 20, 3000
+"""The clients' conversations, and the requests that shrink them."""
 _LIST_TIMEOUT = 10.0
 
 
@@ -39,7 +42,8 @@ def _token_ceiling(settings: ConformanceSettings, *, local: bool) -> int:
     ordinary = _MOST_REQUESTS * (_PROMPT_TOKENS + 2 * settings.max_tokens)
     thinking = 8 * (max(prompts.THINKING_TOKENS, settings.max_tokens) + _PROMPT_TOKENS)
     overflow = settings.context_window or (10 * prompts.LOCAL_OVERFLOW if local else 0)
-    return ordinary + thinking + 5 * settings.cache_prefix_tokens + 2 * overflow
+    large = _LARGE_REQUESTS * (_LARGE_PROMPT_TOKENS + LONGEST_REPLY)
+    return ordinary + large + thinking + 5 * settings.cache_prefix_tokens + 2 * overflow
 
 
 def _announce(transport: Transport, settings: ConformanceSettings, dialects: int, run: Run) -> None:
@@ -102,7 +106,11 @@ def _nothing_served(transport: Transport, responses: list[RecordedResponse]) -> 
         return CannotRunError(
             f"{url}: {response.error_text}. Is the server running at that address?"
         )
-    if response.status in (401, 403):
+    if transport.settings.start:
+        hint = "see its log in the run's folder, and check --model, --header and --prefix"
+        if response.status in (401, 403):
+            hint = "it must accept the key in GATEWAY_KEY, or give its own in QA_API_KEY"
+    elif response.status in (401, 403):
         hint = "check the key" if key else "put the key in QA_API_KEY, or use --key-env"
     else:
         hint = "check the URL, --model and --prefix"
@@ -132,6 +140,9 @@ async def connect(
                     endpoint.absent[response.parsed.dialect] = why
             if len(endpoint.absent) == len(harnesses) or (settings.api and endpoint.absent):
                 raise _nothing_served(transport, list(filter(_why_absent, responses)))
+            for check in run.selected if settings.client else ():
+                if (name := check.partition(".")[0]) in endpoint.absent:
+                    run.notice(f"{name} is not served, so {settings.client} cannot use that API")
             served = [s for s in harnesses if s.dialect.name not in endpoint.absent]
             run.target += f", model {served[0].model}"
             yield endpoint

@@ -16,6 +16,7 @@ _RETRIES = 2
 _PAUSE = 0.5
 _LONGEST_BUSY = 65.0
 """Enough to sit out a limit on requests per minute."""
+_OWNERS = {"text": "text.reply", "one tool": "tools.call"}
 
 
 class EndpointHarness:
@@ -32,6 +33,8 @@ class EndpointHarness:
         self.model = settings.model or "default"
         self.context_window = settings.context_window
         self.responses: list[RecordedResponse] = []
+        self.shared: dict[str, Any] = {}
+        """What a check has learned, for later checks."""
         self._overrides: dict[str, Any] = {}
         self._params: dict[str, Any] = {"temperature": 0}
         self._check_id = f"{dialect.name}.text.reply"
@@ -72,19 +75,22 @@ class EndpointHarness:
         """One attempt, which the rules do not see. The options are `EndpointRequest`'s fields.
 
         Also: `body` replaces what it encodes to, and once `until(parsed)` holds the client leaves.
+        `headers` and `query` are added to the dialect's own.
         A `heavy` request may take a slow model longer than the timeout, and that is no finding.
         """
         self.transport.require_running(self.dialect.name)
         body, client, until = (options.pop(key, None) for key in ("body", "client", "until"))
-        heavy, request = options.pop("heavy", False), self.request(prompt, **options)
+        headers, query = self.headers | options.pop("headers", {}), options.pop("query", "")
+        heavy, generated = options.pop("heavy", False), options.pop("generated", ())
+        request = self.request(prompt, **options)
         self.latest = response = RecordedResponse(
-            name, self._check_id, self.dialect.parser(request)
+            name, self._check_id, self.dialect.parser(request), generated=generated
         )
         data = self.dialect.encode(request) if body is None else body
         if not isinstance(data, bytes):
             data = json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace")
-        url = self.base + self.dialect.path(request)
-        await self.transport.send(response, url, self.headers, data, client=client, until=until)
+        url = self.base + self.dialect.path(request) + query
+        await self._exchange(response, url, headers, data, client=client, until=until)
         if not (response.overdue and heavy):
             error = response.transport_error
             response.parsed.expect("http.completes", not error, error or "")
@@ -94,7 +100,27 @@ class EndpointHarness:
             self.transport.run.saw_main_job()
         if response.overdue:
             self._count_stall(response)
+        if response.failed and (cause := self._cause_of(response)):
+            cause.prerequisite_reply()
         return response
+
+    async def _exchange(self, response: RecordedResponse, *arguments: Any, **options: Any) -> None:
+        await self.transport.send(response, *arguments, **options)
+
+    def _cause_of(self, response: RecordedResponse) -> RecordedResponse | None:
+        """A simpler request of another check that failed in the same way."""
+        request = response.parsed.request
+        with_tools = request.tools or (response.generated and '"tools"' in str(response.sent))
+        for name in ("text", "one tool") if with_tools else ("text",):
+            simpler = self._known.get(name + " (streamed)" * request.stream)
+            if simpler and simpler.status == response.status:
+                return simpler
+        return None
+
+    def require_streams(self) -> None:
+        """For a check that would otherwise wait for a stream that cannot come."""
+        if (first := self._known.get("text (streamed)")) and first.failed:
+            first.prerequisite_reply()
 
     def _count_stall(self, response: RecordedResponse) -> None:
         """Each stall costs a whole timeout, and a hanging target must end within two minutes."""
@@ -106,7 +132,7 @@ class EndpointHarness:
 
     def _halt(self, response: RecordedResponse, dialect: str | None) -> None:
         try:
-            response.require_usable()
+            response.prerequisite_reply() if response.failed else response.require_usable()
         except Blocked as reason:
             self.transport.halted[dialect] = reason
 
@@ -125,10 +151,21 @@ class EndpointHarness:
         name += " (streamed)" if options.get("stream", True) else ""
         if name not in self._known:
             self._known[name] = response = await self._send_with_retries(name, prompt, options)
-            self.responses.append(response)
+            # Whichever check asks first, these are the business of one.
+            if owner := _OWNERS.get(name.removesuffix(" (streamed)")):
+                response.owner = f"{self.dialect.name}.{owner}"
+            self._keep(response)
             if response.unreachable:
                 self._count_stall(response)
+            basic = [self._known.get(key) for key in ("text", "text (streamed)")]
+            if name.startswith("text (") and all(each and each.failed for each in basic):
+                self._halt(response, self.dialect.name)
         return self._known[name]
+
+    def _keep(self, response: RecordedResponse) -> None:
+        """A rule's verdict must not depend on which of the generated requests were selected."""
+        if not response.generated:
+            self.responses.append(response)
 
     async def fetch_both(self, name: str, prompt: Prompt, **options: Any) -> list[RecordedResponse]:
         """Unstreamed, then streamed."""
@@ -144,7 +181,7 @@ class EndpointHarness:
             allowed = max(_LONGEST_BUSY, self.settings.timeout or 0)
             if response.status not in BUSY or not self.transport.may_wait(wait, allowed=allowed):
                 return response
-            self.responses.append(response)
+            self._keep(response)
             await asyncio.sleep(wait)
         return await self.send(name, prompt, **options)
 

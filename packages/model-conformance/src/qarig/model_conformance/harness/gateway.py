@@ -1,19 +1,25 @@
 """Both ends of a gateway."""
 
+import re
 import secrets
 import time
 from itertools import takewhile
 from typing import Any
 
-from qarig.core import Skip
+from qarig.core import Inconclusive, Skip
+from qarig.core.reports.identity import cause_of
 from qarig.core.sanitize import excerpt
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.prompts import UNKNOWN_MODEL, Prompt
 from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_fake import Exchange, FakeModel, Reply
+from qarig.model_fake import Exchange, FakeModel, Reply, Rule
 
 _CROSSING = 5.0
 _RECOVERY = 20.0
+
+
+def _reason(refusal: str) -> str:
+    return cause_of(re.sub(r"(?:call|toolu)_\w+", "ID", refusal))
 
 
 def _is_for(exchange: Exchange, response: RecordedResponse) -> bool:
@@ -36,6 +42,7 @@ class GatewayHarness(EndpointHarness):
         self.crossing_timeout = _CROSSING
         """Seconds for something to cross the gateway, where its absence is the finding."""
         self._stalled = False
+        self._rules: list[Rule] = []
 
     async def prepare(self, check_id: str) -> None:
         await super().prepare(check_id)
@@ -46,18 +53,48 @@ class GatewayHarness(EndpointHarness):
     def script_upstream(self, *replies: Reply) -> None:
         """The upstream's next replies to this check. The last one repeats, as for a retry."""
         self.mark = f"mark-{secrets.token_hex(4)}"
-        for reply in replies:
+        for rule in self._rules:
+            rule.remove()
+        self._rules = [
             self.upstream.rule(reply, times=None if reply is replies[-1] else 1, contains=self.mark)
+            for reply in replies
+        ]
 
     async def send(self, name: str, prompt: Prompt = "", **options: Any) -> RecordedResponse:
         """The default prompt is `mark`, which gets the scripted replies."""
+        return await super().send(name, prompt or self.mark, **options)
+
+    async def _exchange(self, response: RecordedResponse, *arguments: Any, **options: Any) -> None:
         before = next(reversed(self.upstream.journal), None)
-        response = await super().send(name, prompt or self.mark, **options)
-        for exchange in takewhile(lambda e: e is not before, reversed(self.upstream.journal)):
-            # A gateway check runs alone, so all that arrived is its own.
-            if exchange.refused and (self.mark or _is_for(exchange, response)):
-                response.refusal = f"{exchange.status} {excerpt(exchange.error or '', 400)!r}"
-        return response
+        await super()._exchange(response, *arguments, **options)
+        own = list(takewhile(lambda e: e is not before, reversed(self.upstream.journal)))[::-1]
+        if response.generated:
+            words = [word.encode() for word in response.generated]
+            response.upstream = own = [e for e in own if any(word in e.body for word in words)]
+        elif not self.mark:  # A gateway check runs alone, so all that arrived is its own.
+            own = [e for e in own if e.refused and _is_for(e, response)]
+        if own and own[-1].refused:
+            response.refusal = f"{own[-1].status} {excerpt(own[-1].error or '', 400)!r}"
+
+    def _cause_of(self, response: RecordedResponse) -> RecordedResponse | None:
+        """Also a scenario whose request the upstream refused for the same reason."""
+        if response.refusal:
+            reason = _reason(response.refusal)
+            for earlier in self.responses:
+                valid = ".errors." not in earlier.owner
+                same = earlier.refusal and _reason(earlier.refusal) == reason
+                if valid and same and earlier.failed and earlier.owner != response.owner:
+                    return earlier
+        return super()._cause_of(response)
+
+    async def signature_of(self, thinking: str) -> str:
+        """The upstream takes back only thinking that it signed."""
+        mark = f"sign-{secrets.token_hex(4)}"
+        self.upstream.rule(Reply(thinking=thinking, text="Done."), contains=mark)
+        response = await self.send("a signature", mark, stream=False, generated=[mark])
+        if not response.upstream or not (answer := response.upstream[-1].answer):
+            raise Inconclusive("no signature could be had from the upstream")
+        return answer.blocks[0].signature
 
     def _count_stall(self, response: RecordedResponse) -> None:
         # A gateway check may provoke a stall. `recover` then finds out whether it lasts.

@@ -12,18 +12,26 @@ from typing import Any
 from unittest.mock import patch
 
 from qarig.core import CannotRunError, Run, UsageError, check_model_url, load_target, start_app
-from qarig.core.processes.apps import leads_to_vendor
+from qarig.core.processes.apps import fill_placeholders, leads_to_vendor
 from qarig.core.waiting import finish_within
 from qarig.model_conformance.drivers.base import ProviderTarget, Upstream
+from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.credentials import find_key
 from qarig.model_conformance.harness.discovery import Endpoint, connect
 from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.provider import BRIEF_TIMEOUT, ProviderHarness
 from qarig.model_conformance.harness.transport import REMOTE_TIMEOUT, Transport
 from qarig.model_conformance.settings import ConformanceSettings
-from qarig.model_fake import FakeModel
+from qarig.model_fake import FakeModel, Request, ToolCall
 
 _WINDOW = 16_000
+_TOOLS = [tool.name for tool in prompts.TOOLS]
+
+
+def _through_a_tool(request: Request) -> ToolCall | None:
+    """A gateway may ask for structured output with a tool that has the check's own schema."""
+    names = (tool.name for tool in request.tools if "ripe" in tool.schema.get("properties", ()))
+    return next((ToolCall(name=name) for name in names), None)
 
 
 @asynccontextmanager
@@ -36,14 +44,18 @@ async def start_gateway(
     model = settings.model or next(iter(settings.aliases), None)
     settings = settings.model_copy(update={"context_window": window, "model": model})
     async with (
-        FakeModel(context_window=window, tls=settings.fake_tls) as upstream,
-        start_app(settings, {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
-        connect(
-            Transport(settings, app.url, key, run, side_by_side), partial(GatewayHarness, upstream)
-        ) as endpoint,
+        FakeModel(context_window=window, tls=settings.fake_tls, allowed_tools=_TOOLS) as upstream,
+        start_app(settings, ours := {**upstream.env(), "GATEWAY_KEY": key}, logs=run.folder) as app,
     ):
-        upstream.require_request()
-        yield endpoint
+        upstream.rule(_through_a_tool, text=prompts.FRUIT)
+        ours = {**ours, "PORT": str(app.port), "APP_PORT": str(app.port), "APP_URL": app.url}
+        headers = {name: fill_placeholders(v, ours) for name, v in settings.headers.items()}
+        transport = Transport(
+            settings.model_copy(update={"headers": headers}), app.url, key, run, side_by_side
+        )
+        async with connect(transport, partial(GatewayHarness, upstream)) as endpoint:
+            upstream.require_request()
+            yield endpoint
 
 
 async def _settled(value: Any) -> Any:
@@ -83,7 +95,7 @@ async def open_provider(settings: ConformanceSettings, run: Run) -> AsyncIterato
             url = check_model_url(settings.url).rstrip("/").removesuffix("/v1")
             upstream = Upstream(url, find_key(settings, url, run) or "none")
         elif not settings.live:
-            fake = await stack.enter_async_context(FakeModel())
+            fake = await stack.enter_async_context(FakeModel(allowed_tools=_TOOLS))
             upstream = Upstream(fake.url, fake.key)
         # An adapter that reads the environment must not find the user's real keys there.
         safe = {k: v for k, v in os.environ.items() if not leads_to_vendor(k)}

@@ -11,6 +11,7 @@ from qarig.model_conformance.contract import (
     ToolCallBlock,
     ToolResultBlock,
 )
+from qarig.model_conformance.protocol.parser import ResponseParser
 
 Prompt = str | Sequence[Message]
 
@@ -23,12 +24,17 @@ def _tool(name: str, description: str, field: str) -> Tool:
 WEATHER = _tool("get_weather", "Get the current weather in a city.", "city")
 CLOCK = _tool("get_time", "Get the current time in a city.", "city")
 NOTE = _tool("save_note", "Save a note.", "text")
+NOTES = Tool("list_notes", "List the saved notes.", {"type": "object", "properties": {}})
+TOOLS = (WEATHER, CLOCK, NOTE, NOTES)
+"""The only ones that the fake model calls: a gateway or an adapter may add tools that act."""
 
 PLAIN = "Repeat after me: the quick brown fox"
 FOREIGN = "héllo wörld 你好世界 🌍"
 COUNT = "Count from 1 to 300, separated by spaces."
 ONE_TOOL = "What is the weather in Paris? Use the tool."
 TWO_TOOLS = "Get the weather in both Paris and Tokyo, with two tool calls at once."
+LIST = "List my notes. Use the tool."
+FRUIT = "Describe a fruit."
 NO_TOOL = "Use no tool. Reply with the text after the colon, echo:hello"
 LONG_NOTE = f'Save this note with the tool: "{"the tide goes out and the tide comes in " * 4}"'
 HARD = (
@@ -36,14 +42,24 @@ HARD = (
     "arrives after 14:30 the city is Paris, or else Rome. Work it out step by step, then get that "
     "city's weather with the tool."
 )
-PADDING = " This sentence only makes the message longer." * 4
-"""Enough tokens that usage shows whether a message reached the model."""
 UNKNOWN_MODEL = "qarig-does-not-exist"
 RESULT_MARK = "ZEPHYR-41"
 THINKING_TOKENS = 5000
 THINKING: dict[str, Any] = {"tools": [WEATHER], "params": {"thinking": "on"}}
 LOCAL_OVERFLOW = 300_000
 """The context window that is assumed for a local server that does not tell its own."""
+
+
+_LONGEST_PREAMBLE = 100
+
+
+def thinking_options(max_tokens: int) -> dict[str, Any]:
+    return THINKING | {"max_output_tokens": max(THINKING_TOKENS, max_tokens), "heavy": True}
+
+
+def rambles(parsed: ResponseParser) -> bool:
+    """A model that does not think would write up to the whole limit."""
+    return not parsed.thoughts and len(parsed.events) > _LONGEST_PREAMBLE
 
 
 def user(*content: str | Block) -> Message:
@@ -54,9 +70,9 @@ def assistant(text: str) -> Message:
     return Message("assistant", [TextBlock(text)])
 
 
-def with_results(question: str, reply: Sequence[Block], *, padding: str = "") -> list[Message]:
+def with_results(question: str, reply: Sequence[Block]) -> list[Message]:
     """The conversation after the reply's tool calls were answered."""
-    text = f"Sunny. The station's code is {RESULT_MARK}.{padding}"
+    text = f"Sunny. The station's code is {RESULT_MARK}."
     results = [ToolResultBlock(b.id, text) for b in reply if isinstance(b, ToolCallBlock)]
     return [user(question), Message("assistant", reply), user(*results)]
 

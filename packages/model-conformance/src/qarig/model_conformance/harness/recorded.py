@@ -1,7 +1,8 @@
 """What came of one request, and whether a check can rely on it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from qarig.core import Blocked, Finding, Inconclusive, Skip, evidence
 from qarig.core.sanitize import excerpt
@@ -9,8 +10,11 @@ from qarig.model_conformance.harness.findings import stable_finding, with_refusa
 from qarig.model_conformance.protocol.parser import ResponseParser, Violation
 from qarig.model_conformance.protocol.rules import Aspect
 
+if TYPE_CHECKING:
+    from qarig.model_fake import Exchange
+
 BUSY = (429, 503, 529)
-_NOT_ABOUT_THE_REQUEST = (401, 402, 408)
+NOT_ABOUT_THE_REQUEST = (401, 402, 408)
 
 
 @dataclass
@@ -33,10 +37,27 @@ class RecordedResponse:
     """Its connection, if the response let the client keep that for the next request."""
     refusal: str | None = None
     """Why the fake model refused the request that a gateway made for this one."""
+    generated: Sequence[str] = ()
+    """The markers of a generated request."""
+    upstream: Sequence["Exchange"] = ()
+    """What a gateway sent for a generated request."""
 
     @property
     def ok(self) -> bool:
         return self.status == 200 and not self.transport_error and not self.parsed.error
+
+    @property
+    def subject(self) -> str:
+        simplest = {
+            "text": "the simplest request",
+            "text (streamed)": "the simplest streamed request",
+        }
+        return simplest.get(self.scenario, "a valid request")
+
+    @property
+    def failed(self) -> bool:
+        """It got an error that asking again will not mend."""
+        return self.status not in (None, 200, *BUSY)
 
     @property
     def has_reply(self) -> bool:
@@ -59,9 +80,9 @@ class RecordedResponse:
     def finding(self, summary: str, **more: object) -> Finding:
         return stable_finding(summary, self.refusal, **self._evidence(), **more)
 
-    def finding_for(self, violation: Violation) -> Finding:
+    def finding_for(self, violation: Violation, prefix: str = "") -> Finding:
         at = violation.event if violation.event >= 0 else None
-        return stable_finding(violation.message, self.refusal, **self._evidence(at))
+        return stable_finding(prefix + violation.message, self.refusal, **self._evidence(at))
 
     def blocked(self, summary: str) -> Blocked:
         return Blocked(with_refusal(summary, self.refusal), **self._evidence())
@@ -70,24 +91,30 @@ class RecordedResponse:
         """Stop if a violation invalidates these aspects, or if the server was only busy."""
         if violation := self.parsed.invalidated("status", *aspects):
             rule = f"{self.parsed.dialect}.{violation.rule}"
-            raise Inconclusive.blocked_by(rule, self.finding_for(violation))
+            finding = self.finding_for(violation)
+            if self.generated:
+                finding.summary += f" ({self.scenario})"
+            raise Inconclusive.blocked_by(rule, finding)
         if self.transport_error:
             raise self.blocked(self.transport_error)
         if self.status in BUSY:
             raise self.blocked(f"the server stayed busy ({self.status})")
 
-    def require_reply(self, *aspects: Aspect, optional: str | None = None) -> ResponseParser:
+    def require_reply(
+        self, *aspects: Aspect, optional: str | None = None, what: str = ""
+    ) -> ResponseParser:
         """The reply to a valid request, which may be refused only if its feature is `optional`."""
         self.require_usable(*aspects)
         assert self.status
-        if optional and self.status in _NOT_ABOUT_THE_REQUEST:
+        # What the upstream refuses, the gateway has translated wrongly.
+        optional = None if self.refusal else optional
+        if optional and self.status in NOT_ABOUT_THE_REQUEST:
             raise self.blocked(f"the request was not served ({self.error_text})")
         if optional and (400 <= self.status < 500 or self.status == 501):
-            summary = f"the target refuses {optional} ({self.error_text})"
-            raise Skip(with_refusal(summary, self.refusal))
+            raise Skip(f"the target refuses {optional} ({self.error_text})")
         if self.status != 200:
             hint = f"; to decline {optional}, answer with a 400" if optional else ""
-            raise self.finding(f"a valid request got {self.error_text}{hint}")
+            raise self.finding(f"{what or self.subject} got {self.error_text}{hint}")
         if self.parsed.error:
             raise self.blocked(f"the stream reported an error: {excerpt(self.message)!r}")
         return self.parsed

@@ -86,7 +86,8 @@ class Transport:
         self, url: str, headers: Mapping[str, str], body: bytes | None
     ) -> dict[str, object]:
         method, text = ("GET", None) if body is None else ("POST", body.decode())
-        return evidence.request(method, url, self._headers(headers), text)
+        bundle = self.settings.ca_bundle
+        return evidence.request(method, url, self._headers(headers), text, ca_bundle=bundle)
 
     def _headers(self, own: Mapping[str, str]) -> dict[str, str]:
         return {"content-type": "application/json", **own, **self._extra}
@@ -170,7 +171,7 @@ class Transport:
             if self.time_left < 0.01:
                 raise Blocked(OUT_OF_TIME) from None
             state = "stalled for" if response.status else "did not begin within"
-            hint = "for a slow model, raise --timeout"
+            hint = f"for a slow {'gateway' if self.settings.start else 'model'}, raise --timeout"
             response.transport_error = f"the response {state} {self.timeout:g} s; {hint}"
             response.overdue = True
         except UnreadableError as error:

@@ -43,7 +43,7 @@ class MessagesParser(ResponseParser):
         "max_tokens": "max_tokens",
         "model_context_window_exceeded": "max_tokens",
         "refusal": "refusal",
-        "pause_turn": "other",
+        **dict.fromkeys(("pause_turn", "server_timeout", "compaction"), "other"),
         "schema_enforcement_failed": "other",
     }
 

@@ -37,6 +37,17 @@ def _calls(parser: ResponseParser) -> None:
             damage = None if cut and call is calls[-1] else _mechanical_damage(call)
             message = f"the arguments {excerpt(call.text)!r} {damage}" if damage else ""
             parser.expect("tools.arguments-json", not damage, message)
+        bare = any(
+            t.name == call.name and not t.schema.get("properties") for t in parser.request.tools
+        )
+        if (
+            bare
+            and "tools.arguments-empty" in rules
+            and not cut
+            and not parser.invalidated("calls")
+        ):
+            message = 'a call without arguments has "" for them, and not `{}`'
+            parser.expect("tools.arguments-empty", call.text.strip(), message)
     if ids := [call.id for call in calls if call.id]:
         parser.expect("tools.id", len(set(ids)) == len(ids), "two calls have the same id")
     if "finish.tool-calls" not in rules or parser.invalidated("stop", "calls") or cut:

@@ -130,7 +130,8 @@ class ResponseReader:
                     parser.expect("errors.shape", False, f"the {self.status} is not JSON")
             elif self._type in ("application/json", "text/event-stream"):
                 rule = "stream.framing" if parser.request.stream else "body.shape"
-                parser.expect(rule, False, f"the body is not JSON: {error}", fatal=True)
+                what = f"not JSON: {error}" if self._body.strip() else "empty, with the status 200"
+                parser.expect(rule, False, f"the body is {what}", fatal=True)
             else:
                 self._expect_type(
                     "text/event-stream" if parser.request.stream else "application/json", fatal=True

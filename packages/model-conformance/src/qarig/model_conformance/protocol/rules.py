@@ -66,6 +66,9 @@ _FRAGMENTS = {
         ("calls",),
     )
 }
+_NO_ARGUMENTS = {
+    "tools.arguments-empty": Rule("A client that parses a call's arguments as JSON raises on none.")
+}
 _TOOL_FINISH = {
     "finish.tool-calls": Rule(
         "Agent loops run tools only when the stop reason says so, and expect a call when it does.",
@@ -86,6 +89,7 @@ RULES: dict[str, dict[str, Rule]] = {
         **_EVERY_DIALECT,
         **_STABLE_ID,
         **_FRAGMENTS,
+        **_NO_ARGUMENTS,
         **_TOOL_FINISH,
         **_REASONING,
         "stream.role": Rule("Clients choose a message's class by the role in its first delta."),
@@ -109,6 +113,7 @@ RULES: dict[str, dict[str, Rule]] = {
         **_EVERY_DIALECT,
         **_STABLE_ID,
         **_FRAGMENTS,
+        **_NO_ARGUMENTS,
         **_ORDER,
         **_REASONING,
         "stream.event-name": Rule(

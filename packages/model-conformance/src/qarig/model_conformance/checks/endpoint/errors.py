@@ -1,6 +1,9 @@
 """Checks on the model list, and on requests that must be refused."""
 
-from qarig.core import Blocked, Checks, Finding, Observed, Skip
+from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
+from qarig.model_conformance.checks.features import judge_of
+from qarig.model_conformance.grammar import FEATURES
+from qarig.model_conformance.grammar.conversation import PARTS
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
@@ -76,6 +79,10 @@ async def context_overflow(harness: EndpointHarness) -> Observed:
     response.require_usable("usage")
     if response.ok:
         if (usage := response.parsed.usage) and usage.prompt_tokens < words // 2:
+            # A prompt that is lost at any length is no matter of the window.
+            judge = judge_of(harness)
+            for report in judge.reports(await judge.outcome(FEATURES[PARTS])):
+                raise Inconclusive.blocked_by(*report)
             raise response.finding(
                 f"{words:,} words were silently cut to {usage.prompt_tokens} tokens"
             )

@@ -32,10 +32,13 @@ def _findings(rule: str, responses: list[RecordedResponse]) -> list[Finding]:
 
 
 def _why_not_exercised(
-    rule: str, dialect: str, ends: Mapping[str, BaseException | None]
+    rule: str, harness: EndpointHarness, ends: Mapping[str, BaseException | None]
 ) -> BaseException:
+    dialect = harness.dialect.name
     if rule == "errors.retry-after":
-        return Skip("no 429 came; in gateway mode, gateway.retry-after provokes one")
+        return Skip(
+            "no 429 came" + "; gateway.retry-after provokes one" * bool(harness.settings.start)
+        )
     scenario = next(v for start, v in _EXERCISED_BY.items() if rule.startswith(start))
     end = ends[check_id := f"{dialect}.{scenario}"]
     if isinstance(end, Finding):
@@ -58,7 +61,7 @@ async def _judge(rule: str, harness: EndpointHarness) -> Observed:
         if stayed_busy or end.summary == OUT_OF_TIME or end in harness.transport.halted.values():
             raise end
     if not judged:
-        raise _why_not_exercised(rule, dialect, ends)
+        raise _why_not_exercised(rule, harness, ends)
     return Observed(responses)
 
 

@@ -2,16 +2,14 @@
 
 import json
 import re
-from typing import Any
 
 from qarig.core import Checks, Inconclusive, Observed
 from qarig.core.sanitize import excerpt
-from qarig.model_conformance.contract import SystemBlock
+from qarig.model_conformance.checks.features import require_arrived
+from qarig.model_conformance.grammar.options import OUTPUT_SCHEMA, STOP
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
-from qarig.model_conformance.harness.prompts import assistant, user
 from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_conformance.media import SAMPLES_BY_KIND, MediaSample
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import obj, parse_json
 
@@ -37,6 +35,8 @@ async def reply(harness: EndpointHarness) -> Observed:
     """The simplest request must get a reply, streamed and unstreamed."""
     bare = {"with_usage": harness.dialect.name != "chat"}
     responses = await plain(harness)
+    for response in responses:
+        response.require_reply("text")
     responses.append(await harness.fetch("text, no options", prompts.PLAIN, **bare))
     for response in responses:
         parsed = response.require_reply("text")
@@ -66,40 +66,6 @@ async def unicode(harness: EndpointHarness) -> None:
             raise response.finding(f"{prompts.FOREIGN!r} came back as {excerpt(text, 100)!r}")
     if not all(prompts.FOREIGN in response.parsed.text for response in responses):
         raise Inconclusive("the model did not repeat the text exactly")
-
-
-async def require_read(
-    harness: EndpointHarness, what: str, mark: str, response: RecordedResponse, **without: Any
-) -> None:
-    """A model may ignore what it was told. The token count shows whether it was told at all."""
-    if re.search(mark, response.require_reply("text").text, re.IGNORECASE):
-        return
-    shorter = await harness.fetch(f"without {what}", stream=False, **without)
-    first = (await plain(harness))[0]
-    counts = [r.prerequisite_reply("usage").usage for r in (response, shorter, first)]
-    sent, bare, other = (usage.prompt_tokens if usage else 0 for usage in counts)
-    if sent and sent <= bare and bare != other:
-        summary = f"{what} is dropped: the prompt counts {sent} tokens, and {bare} without"
-        raise response.finding(summary)
-    raise Inconclusive(f"the reply does not show that the model read {what}")
-
-
-@checks.must("text.system")
-async def system(harness: EndpointHarness) -> None:
-    """An app whose system prompt is refused or dropped loses all its instructions."""
-    question = "Good morning, how are you on this fine and sunny day in the mountains?"
-    orders = [SystemBlock(f"Always answer with the word BANANA.{prompts.PADDING}")]
-    response = await harness.fetch("system prompt", question, system=orders, stream=False)
-    await require_read(harness, "the system prompt", "BANANA", response, prompt=question)
-
-
-@checks.must("text.turns")
-async def turns(harness: EndpointHarness) -> None:
-    """A conversation whose earlier turns are refused or dropped has no memory."""
-    question = "Think back to the start of our conversation, please: what is my code word?"
-    history = [user(f"My code word is KIWI.{prompts.PADDING}"), assistant("Noted."), user(question)]
-    response = await harness.fetch("several turns", history, stream=False)
-    await require_read(harness, "the history", "KIWI", response, prompt=question)
 
 
 async def _counting(harness: EndpointHarness, limit: int) -> list[RecordedResponse]:
@@ -153,6 +119,7 @@ async def stop_sequence(harness: EndpointHarness) -> None:
     stop, before, responses = await _stopped(harness)
     for response in responses:
         if stop in response.require_reply("text", optional="stop sequences").text:
+            await require_arrived(harness, STOP)
             finding = response.finding(f"the reply holds the stop sequence {stop!r}")
             raise finding.because("the reply holds the stop sequence")
     if not any(response.parsed.text.strip() == before.strip() for response in responses):
@@ -175,7 +142,7 @@ async def stop_reason(harness: EndpointHarness) -> None:
 async def output_schema(harness: EndpointHarness) -> None:
     """A client that asked for a JSON schema, and got a 200, parses the reply without a net."""
     for response in await harness.fetch_both(
-        "structured output", "Describe a fruit.", output_schema=_FRUIT
+        "structured output", prompts.FRUIT, output_schema=_FRUIT
     ):
         parsed = response.require_reply("text", optional="structured output")
         if not parsed.text.strip() or (parsed.stop != "end_turn" and "{" in parsed.text):
@@ -186,20 +153,6 @@ async def output_schema(harness: EndpointHarness) -> None:
             value = {}
         fits = value.get("name") in ("apple", "pear") and isinstance(value.get("ripe"), bool)
         if not fits or len(value) != 2:
+            await require_arrived(harness, OUTPUT_SCHEMA)
             summary = f"the schema was accepted, but the reply is {excerpt(parsed.text, 80)!r}"
             raise response.finding(summary, schema=json.dumps(_FRUIT))
-
-
-def _media(kind: str, sample: MediaSample) -> None:
-    async def check(harness: EndpointHarness) -> None:
-        response = await harness.fetch(kind, [user(sample.block, sample.question)], stream=False)
-        parsed = response.require_reply("text", optional=sample.media_type)
-        if not sample.answered_by(parsed.text):
-            raise Inconclusive(f"the model did not answer {sample.answer!r}")
-
-    check.__doc__ = f"A 5xx for {sample.media_type} makes clients retry what can never succeed."
-    checks.must(f"media.{kind}")(check)
-
-
-for _kind, _sample in SAMPLES_BY_KIND.items():
-    _media(_kind, _sample)

@@ -1,10 +1,11 @@
 """Checks on tool calls, and on the thinking that comes with them."""
 
-from functools import partial
+import re
 from typing import Any
 
 from qarig.core import Checks, Inconclusive, Observed
-from qarig.model_conformance.checks.endpoint.text import require_read
+from qarig.core.sanitize import excerpt
+from qarig.model_conformance.checks.features import require_arrived
 from qarig.model_conformance.contract import NamedTool
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
@@ -14,28 +15,45 @@ from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.parser import ResponseParser
 
 checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
-_LONGEST_PREAMBLE = 100
+_RAW_CALL = re.compile(
+    r"(?:<tool_call>|\[TOOL_CALLS\]|<\|[\w.]*(?:call|tag)[\w.]*\|>)\s*\[?\s*"
+    r'\{\s*"name":\s*"get_weather",\s*"(?:arguments|parameters)":\s*\{\s*"city":\s*"[^"]*"\s*\}\s*\}'
+    r"(?:\s*</tool_call>|\s*\]|\s*$)|<function=get_weather>.*</function>",
+    re.DOTALL,
+)
+"""A whole and well-formed call in a model's own markup, which a server should have parsed."""
 _NO_CALL = "the model called no tool"
 
 
 def _thinking(harness: EndpointHarness) -> dict[str, Any]:
-    limit = max(prompts.THINKING_TOKENS, harness.settings.max_tokens)
-    return prompts.THINKING | {"max_output_tokens": limit, "heavy": True}
+    return prompts.thinking_options(harness.settings.max_tokens)
 
 
 def _usable_calls(parsed: ResponseParser) -> int:
     return sum(c.name == WEATHER.name and c.arguments is not None for c in parsed.calls)
 
 
+def _require_parsed(response: RecordedResponse) -> None:
+    if raw := _RAW_CALL.search(response.parsed.text):
+        raise response.finding(f"a call comes as text, in the model's markup: {excerpt(raw[0])!r}")
+
+
 async def one_tool(harness: EndpointHarness) -> list[RecordedResponse]:
     return await harness.fetch_both("one tool", prompts.ONE_TOOL, tools=[WEATHER])
 
 
+async def bare_call(harness: EndpointHarness) -> RecordedResponse:
+    return await harness.fetch("a tool without arguments", prompts.LIST, tools=[prompts.NOTES])
+
+
 @checks.must("tools.call")
 async def call(harness: EndpointHarness) -> Observed:
-    """Offering a tool must not fail the request, or no agent can run."""
-    for response in await one_tool(harness):
+    """No agent can run if offering a tool fails the request, or if a call comes as text."""
+    responses = await one_tool(harness)
+    await bare_call(harness)  # For the rules to judge.
+    for response in responses:
         parsed = response.require_reply("calls", optional="tools")
+        _require_parsed(response)
         if not parsed.calls:
             raise Inconclusive(_NO_CALL)
         if not _usable_calls(parsed):
@@ -46,11 +64,15 @@ async def call(harness: EndpointHarness) -> Observed:
 @checks.must("tools.parallel")
 async def parallel(harness: EndpointHarness) -> None:
     """Agents fan out through several calls in one reply."""
-    (await one_tool(harness))[0].prerequisite_reply()
+    single = await one_tool(harness)
+    single[0].prerequisite_reply()
     limit = 2 * harness.settings.max_tokens
     responses = await harness.fetch_both(
         "parallel tools", prompts.TWO_TOOLS, tools=[WEATHER], max_output_tokens=limit
     )
+    if all(response.parsed.calls for response in single):
+        for response in responses:
+            _require_parsed(response)
     if min([_usable_calls(response.require_reply("calls")) for response in responses]) < 2:
         raise Inconclusive("the model did not make two usable calls")
 
@@ -63,7 +85,8 @@ async def _with_choice(
         f"tool_choice {name}", prompt, tools=[WEATHER, CLOCK], tool_choice=choice
     )
     for response in responses:
-        response.require_reply("calls", optional=f"tool_choice {name}")
+        response.require_reply("calls", what=f"`tool_choice` {name}")
+    await require_arrived(harness, f"`tool_choice` {name}")
     if not able and not any(response.parsed.calls for response in responses):
         raise Inconclusive(f"{_NO_CALL}, with any tool_choice")
     return responses
@@ -106,22 +129,17 @@ async def round_trip(harness: EndpointHarness) -> None:
     first = (await one_tool(harness))[0].prerequisite_reply("calls")
     if not first.calls or first.stop != "tool_use":
         raise Inconclusive(_NO_CALL)
-    history = partial(with_results, prompts.ONE_TOOL, first.content)
-    padded, mark = history(padding=prompts.PADDING), f"sunny|{prompts.RESULT_MARK}"
-    response = await harness.fetch("tool result", padded, tools=[WEATHER], stream=False)
-    await require_read(
-        harness, "the tool result", mark, response, prompt=history(), tools=[WEATHER]
-    )
-
-
-def _rambles(parsed: ResponseParser) -> bool:
-    return not parsed.thoughts and len(parsed.events) > _LONGEST_PREAMBLE
+    history = with_results(prompts.ONE_TOOL, first.content)
+    response = await harness.fetch("tool result", history, tools=[WEATHER], stream=False)
+    response.require_reply("text", what="the server's own call with its result")
 
 
 async def _thought(harness: EndpointHarness) -> RecordedResponse:
     """A model that does not think would write up to the whole limit, so it is hung up on."""
     (await one_tool(harness))[0].prerequisite_reply()
-    response = await harness.fetch("thinking", prompts.HARD, until=_rambles, **_thinking(harness))
+    response = await harness.fetch(
+        "thinking", prompts.HARD, until=prompts.rambles, **_thinking(harness)
+    )
     parsed = response.require_reply("thinking", "calls", optional="thinking")
     if not parsed.thoughts and not parsed.reasoning_tokens:
         raise Inconclusive("the model did not think")
@@ -155,5 +173,6 @@ async def signature_only(harness: EndpointHarness) -> None:
         if streamed_thoughts:
             return
         if not whole_thoughts:
-            raise Inconclusive("no such block came; gateway mode can tell whether one was dropped")
+            other = "gateway.thinking" if harness.settings.start else "gateway mode"
+            raise Inconclusive(f"no such block came; {other} can tell whether one was dropped")
     raise streamed.finding("a thinking block with only a signature is dropped from the stream")

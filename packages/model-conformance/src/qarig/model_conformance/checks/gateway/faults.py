@@ -99,6 +99,7 @@ async def retry_glue(harness: GatewayHarness) -> None:
 @checks.must("gateway.first-delta")
 async def first_delta(harness: GatewayHarness) -> None:
     """A gateway that buffers makes users stare at nothing until the whole answer is done."""
+    harness.require_streams()
     limit = harness.crossing_timeout
     gate = harness.upstream.hold(_TEXT, after=3, contains=harness.mark)
     sending = asyncio.create_task(harness.send("held upstream", until=lambda parsed: parsed.deltas))
@@ -118,6 +119,7 @@ async def first_delta(harness: GatewayHarness) -> None:
 @checks.must("gateway.hang-up")
 async def hang_up(harness: GatewayHarness) -> None:
     """An upstream that is not told of a hang-up goes on writing, and billing, for nobody."""
+    harness.require_streams()
     limit = harness.crossing_timeout
     for after, moment in ((3, "in the middle of a stream"), (None, "before the first byte")):
         harness.script_upstream()
