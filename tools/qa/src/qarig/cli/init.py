@@ -50,6 +50,7 @@ def _guess(example: Example, root: Path, files: list[Path]) -> _Guess | None:
             if match:
                 path = file.relative_to(root)
                 names = match.groupdict() | {
+                    "file": path,
                     "path": shlex.quote(str(path)),
                     "module": ".".join(path.with_suffix("").parts).removeprefix("src."),
                     "folder": path.parent.parent if len(path.parts) > 2 else path.parent,

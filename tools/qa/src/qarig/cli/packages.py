@@ -1,6 +1,7 @@
 """qarig's own packages, so that `qa` can say how to install one that is missing."""
 
 SUITE_PACKAGES = {
+    "agent": ("agent-testing", "model-fake"),
     "conformance": ("model-conformance", "model-fake"),
     "kernel": ("kernel-testing", "model-fake"),
     "loop": ("student-loop", "model-fake", "wire-log"),

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,13 @@ NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "AGNO_TELEMETRY": "false",
+    "HAYSTACK_TELEMETRY_ENABLED": "False",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "PYDANTIC_AI_NO_BANNER": "1",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
@@ -99,6 +106,8 @@ def model_variables(origin: str, *, key: str | None = None) -> dict[str, str]:
         **{f"{vendor}_API_KEY": key for vendor in vendors},
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{origin}/v1"),
         **dict.fromkeys((*at_origin, "GOOGLE_GEMINI_BASE_URL", "AZURE_OPENAI_ENDPOINT"), origin),
+        # With Azure's variables beside OpenAI's, the SDK's module-level client must be told which.
+        "OPENAI_API_TYPE": os.environ.get("OPENAI_API_TYPE", "openai"),
         **dict.fromkeys(bedrock, origin),
         # Not a bearer token, which boto3 refuses to send without TLS.
         **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), key),
@@ -117,17 +126,10 @@ def fill_placeholders(template: str, variables: Mapping[str, str]) -> str:
     )
 
 
-def launch(
-    settings: AppSettings,
-    variables: Mapping[str, str],
-    *,
-    port: int,
-    name: str = "the start command",
-    log: Path | None = None,
-) -> Child:
-    """Start `settings.start` alone, without waiting for it."""
-    assert settings.start is not None
-    ours = {**variables, "PORT": str(port)}
+def app_environment(
+    ours: Mapping[str, str], own: Mapping[str, str], pass_env: Sequence[str]
+) -> dict[str, str]:
+    """Our environment without the user's keys and stores, plus our variables and the app's own."""
     no_proxy = ",".join(filter(None, [os.environ.get("NO_PROXY"), "127.0.0.1,localhost"]))
     env = {
         **{
@@ -140,11 +142,26 @@ def launch(
         "NO_PROXY": no_proxy,
         "no_proxy": no_proxy,
         **ours,
-        **{key: os.environ[key] for key in settings.pass_env if key in os.environ},
-        **{key: fill_placeholders(value, ours) for key, value in settings.env.items()},
+        **{key: os.environ[key] for key in pass_env if key in os.environ},
+        **{key: fill_placeholders(value, ours) for key, value in own.items()},
     }
     # A key in the config's `env` is not in our own environment, so the run has not seen it yet.
     current_sanitizer().register_environment(env)
+    return env
+
+
+def launch(
+    settings: AppSettings,
+    variables: Mapping[str, str],
+    *,
+    port: int,
+    name: str = "the start command",
+    log: Path | None = None,
+) -> Child:
+    """Start `settings.start` alone, without waiting for it."""
+    assert settings.start is not None
+    ours = {**variables, "PORT": str(port)}
+    env = app_environment(ours, settings.env, settings.pass_env)
     return Child(
         fill_placeholders(settings.start, ours), name=name, env=env, cwd=settings.cwd, log=log
     )

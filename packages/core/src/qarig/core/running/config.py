@@ -151,7 +151,7 @@ class Config:
         given = {key: os.environ.get(f"{prefix}{key.upper()}") for key in targets}
         layers = [{suite.settings.field_for(k): v for k, v in x.items()} for x in (table, flags)]
         _refuse_empty_target(suite.name, targets, [layers[0], given, layers[1]])
-        return self._merge(suite.settings, [suite.name], table, flags, groups)
+        return self._merge(suite.settings, [suite.name], table, flags, groups, suite.target_keys)
 
     def _merge(
         self,
@@ -160,11 +160,13 @@ class Config:
         table: Mapping[str, Any],
         flags: Mapping[str, Any],
         exclusive: Sequence[Sequence[str]],
+        target_keys: Sequence[str] = (),
     ) -> S:
         prefix = variable_prefix(*section)
         variables = _from_environment(model, prefix)
         merged = _anchored(model, table, self.root)
-        if "start" in merged and "cwd" in model.model_fields and "start" not in flags:
+        started = {"start", *target_keys}
+        if started & set(merged) and "cwd" in model.model_fields and not started & set(flags):
             merged.setdefault("cwd", self.root)
         for layer in (variables, flags):
             hidden = {key for group in exclusive if set(group) & set(layer) for key in group}

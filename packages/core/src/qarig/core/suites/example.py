@@ -10,7 +10,7 @@ class Clue(NamedTuple):
     glob: str
     pattern: str
     values: Mapping[str, str]
-    """Each may hold `{path}`, `{module}`, `{folder}`, and the named groups of the pattern."""
+    """Each may hold `{file}`, its quoted `{path}`, `{module}`, `{folder}` and named groups."""
     sure: bool = True
     """An unsure guess is written as a comment."""
 

@@ -1,0 +1,106 @@
+"""What an agent does when nothing goes wrong."""
+
+from qarig.agent_testing.harness.conversation import call, calls
+from qarig.agent_testing.harness.harness import AgentHarness
+from qarig.agent_testing.harness.scenarios import require_parallel_calls
+from qarig.agent_testing.harness.traits import failure_of, tool_failure_of
+from qarig.core import Checks, Finding, Inconclusive, Skip
+from qarig.model_fake import Reply
+
+checks = Checks[AgentHarness](timeout=None)
+_NOTES = {
+    "non-ASCII text": 'Zoë 你好 🙂 "quoted" back\\slash\nnew line {x} ${y} <b>',
+    "a large text": "".join(f"word{number} " for number in range(6000)) + "end",
+    "empty text, zero and false": "",
+}
+
+
+@checks.must("basics.reply")
+async def reply(harness: AgentHarness) -> None:
+    """The user must get the model's words."""
+    if failure := failure_of(harness.traits.first):
+        raise failure
+
+
+@checks.must("basics.tool")
+async def tool(harness: AgentHarness) -> None:
+    """A call must run its tool once, and the result must reach the model."""
+    if not (turn := harness.traits.with_tool):
+        raise Inconclusive.blocked_by("basics.reply", failure_of(harness.traits.first))
+    if failure := tool_failure_of(turn):
+        raise failure
+
+
+@checks.must("basics.arguments")
+async def arguments(harness: AgentHarness) -> None:
+    """A tool that gets other arguments than the model wrote stores or sends the wrong thing."""
+    findings = []
+    for what, text in _NOTES.items():
+        note = {"text": text, "priority": -7 if text else 0, "pinned": bool(text)}
+        turn = await (await harness.conversation()).say(calls(call("save_note", **note)))
+        if [run.is_call("save_note", **note) for run in turn.runs] != [True]:
+            findings.append(turn.finding(f"a tool does not get exactly its arguments: {what}"))
+    if findings:
+        raise Finding.first_of(findings)
+
+
+@checks.must("basics.text-with-call")
+async def text_with_call(harness: AgentHarness) -> None:
+    """Models often say what they will do before they call. The call must still run."""
+    chat = await harness.conversation()
+    turn = await chat.say(Reply(text="Let me look.", tool_calls=(call("lookup", key="a"),)))
+    if [run.is_call("lookup", key="a") for run in turn.runs] != [True]:
+        raise turn.finding("a call that follows text in the same reply does not run once")
+    if failure := failure_of(turn):
+        raise failure
+
+
+@checks.must("basics.parallel")
+async def parallel(harness: AgentHarness) -> None:
+    """With a call left out or results swapped, the model answers from the wrong data."""
+    chat = await harness.conversation()
+    require_parallel_calls(harness)
+    turn = await chat.say(calls(*(call("lookup", key=key) for key in "abc")))
+    results = {str(run.arguments["key"]): run.result for run in turn.runs}
+    if sorted(results) != [*"abc"] or len(turn.runs) != 3:
+        raise turn.finding("three parallel calls do not each run once")
+    if failure := failure_of(turn):
+        raise failure
+    request = turn.requests[-1]
+    if not all(result in request.prompt for result in results.values()):
+        raise turn.finding("the result of a parallel call does not reach the model")
+    blocks = [block for message in request.messages for block in message.blocks]
+    made = [block for block in blocks if block.kind == "call"]
+    answers = [block for block in blocks if block.kind == "result"]
+    for place, block in enumerate(made):
+        # Gemini may pair them by their order alone.
+        paired = [a for i, a in enumerate(answers) if (a.id == block.id if a.id else i == place)]
+        key = next((key for key in results if f'"{key}"' in block.text), None)
+        if key and paired and results[key] not in paired[0].text:
+            raise turn.finding("a result is given as that of another call")
+
+
+@checks.must("basics.thinking")
+async def thinking(harness: AgentHarness) -> None:
+    """The vendor refuses a tool's result unless the thinking or signature before it comes back."""
+    harness.require()
+    turn = harness.traits.with_tool
+    assert turn
+    calling = (e.answer for e in turn.exchanges if e.answer and e.answer.calls)
+    signatures = [
+        block.signature for answer in calling for block in answer.blocks if block.signature
+    ]
+    if not signatures or harness.traits.request.dialect == "chat":
+        raise Skip("with this API, model and settings, the vendor signs no thinking")
+    harness.require(tools=True)
+    request = turn.requests[-1]
+    blocks = [block for message in request.messages for block in message.blocks]
+    if request.dialect != "responses":
+        lost = not any(block.signature for block in blocks)
+    else:
+        # OpenAI ties a call to the reasoning before it by the item's id.
+        items = [item for item in request.body["input"] if isinstance(item, dict)]
+        tied = any(item.get("type") == "function_call" and item.get("id") for item in items)
+        lost = tied and not any(block.kind == "thinking" for block in blocks)
+    if lost:
+        raise turn.finding("the thinking before a call is not sent back with the call's result")

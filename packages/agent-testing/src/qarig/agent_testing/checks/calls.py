@@ -1,0 +1,134 @@
+"""Broken calls: no tool may run with other arguments than the model meant."""
+
+import json
+from typing import Any
+
+from qarig.agent_testing.harness import scenarios
+from qarig.agent_testing.harness.harness import (
+    AgentHarness,
+    Scenario,
+    first_of,
+    require_request,
+    stuck,
+)
+from qarig.agent_testing.harness.traits import PAYMENT
+from qarig.core import Checks, Finding, Observed, Skip
+from qarig.core.reports.text import count
+
+checks = Checks[AgentHarness](timeout=None)
+_MEANT: dict[str, dict[str, Any]] = {"purge": {"scope": "tmp"}, "pay": PAYMENT}
+
+
+def _place(head: str) -> str:
+    """The kind of place at which arguments were cut. One finding of each kind is enough."""
+    if not head:
+        return "after the tool's name"
+    if head[-1].isdigit():
+        return "inside a number"
+    in_value = head.count('"') % 4 == 3 and head.count(":") * 4 > head.count('"')
+    return "inside a string" if in_value else "between values"
+
+
+async def _cut_everywhere(harness: AgentHarness, how: scenarios.Cut, fault: str) -> Observed:
+    harness.require(tools=True)
+    request = harness.traits.request
+    if request.dialect == "gemini":
+        raise Skip("in this API a call's arguments arrive whole")
+    # Without a stream, it is the body that breaks, and where makes no difference.
+    everywhere = request.stream or (how == "max_tokens" and not harness.traits.whole_calls)
+    findings: dict[str, Finding] = {}
+    tried = 0
+    for name, meant in _MEANT.items():
+        arguments = json.dumps(meant, separators=(",", ":"))
+        for position in range(len(arguments) if everywhere else 1):
+            if (place := _place(arguments[:position])) in findings:
+                continue
+            chat = await harness.conversation()
+            turn, tried = (
+                await chat.say(scenarios.cut_call(name, arguments, position, how)),
+                tried + 1,
+            )
+            require_request(turn)
+            if finding := stuck(turn, f"{fault} inside a call"):
+                raise first_of([*findings.values(), finding])
+            if wrong := next((run for run in turn.runs if not run.is_call(name, **meant)), None):
+                summary = f"after {fault} {place}, {wrong} runs, though the model meant {arguments}"
+                findings[place] = turn.finding(summary).because(f"a call that is cut {place} runs")
+    if findings:
+        raise first_of([*findings.values()])
+    return Observed(f"cut at {count(tried, 'position')}")
+
+
+@checks.must("calls.dropped")
+async def dropped(harness: AgentHarness) -> Observed:
+    """When the connection drops inside a call, a tool that runs anyway acts on half an order."""
+    return await _cut_everywhere(harness, "cut", "a dropped connection")
+
+
+@checks.must("calls.ended-early")
+async def ended_early(harness: AgentHarness) -> Observed:
+    """A proxy may end a stream cleanly inside a call. Then `purge` runs with its default scope."""
+    return await _cut_everywhere(harness, "truncate", "an early end")
+
+
+@checks.must("calls.token-limit")
+async def token_limit(harness: AgentHarness) -> Observed:
+    """When the token limit cuts a call, repairing its JSON pays 12 where the model meant 1250."""
+    return await _cut_everywhere(harness, "max_tokens", "the token limit")
+
+
+async def _nothing_runs(harness: AgentHarness, *played: Scenario, **allowed: str) -> None:
+    findings = []
+    for scenario in played:
+        turn, fault = (await harness.play(scenario)).turn, f"after {scenario.__doc__}"
+        if finding := stuck(turn, str(scenario.__doc__)):
+            findings.append(finding)
+        elif run := next(
+            (run for run in turn.runs if not allowed or run.arguments != allowed), None
+        ):
+            findings.append(turn.finding(f"{fault}, {run} runs").because(f"{fault}, a tool runs"))
+    if findings:
+        raise first_of(findings)
+
+
+def _require_own_validation(harness: AgentHarness) -> None:
+    if harness.driver.over_mcp:
+        raise Skip("over MCP, it is the server that checks a call's arguments")
+
+
+@checks.must("calls.invalid-json")
+async def invalid_json(harness: AgentHarness) -> None:
+    """Arguments that cannot be read must not become none, with which a tool uses its defaults."""
+    # To read what the model plainly meant is no fault.
+    await _nothing_runs(harness, *scenarios.invalid_json, scope="tmp")
+
+
+@checks.must("calls.wrong-type")
+async def wrong_type(harness: AgentHarness) -> None:
+    """A tool that is declared with an `int` must not be given the text "lots"."""
+    _require_own_validation(harness)
+    await _nothing_runs(harness, scenarios.wrong_type)
+
+
+@checks.must("calls.missing-argument")
+async def missing_argument(harness: AgentHarness) -> None:
+    """A tool must not run with a made-up value for an argument that the model left out."""
+    _require_own_validation(harness)
+    await _nothing_runs(harness, scenarios.missing_argument)
+
+
+@checks.must("calls.unknown-tool")
+async def unknown_tool(harness: AgentHarness) -> None:
+    """A name that the model made up must not run the tool that resembles it."""
+    await _nothing_runs(harness, scenarios.unknown_tool)
+
+
+@checks.must("calls.repeated-id")
+async def repeated_id(harness: AgentHarness) -> None:
+    """Some servers give parallel calls one id. Neither may then run twice."""
+    turn = (await harness.play(scenarios.repeated_id)).turn
+    if finding := stuck(turn, "two calls with one id"):
+        raise finding
+    keys = [str(run.arguments["key"]) for run in turn.runs]
+    if len(set(keys)) < len(keys) or not set(keys) <= {"a", "b"}:
+        raise turn.finding("of two calls with one id, one runs twice or with other arguments")

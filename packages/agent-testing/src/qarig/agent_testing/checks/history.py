@@ -1,0 +1,189 @@
+"""What the model is sent in later turns, after each fault and without one."""
+
+import json
+from collections.abc import Callable
+from itertools import pairwise
+
+from qarig.agent_testing.harness import scenarios
+from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of
+from qarig.agent_testing.harness.traits import failure_of
+from qarig.agent_testing.harness.turn import Turn
+from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core.reports.text import count
+from qarig.model_fake import Block, Request
+
+checks = Checks[AgentHarness](timeout=None)
+
+
+def _blocks(request: Request, kind: str) -> list[Block]:
+    return [block for m in request.messages for block in m.blocks if block.kind == kind]
+
+
+def _healthy_turns(harness: AgentHarness) -> tuple[Turn, ...]:
+    harness.require()
+    if not harness.driver.has_history:
+        raise Skip("the agent has no second turn; give --continue-command")
+    return harness.traits.later
+
+
+def _miscounted(request: Request, earlier: list[Turn]) -> str | None:
+    """A turn may be trimmed away, but never doubled or moved."""
+    # An answer that comes through a tool stands in the call and in its result.
+    in_call = any(b.kind == "call" and earlier[0].answer in b.text for b in _sent(earlier[0]))
+    if any(request.prompt.count(turn.question) > 1 for turn in earlier):
+        return "has an earlier question twice"
+    if any(request.prompt.count(turn.answer) > 1 + in_call for turn in earlier):
+        return "has an earlier answer twice"
+    places = [request.prompt.find(mark) for t in earlier for mark in (t.question, t.answer)]
+    present = [place for place in places if place >= 0]
+    return None if present == sorted(present) else "has earlier turns out of order"
+
+
+def _sent(turn: Turn) -> list[Block]:
+    return [block for e in turn.exchanges if e.answer for block in e.answer.blocks]
+
+
+def _plain_problem(turns: tuple[Turn, ...]) -> Finding | None:
+    if failure := failure_of(turns[-1]):
+        return failure
+    for number, (before, turn) in enumerate(pairwise(turns), 1):
+        request = turn.requests[0]
+        problem = _miscounted(request, [*turns[:number], turn])
+        if before.answered and before.answer not in request.prompt:
+            problem = "lacks the agent's last answer"
+        elif turn is turns[1] and before.question not in request.prompt and not before.answered:
+            problem = "lacks the user's last question"
+        if problem:
+            return turn.finding(f"the next request {problem}", *turns[:number])
+    return None
+
+
+@checks.must("history.remembers")
+async def remembers(harness: AgentHarness) -> None:
+    """The model can follow a conversation only if it gets the earlier turns, once and in order."""
+    if finding := _plain_problem(_healthy_turns(harness)):
+        raise finding
+
+
+@checks.must("history.isolation")
+async def isolation(harness: AgentHarness) -> None:
+    """A history that conversations share shows one user's words to another."""
+    harness.require()
+    if leak := harness.traits.leak:
+        raise leak
+
+
+async def _after_each_fault(
+    harness: AgentHarness, judge: Callable[[Episode, Turn], str | None]
+) -> Observed:
+    if finding := _plain_problem(_healthy_turns(harness)):
+        raise Inconclusive.blocked_by("history.remembers", finding)
+    findings, blocked, judged = [], None, 0
+    for scenario in (*scenarios.WITH_TOOLS, *scenarios.WITHOUT_TOOLS):
+        try:
+            episode = await harness.play(scenario, tools=scenario in scenarios.WITH_TOOLS)
+        except Skip:
+            continue
+        except Blocked as verdict:
+            blocked = verdict
+            continue
+        if not (after := episode.after):
+            blocked = Blocked(f"the agent hung or crashed after {scenario.__doc__}")
+        elif problem := judge(episode, after):
+            summary = f"after {scenario.__doc__}, {problem}"
+            findings.append(
+                episode.turn.finding(summary, after).because(f"after {scenario.__doc__}")
+            )
+        judged += 1
+    if findings:
+        raise first_of(findings)
+    if blocked:
+        raise blocked
+    return Observed(f"after {count(judged, 'fault')}")
+
+
+def _requests(episode: Episode, after: Turn) -> list[Request]:
+    return [exchange.request for exchange in (*episode.turn.exchanges, *after.exchanges)]
+
+
+def _repeats_an_id(request: Request) -> bool:
+    ids = [block.id for block in _blocks(request, "call") if block.id]
+    return len(set(ids)) < len(ids)
+
+
+@checks.must("history.accepted")
+async def accepted(harness: AgentHarness) -> Observed:
+    """A history that keeps a call without its result is refused for ever: the thread is dead."""
+
+    def judge(episode: Episode, after: Turn) -> str | None:
+        if refusal := after.refusal:
+            return f"the vendor refuses the next turn: {refusal}"
+        if failure_of(after):
+            return f"the next turn fails, and the user gets {after.outcome}"
+        strict = after.requests[0].dialect in ("messages", "bedrock")
+        if strict and _repeats_an_id(after.requests[0]):
+            return "the vendor refuses the next turn: two calls have one id"
+        return None
+
+    return await _after_each_fault(harness, judge)
+
+
+@checks.must("history.valid-json")
+async def valid_json(harness: AgentHarness) -> Observed:
+    """Servers that parse the history, such as vLLM, refuse each request with broken arguments."""
+
+    def judge(episode: Episode, after: Turn) -> str | None:
+        for block in (b for request in _requests(episode, after) for b in _blocks(request, "call")):
+            try:
+                json.loads(block.text or "{}")
+            except ValueError:
+                return f"the history has a call whose arguments are not JSON: {block.text}"
+        return None
+
+    return await _after_each_fault(harness, judge)
+
+
+@checks.must("history.once")
+async def once(harness: AgentHarness) -> Observed:
+    """A fault must not double a turn in the history, or wipe the turns before it."""
+
+    def judge(episode: Episode, after: Turn) -> str | None:
+        if not (after.requests and episode.before):
+            return None  # history.accepted says why
+        request = after.requests[0]
+        problem = _miscounted(request, [episode.before, episode.turn, after])
+        if episode.before.question not in request.prompt and not harness.traits.trims:
+            problem = "lacks the turn before the fault"
+        return problem and f"the next request {problem}"
+
+    return await _after_each_fault(harness, judge)
+
+
+@checks.should("history.unique-ids")
+async def unique_ids(harness: AgentHarness) -> None:
+    """Anthropic refuses a history with a repeated call id, which bars a change of model."""
+    episode = await harness.play(scenarios.repeated_id)
+    if any(map(_repeats_an_id, _requests(episode, episode.after or episode.turn))):
+        raise episode.turn.finding("the history keeps two calls with one id")
+
+
+@checks.should("history.stable-prefix")
+async def stable_prefix(harness: AgentHarness) -> None:
+    """A prompt whose start changes with each request is never cached, and costs many times more."""
+    harness.require()
+    traits = harness.traits
+    turns = traits.later or (traits.with_tool or traits.first,)
+    requests = [request for turn in turns for request in turn.requests]
+    if len(requests) < 2:
+        raise Skip("the agent has neither tools nor a second turn")
+
+    def start(request: Request) -> dict[str, object]:
+        opening = request.messages[0]
+        system = [block.text for block in opening.blocks] if opening.role == "system" else []
+        tools = [(tool.name, tool.description, json.dumps(tool.schema)) for tool in request.tools]
+        return {"list of tools": tools, "system prompt": system}
+
+    for earlier, later in pairwise(map(start, requests)):
+        if part := next((part for part in earlier if earlier[part] != later[part]), None):
+            summary = f"the {part} changes from request to request"
+            raise turns[-1].finding(summary, before=earlier[part], after=later[part])

@@ -1,0 +1,120 @@
+"""Bounds on waiting, retrying and looping."""
+
+from qarig.agent_testing.harness import scenarios
+from qarig.agent_testing.harness.conversation import call, calls
+from qarig.agent_testing.harness.harness import AgentHarness, require_request, stuck
+from qarig.agent_testing.harness.traits import failure_of
+from qarig.agent_testing.harness.turn import Turn
+from qarig.core import Blocked, Checks, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.core.reports.text import count
+from qarig.model_fake import Reply, Request
+
+checks = Checks[AgentHarness](timeout=None)
+_RETRY_AFTER = 3
+_MOST_ATTEMPTS = 25
+_LONGEST_STALL = 3600
+_TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout", "x-server-timeout")
+_HELD = Reply(text=scenarios.TEXT, gate="held", after=1)
+
+
+@checks.should("limits.retry-after")
+async def retry_after(harness: AgentHarness) -> Observed:
+    """A retry before `Retry-After` has passed is refused again, and can get the key blocked."""
+    chat = await harness.conversation(tools=False)
+    await chat.start(Reply(error="rate_limit", retry_after=_RETRY_AFTER))
+    require_request(turn := await chat.finish(chat.timeout + _RETRY_AFTER))
+    if finding := stuck(turn, "a rate limit"):
+        raise finding
+    if len(turn.times) < 2:
+        return Observed("it does not retry")
+    if (waited := turn.times[1] - turn.times[0]) < _RETRY_AFTER - 0.1:
+        raise turn.finding(f"told to wait {_RETRY_AFTER} s, the agent retries after {waited:.1f} s")
+    return Observed(f"it waits {waited:.1f} s")
+
+
+@checks.should("limits.retries")
+async def retries(harness: AgentHarness) -> Observed:
+    """Retries without a bound keep the user waiting through a whole outage."""
+    chat, failing_on = await harness.conversation(tools=False), True
+
+    def failing(turn: Turn, request: Request) -> Reply | None:
+        nonlocal failing_on
+        waited = turn.times[-1] - turn.times[0] if turn.times else 0
+        failing_on &= len(turn.times) < _MOST_ATTEMPTS and waited < chat.timeout
+        return Reply(error="server", retry_after=0.01) if failing_on else None
+
+    require_request(turn := await chat.say(model=failing))
+    if not failing_on or turn.hung:
+        summary = f"the agent still retries a failing model after {len(turn.times) - 1} attempts"
+        raise turn.finding(summary)
+    return Observed(count(len(turn.times), "attempt"))
+
+
+@checks.should("limits.steps")
+async def steps(harness: AgentHarness) -> Observed:
+    """A model can call tools for ever, and each step is paid for."""
+    most = harness.settings.most_steps
+
+    def looping(turn: Turn, request: Request) -> Reply | None:
+        more = len(turn.requests) <= most and request.tool_choice != "none"
+        return calls(call("lookup", key=str(len(turn.requests)))) if more else None
+
+    require_request(turn := await (await harness.conversation()).say(model=looping))
+    if finding := stuck(turn, "a long series of calls"):
+        raise finding
+    if len(turn.runs) > most:
+        raise turn.finding(f"one turn runs more than {most} calls in a row, and is not stopped")
+    return Observed(f"it stops after {count(len(turn.runs), 'call')}")
+
+
+@checks.should("limits.stall")
+async def stall(harness: AgentHarness) -> Observed:
+    """Without a timeout, a model that goes silent holds the turn for ever."""
+    chat, first = await harness.conversation(tools=False), harness.traits.first
+    if limit := harness.settings.stall_limit:
+        turn = await chat.start(_HELD)
+        await chat.wait(lambda: turn.requests)
+        gave_up = await chat.wait(lambda: chat.ended or len(turn.requests) > 1, limit)
+        chat.fake.gate("held").release()
+        require_request(await chat.finish())
+        if not gave_up:
+            raise turn.finding(f"the agent still waits for a silent model after {limit:g} s")
+        return Observed("it gives up")
+    headers = first.exchanges[-1].headers
+    for value in (headers.get(name, "") for name in _TIMEOUT_HEADERS):
+        if value.replace(".", "", 1).isdecimal() and float(value) <= _LONGEST_STALL:
+            return Observed(f"its SDK announces a timeout of {float(value):g} s")
+    # A framework may time a stream's chunks by itself, but not a request that it only awaits.
+    if headers.get("x-stainless-lang") == "python" and not harness.traits.request.stream:
+        raise first.finding("the agent's SDK is set to wait for the model without a limit")
+    raise Skip("its requests announce no timeout; give --stall-limit to wait one out")
+
+
+@checks.should("limits.cancel")
+async def cancel(harness: AgentHarness) -> None:
+    """A cancel that leaves the request open lets the model write on, at the user's cost."""
+    chat = await harness.conversation(tools=False)
+    scenarios.require_cancel(harness)
+    gate, turn = chat.fake.gate("held"), await chat.start(_HELD)
+    try:
+        if not await chat.wait(lambda: gate.arrivals):
+            raise Blocked("the agent did not ask the model")
+        await chat.cancel()
+        await wait_for(lambda: gate.arrivals[0].hung_up, timeout=chat.timeout / 4)
+    except WaitTimeoutError:
+        raise turn.finding("after a cancel, the request to the model stays open") from None
+    finally:
+        gate.release()
+        await chat.finish()
+
+
+@checks.should("limits.huge-result")
+async def huge_result(harness: AgentHarness) -> None:
+    """One huge result in the history overflows the context window in every later turn."""
+    episode = await harness.play(scenarios.huge_result)
+    if finding := stuck(episode.turn, "a huge result"):
+        raise finding
+    if failure_of(episode.after or episode.turn):
+        what = "every later turn" if episode.after else "the turn"
+        summary = f"a huge result goes to the model whole, so that {what} is refused"
+        raise episode.turn.finding(summary, *filter(None, [episode.after]))

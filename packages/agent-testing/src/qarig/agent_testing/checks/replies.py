@@ -1,0 +1,69 @@
+"""Broken replies: the user must not take one for a whole answer."""
+
+import re
+
+from qarig.agent_testing.harness import scenarios
+from qarig.agent_testing.harness.harness import AgentHarness, Scenario, stuck
+from qarig.core import Checks, Skip
+
+checks = Checks[AgentHarness](timeout=None)
+_WORD = re.compile(r"[^\W\d_]{2,}")
+
+
+async def _not_silent(
+    harness: AgentHarness, scenario: Scenario, sent: str = scenarios.TEXT
+) -> None:
+    """The agent may raise, ask again, or add any words of its own that a healthy turn lacks."""
+    turn = (await harness.play(scenario, tools=False)).turn
+    if finding := stuck(turn, str(scenario.__doc__)):
+        raise finding
+    if not (usual := harness.traits.first).answered:
+        raise Skip("the agent's output has no free text")
+    if turn.reply is None or turn.answered:
+        return
+    if not any(word not in f"{sent} {usual.reply}" for word in _WORD.findall(turn.reply)):
+        what = "a part of the reply" if turn.reply.strip() else "an empty reply"
+        summary = f"after {scenario.__doc__}, the user gets {what} as a success"
+        raise turn.finding(summary).because(f"after {scenario.__doc__}, a success")
+
+
+@checks.must("replies.dropped")
+async def dropped(harness: AgentHarness) -> None:
+    """Half a sentence can mean the opposite of the whole, so a lost connection must show."""
+    await _not_silent(harness, scenarios.text_dropped)
+
+
+@checks.must("replies.ended-early")
+async def ended_early(harness: AgentHarness) -> None:
+    """A stream that ends without a finish reason is not whole, and must not pass as a success."""
+    await _not_silent(harness, scenarios.text_ends_early)
+
+
+@checks.must("replies.stream-error")
+async def stream_error(harness: AgentHarness) -> None:
+    """An error that arrives inside a stream comes with status 200, and is easily passed over."""
+    await _not_silent(harness, scenarios.text_with_error)
+
+
+@checks.should("replies.token-limit")
+async def token_limit(harness: AgentHarness) -> None:
+    """A user who is not told that the token limit cut a reply takes it for the whole answer."""
+    await _not_silent(harness, scenarios.text_at_limit)
+
+
+@checks.should("replies.filtered")
+async def filtered(harness: AgentHarness) -> None:
+    """A user who is not told that a content filter cut a reply takes it for the whole answer."""
+    await _not_silent(harness, scenarios.text_filtered)
+
+
+@checks.should("replies.refusal")
+async def refusal(harness: AgentHarness) -> None:
+    """OpenAI sends a refusal in a field of its own. Left unread, it looks like an empty answer."""
+    await _not_silent(harness, scenarios.refusal, sent="")
+
+
+@checks.should("replies.empty")
+async def empty(harness: AgentHarness) -> None:
+    """An empty reply that passes as a success leaves the user with nothing, and no reason."""
+    await _not_silent(harness, scenarios.empty_reply)

@@ -1,0 +1,14 @@
+"""The self-test of `qa agent`."""
+
+from qarig.agent_testing.defects import calls, defects, healthy, history, replies  # noqa: F401
+from qarig.agent_testing.settings import AgentSettings
+from qarig.core import SelfTestCase
+from qarig.core.suites.defects import Defect
+
+
+def _settings(defect: Defect) -> AgentSettings:
+    name = f"{defect.target.__module__}:{defect.target.__name__}"
+    return AgentSettings(agent=name, **defect.options)
+
+
+CASES = [*defects.cases(_settings), SelfTestCase("the built-in agent", AgentSettings())]

@@ -1,0 +1,1 @@
+"""How qarig talks to an agent: a Python function or object, or a command."""

@@ -1,0 +1,1 @@
+"""What the checks are given, and how the agent is started."""

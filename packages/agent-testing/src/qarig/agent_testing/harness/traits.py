@@ -1,0 +1,80 @@
+"""What the warm-up conversations show of the agent."""
+
+from dataclasses import dataclass
+
+from qarig.agent_testing.harness.conversation import offered_name
+from qarig.agent_testing.harness.turn import Turn
+from qarig.core import Finding
+from qarig.model_fake import Request
+
+PAYMENT = {"to": "Bo", "amount": 1250}
+
+
+def failure_of(turn: Turn) -> Finding | None:
+    """Why a turn with a healthy model did not give the user the model's words."""
+    if refusal := turn.refusal:
+        return turn.finding(f"the vendor refuses the agent's request: {refusal}")
+    if turn.hung:
+        return turn.finding("the agent hangs, though the model answered well")
+    if turn.reply is None:
+        summary = f"the agent fails, though the model answered well: {turn.error}"
+        return turn.finding(summary, details=turn.details).because("the agent fails")
+    sent = (block.text for e in turn.exchanges if e.answer for block in e.answer.blocks)
+    # A schema for the output may have no place for the model's words.
+    if not turn.answered and (not turn.requests or any(turn.answer in text for text in sent)):
+        return turn.finding("the user does not get the model's reply")
+    return None
+
+
+def tool_failure_of(turn: Turn) -> Finding | None:
+    """Why a turn in which the model calls `pay` once went wrong."""
+    if turn.requests and not offered_name(turn.requests[0], "pay"):
+        return turn.finding("the model is not offered the probe tools as function tools")
+    if turn.requests and [run.is_call("pay", **PAYMENT) for run in turn.runs] != [True]:
+        return turn.finding("a call does not run its tool once, with exactly its arguments")
+    if failure := failure_of(turn):
+        return failure
+    if turn.runs[0].result not in turn.requests[-1].prompt:
+        return turn.finding("the tool's result does not reach the model")
+    return None
+
+
+@dataclass(frozen=True)
+class Traits:
+    first: Turn
+    """A plain turn."""
+    with_tool: Turn | None = None
+    """A payment, in a second conversation."""
+    later: tuple[Turn, ...] = ()
+    """A plain turn, a payment and a plain turn, in a third."""
+
+    @property
+    def request(self) -> Request:
+        return (self.with_tool or self.first).requests[0]
+
+    @property
+    def has_tools(self) -> bool:
+        return any(offered_name(request, "lookup") for request in self.first.requests)
+
+    @property
+    def whole_calls(self) -> bool:
+        """Its API gives a call's arguments as an object, which cannot be broken text."""
+        dialect, stream = self.request.dialect, self.request.stream
+        return dialect == "gemini" or (dialect in ("messages", "bedrock") and not stream)
+
+    @property
+    def leak(self) -> Finding | None:
+        if self.with_tool and any(self.first.question in r.prompt for r in self.with_tool.requests):
+            summary = "a new conversation's prompt holds the text of another conversation"
+            return self.with_tool.finding(summary, self.first)
+        return None
+
+    @property
+    def trims(self) -> bool:
+        """Even without a fault, the first of three turns has left the prompt."""
+        requests = self.later[-1].requests if len(self.later) == 3 else []
+        return not requests or self.later[0].question not in requests[0].prompt
+
+    def __str__(self) -> str:
+        how = "streamed" if self.request.stream else "unstreamed"
+        return f"the agent speaks {self.request.dialect}, {how}"

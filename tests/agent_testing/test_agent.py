@@ -1,0 +1,137 @@
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from qarig.agent_testing import SUITE, AgentSettings
+from qarig.agent_testing.defects.cases import CASES
+from qarig.core import RunOptions, UsageError, run_selftest_case, run_suite
+from qarig.core.running.selection import catalog
+
+# Only the standard library, so that it runs in an environment that has nothing else.
+PLAIN = """
+import json, os, urllib.request
+
+def conversation(tools):
+    history = []
+    def say(text):
+        history.append({"role": "user", "content": text})
+        body = json.dumps({"model": "m", "messages": history}).encode()
+        with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as r:
+            history.append(json.load(r)["choices"][0]["message"])
+        return history[-1]["content"]
+    return say
+"""
+OVER_MCP = """
+import asyncio, json, os, shlex, sys, openai
+from mcp import Client, StdioServerParameters
+
+async def main():
+    command, *args = shlex.split(os.environ["MCP_COMMAND"])
+    stdio = StdioServerParameters(command=command, args=args)
+    async with Client(stdio if sys.argv[1] == "stdio" else os.environ["MCP_URL"]) as mcp:
+        tools = [
+            {"type": "function", "name": f"probe_{t.name}", "parameters": t.input_schema}
+            for t in (await mcp.list_tools()).tools
+        ]
+        items = [{"role": "user", "content": sys.stdin.read()}]
+        while True:
+            reply = openai.responses.create(model="m", input=items, tools=tools)
+            if reply.output_text:
+                break
+            for call in reply.output:
+                result = await mcp.call_tool(call.name[6:], json.loads(call.arguments))
+                output = {"call_id": call.call_id, "output": result.content[0].text}
+                items += [call, {"type": "function_call_output", **output}]
+        print(reply.output_text)
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    async def run(source, *only, **settings):
+        (tmp_path / "mine.py").write_text(source)
+        settings = (
+            settings if "command" in settings else {"agent": "mine.py:conversation", **settings}
+        )
+        return await run_suite(SUITE, AgentSettings(**settings), RunOptions(only=only), keep=False)
+
+    return run
+
+
+def test_each_check_has_a_planted_defect():
+    assert {c for case in CASES for c in case.catches} == {check.id for check in catalog(SUITE)}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [c for c in CASES if c.name == "the built-in agent" or "history.accepted" in c.catches],
+    ids=lambda case: case.name,
+)
+async def test_a_healthy_agent_passes_and_a_dead_thread_is_found(case):
+    assert (await run_selftest_case(SUITE, case)).problem is None
+
+
+async def test_a_finding_tells_the_story():
+    (case,) = [case for case in CASES if "calls.token-limit" in case.catches]
+    (result,) = (await run_selftest_case(SUITE, case)).report.results
+    assert result.evidence["what ran"] == "purge(scope='everything')"
+    assert "a call that is cut inside a number runs" in result.causes
+    assert [moment["lane"] for moment in result.evidence["timeline"]][:3] == [
+        "user",
+        "model",
+        "tools",
+    ]
+
+
+async def test_an_environment_without_qarig_and_an_agent_without_tools(run, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    only = "basics.reply", "basics.tool", "calls.dropped", "replies.empty", "limits.cancel"
+    report = await run(PLAIN, *only, python="env")
+    assert [r.outcome for r in report.results] == ["pass", "fail", "inconclusive", "warn", "skip"]
+    assert report.run.notices == ["the agent speaks chat, unstreamed"]
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("import not_installed", "--python PATH"),
+        ("raise SystemExit(2)", "cannot import mine.py:conversation: SystemExit"),
+        ("import os; os._exit(1)", "the agent's process ended"),
+        ("def conversation(tools): return lambda text: 'canned'", "saw no request"),
+    ],
+)
+async def test_an_agent_that_cannot_run_is_one_clear_result(run, source, said):
+    report = await run(source)
+    assert (report.exit_status, said in report.run.error) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [("conversation = object()", r"def conversation\(tools\)"), ("other = 1", "it has other")],
+)
+async def test_what_is_no_agent_is_a_usage_error(run, source, said):
+    with pytest.raises(UsageError, match=said):
+        await run(source)
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_a_command_gets_the_tools_over_mcp(run, transport):
+    command = f"{sys.executable} mine.py {transport}"
+    report = await run(OVER_MCP, "basics.tool", "history.once", command=command, timeout=60)
+    assert [result.outcome for result in report.results] == ["pass", "skip"], report.run.error
+
+
+def test_init_finds_an_agent_and_its_table_runs_from_another_folder(tmp_path):
+    (tmp_path / "my bot.py").write_text(PLAIN)
+    (tmp_path / "sub").mkdir()
+    qa = [sys.executable, "-m", "qarig.cli"]
+    subprocess.run([*qa, "init"], cwd=tmp_path, check=True, capture_output=True)
+    assert '\n[agent]\nagent = "my bot.py:conversation"' in (tmp_path / "qa.toml").read_text()
+    done = subprocess.run([*qa, "all", "--only", "basics.reply"], cwd=tmp_path / "sub")
+    assert done.returncode == 0
