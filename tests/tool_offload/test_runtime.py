@@ -1,4 +1,6 @@
 import asyncio
+import dataclasses
+import json
 import threading
 
 import pytest
@@ -10,11 +12,14 @@ from qarig.tool_offload import (
     MemoryBus,
     Offloader,
     Placeholder,
+    TaskInfo,
     Tool,
     WakeupDispatcher,
     hint_text,
 )
 from qarig.tool_offload.harness import HeldTool
+from qarig.tool_offload.model import as_text
+from qarig.tool_offload.runtime import agent_messages
 
 CHAT = Conversation("user", "session", "agent")
 
@@ -186,3 +191,30 @@ async def test_a_result_that_lands_as_a_run_ends_still_wakes_it(rig):
         await stays_true(lambda: len(woken) == 1, duration=0.1)
     assert woken[0][0] == CHAT
     assert held.result in woken[0][1]
+
+
+async def test_a_wakeup_and_its_hints_survive_the_death_of_the_process_that_took_them():
+    bus, seen = MemoryBus(), []
+    task = TaskInfo("task-1", CHAT, "export", "call-1")
+    await bus.push(agent_messages.notification(task, "has completed."))
+    took = asyncio.Event()
+
+    async def dies(conversation):
+        await bus.take(conversation.inbox)
+        doomed._bus = None  # a dead process tells the bus nothing more
+        took.set()
+        await asyncio.Event().wait()
+
+    async def wake(conversation):
+        seen.extend(await bus.take(conversation.inbox))
+
+    async with WakeupDispatcher(bus, dies, interval=0.01, lease=0.2) as doomed:
+        await asyncio.wait_for(took.wait(), 10)
+        assert await bus.tasks(CHAT) == []
+        async with WakeupDispatcher(bus, wake, interval=0.01, lease=0.2):
+            await wait_for(lambda: bool(seen))
+            await stays_true(lambda: [hint["id"] for hint in seen] == ["task-1"], duration=0.4)
+
+
+def test_a_late_object_is_json_and_not_its_repr():
+    assert as_text(CHAT) == json.dumps(dataclasses.asdict(CHAT))

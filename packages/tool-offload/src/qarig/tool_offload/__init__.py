@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from qarig.tool_offload.buses.bus import Bus
     from qarig.tool_offload.buses.memory import MemoryBus
     from qarig.tool_offload.buses.postgres import PostgresBus
-    from qarig.tool_offload.drivers.base import CallResult, OffloadDriver
+    from qarig.tool_offload.drivers.base import CallResult, OffloadDriver, Wording
     from qarig.tool_offload.harness import OffloadHarness
     from qarig.tool_offload.model import Conversation, Entry, Placeholder, Shutdown, TaskInfo, Tool
     from qarig.tool_offload.runtime.agent_messages import hint_text
@@ -46,5 +46,6 @@ __all__ = [
     "TaskInfo",
     "Tool",
     "WakeupDispatcher",
+    "Wording",
     "hint_text",
 ]

@@ -15,7 +15,7 @@ from qarig.core import Defects, SelfTestCase
 from qarig.core.suites.defects import Defect
 from qarig.tool_offload.buses.bus import Json
 from qarig.tool_offload.buses.memory import MemoryBus
-from qarig.tool_offload.drivers.base import CallResult
+from qarig.tool_offload.drivers.base import CallResult, Wording
 from qarig.tool_offload.drivers.reference import BuiltInDriver, in_memory
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, TaskInfo, Tool
 from qarig.tool_offload.runtime import agent_messages
@@ -196,6 +196,27 @@ class _Slow(MemoryBus):
     async def settle(self, task_id: str, entries: Sequence[Entry]) -> bool:
         await asyncio.sleep(0.2)
         return await super().settle(task_id, entries)
+
+
+@defects.healthy()
+class _OwnWords(BuiltInDriver):
+    """a runtime with words of its own"""
+
+    wording = Wording()
+
+    async def stop(self, conversation: Conversation, task_id: str) -> str:
+        return (await super().stop(conversation, task_id)).replace(
+            "stopped successfully", "was cancelled"
+        )
+
+    async def hints(self, conversation: Conversation) -> list[dict[str, Any]]:
+        text = json.dumps(await super().hints(conversation)).replace(
+            "<system-notification>", "Note: "
+        )
+        edited: list[Json] = json.loads(
+            text.replace("has failed", "went wrong").replace("id=", "#")
+        )
+        return edited
 
 
 def _settings(defect: Defect) -> OffloadSettings:

@@ -1,7 +1,6 @@
 """What a check works with: a fresh conversation."""
 
 import asyncio
-import re
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -11,32 +10,29 @@ from qarig.core import (
     Finding,
     Inconclusive,
     OverdueError,
+    Skip,
     WaitTimeoutError,
     finish_within,
     stays_true,
     wait_for,
 )
-from qarig.tool_offload.drivers.base import CallResult, OffloadDriver
+from qarig.tool_offload.drivers.base import CallResult, OffloadDriver, Wording
 from qarig.tool_offload.model import Conversation, Tool
+from qarig.tool_offload.runtime.agent_messages import hint_text
 
-_TASK_ID = re.compile(r"\bid=([\w-]+)")
 REAL_RESULT = "the real result"
 NO_HINT = "the result of a background task never reached the inbox"
 RUNS_ON = "a stopped tool runs on"
 
 
 def bad_placeholder(result: CallResult) -> Finding:
-    rule = "the placeholder needs the call's id, `background` and `id=`"
+    rule = "the placeholder needs the call's id, and a registered task's id in the driver's words"
     return Finding(f"{rule}, but is {result}").because(rule)
 
 
 def new_conversation(user: str = "") -> Conversation:
     mark = secrets.token_hex(4)
     return Conversation(user or f"user-{mark}", f"session-{mark}", f"agent-{mark}")
-
-
-def task_id_in(text: str) -> str | None:
-    return match[1] if (match := _TASK_ID.search(text)) else None
 
 
 @dataclass
@@ -74,9 +70,25 @@ class OffloadHarness:
     _held: list[HeldTool] = field(default_factory=list)
     _calls: list["asyncio.Task[CallResult]"] = field(default_factory=list)
 
+    @property
+    def wording(self) -> Wording:
+        """Without one of its own, a runtime is judged by its effects alone."""
+        return getattr(self.target, "wording", Wording())
+
+    def require_mark(self, mark: str) -> None:
+        if mark not in getattr(self.target, "marks", [mark]):
+            raise Skip(f"the runtime has no mark like `{mark}`, so it cannot be told")
+
+    async def task_id_in(self, text: str) -> str | None:
+        """The conversation's task that a text names."""
+        named = [task for task in await self.target.tasks(self.conversation) if task in text]
+        return max(named, key=len, default=None)
+
     def held(
         self, result: str | Exception = HeldTool.result, **marks: Any
     ) -> tuple[HeldTool, Tool]:
+        for mark in marks.keys() - {"name"}:
+            self.require_mark(mark)
         self._held.append(held := HeldTool(result))
         return held, Tool(marks.pop("name", f"slow_{secrets.token_hex(3)}"), held.run, **marks)
 
@@ -117,7 +129,7 @@ class OffloadHarness:
             result = await self.call(tool, call_id)
         except Finding as finding:
             raise Inconclusive.blocked_by("basics.placeholder", finding) from None
-        if not (task_id := task_id_in(result.text)):
+        if not (task_id := await self.task_id_in(result.text)):
             raise Inconclusive.blocked_by("basics.placeholder", bad_placeholder(result))
         return task_id
 
@@ -142,6 +154,15 @@ class OffloadHarness:
             enough, missing or Inconclusive.blocked_by("basics.hint", Finding(NO_HINT))
         )
         return found
+
+    async def notification(self, result: str | Exception, *, missing: str = "") -> str:
+        """What the agent is told of a late result, with `TASK` for the task's id."""
+        earlier = len(await self.target.hints(self.conversation))
+        held, tool = self.held(result, name="export")
+        task_id = await self.offload(tool, f"call-{earlier}")
+        held.released.set()
+        text = hint_text((await self.hints(earlier + 1, missing=missing))[-1])
+        return text.replace(task_id, "TASK").replace(f"call-{earlier}", "CALL")
 
     async def never(self, condition: Callable[[], Awaitable[object]], finding: str) -> None:
         """Watch for something that must not happen, for one deadline."""

@@ -2,9 +2,11 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
+
+from pydantic_core import to_jsonable_python
 
 LOGGER = logging.getLogger("qarig.tool_offload")
 WAKEUPS = "wakeups"
@@ -31,9 +33,30 @@ class Conversation:
 
 
 def as_text(result: object) -> str:
-    return (
-        result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
-    )
+    """Text as it is, and anything else as JSON, models and dataclasses included."""
+    if isinstance(result, str):
+        return result
+    data = to_jsonable_python(result, fallback=str, bytes_mode="base64")
+    return json.dumps(data, ensure_ascii=False)
+
+
+class WithMedia(str):
+    """A late result's text, with the images and files that go with it, as blocks of a hint."""
+
+    media: Sequence[dict[str, Any]]
+
+    def __new__(cls, text: str, media: Sequence[dict[str, Any]] = ()) -> Self:
+        self = super().__new__(cls, text)
+        self.media = media
+        return self
+
+
+def media_block(
+    media_type: str, *, data: str | None = None, url: str | None = None
+) -> dict[str, Any]:
+    """`data` is base64."""
+    source = {"type": "url", "url": url} if url else {"type": "base64", "data": data}
+    return {"type": "data", "source": {**source, "media_type": media_type}}
 
 
 @dataclass(frozen=True, slots=True)

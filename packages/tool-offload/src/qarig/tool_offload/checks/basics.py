@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from dataclasses import asdict
 
 from qarig.core import Checks, Finding
@@ -11,7 +12,6 @@ from qarig.tool_offload.harness import (
     RUNS_ON,
     OffloadHarness,
     bad_placeholder,
-    task_id_in,
 )
 from qarig.tool_offload.runtime.agent_messages import hint_text
 
@@ -47,13 +47,13 @@ async def placeholder(harness: OffloadHarness) -> None:
     """A slow call must free the agent, with a placeholder under its call id that names the task."""
     held, tool = harness.held()
     result = await harness.call(tool, "call-1")
-    task_id = task_id_in(result.text)
-    if result.call_id != "call-1" or "background" not in result.text or not task_id:
+    named = await harness.task_id_in(result.text)
+    if result.call_id != "call-1" or not (
+        named and re.search(harness.wording.placeholder, result.text)
+    ):
         raise bad_placeholder(result)
-    if held.cancelled or task_id not in await harness.target.tasks(harness.conversation):
-        raise Finding(f"the task {task_id} is not registered and running").because(
-            "the task is not registered"
-        )
+    if held.cancelled:
+        raise Finding("the task that the placeholder names was cancelled")
 
 
 @checks.must("basics.hint")
@@ -63,13 +63,19 @@ async def hint(harness: OffloadHarness) -> None:
     await harness.offload(tool, "call-1")
     held.released.set()
     first, *_ = await harness.hints(missing=NO_HINT)
+    wording = harness.wording
     try:
-        text, source = hint_text(first), json.loads(first["source"])
+        text = hint_text(first)
+        source = json.loads(first["source"]) if wording.source else None
     except (KeyError, TypeError, ValueError, AttributeError):
         raise Finding("a hint needs `hint` blocks, and `source` as JSON text", hint=first) from None
-    wrapped = text.startswith("<system-notification>") and text.endswith("</system-notification>")
-    labelled = source == {"label": "tool_output", "sublabel": f"{tool.name} · call-1"}
-    if not (first.get("type") == "hint" and first.get("id") and labelled and wrapped):
+    labelled = re.search(wording.source, json.dumps(source, ensure_ascii=False, sort_keys=True))
+    if not (
+        first.get("type") == "hint"
+        and first.get("id")
+        and labelled
+        and re.search(wording.notification, text)
+    ):
         raise Finding("the hint's type, id, source or tags are wrong", hint=first)
     if str(held.result) not in text:
         raise Finding("the hint lacks the result", hint=first)
@@ -100,7 +106,7 @@ async def stop(harness: OffloadHarness) -> None:
     held, tool = harness.held()
     task_id = await harness.offload(tool)
     answer = await harness.target.stop(harness.conversation, task_id)
-    if "stopped successfully" not in answer:
+    if not re.search(harness.wording.stopped, answer):
         raise Finding(f"ToolStop answered {answer!r}")
     await harness.expect(lambda: held.cancelled, RUNS_ON)
 

@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from qarig.core import Blocked, Checks, Finding, Inconclusive
-from qarig.tool_offload.harness import RUNS_ON, OffloadHarness, task_id_in
+from qarig.tool_offload.harness import RUNS_ON, OffloadHarness
 from qarig.tool_offload.model import Tool
-from qarig.tool_offload.runtime.agent_messages import hint_text
 
 _TRIES = 5
 """For what must happen before the deadline, which a loaded machine can miss."""
@@ -58,12 +57,11 @@ async def streaming(harness: OffloadHarness) -> None:
 @checks.must("faults.late-failure")
 async def late_failure(harness: OffloadHarness) -> None:
     """An agent that is told that a failed tool completed goes on as if it had worked."""
-    held, tool = harness.held(ValueError("the disk is full"))
-    await harness.offload(tool)
-    held.released.set()
-    text = hint_text((await harness.hints(missing="a late failure is never reported"))[0])
-    own = text.partition("the disk is full")[0].lower()
-    if "the disk is full" not in text or "completed" in own or not re.search("fail|error", own):
+    error = ValueError("the disk is full")
+    text = await harness.notification(error, missing="a late failure is never reported")
+    own, found, _ = text.partition(str(error))
+    like_success = (await harness.notification(str(error))).partition(str(error))[0] == own
+    if not found or like_success or not re.search(harness.wording.failed, own):
         raise Finding("a late failure is not reported as a failure", hint=text)
 
 
@@ -86,11 +84,8 @@ async def stopped_delivers(harness: OffloadHarness) -> None:
 @checks.must("faults.notification-id")
 async def notification_id(harness: OffloadHarness) -> None:
     """The agent matches a notification to its task, and to `ToolStop`, by one and the same id."""
-    held, tool = harness.held()
-    task_id = await harness.offload(tool)
-    held.released.set()
-    if (shown := task_id_in(hint_text((await harness.hints())[0]))) != task_id:
-        raise Finding(f"the placeholder said id={task_id}, but the notification says id={shown}")
+    if "TASK" not in (text := await harness.notification("done")):
+        raise Finding("the notification lacks the id that the placeholder gave", hint=text)
 
 
 @checks.must("faults.failed-push", alone=True)
@@ -133,6 +128,7 @@ async def wakeup_merge(harness: OffloadHarness) -> None:
 @checks.must("faults.blocking", alone=True)
 async def blocking(harness: OffloadHarness) -> None:
     """An async tool that blocks the event loop freezes every conversation, deadline or not."""
+    harness.require_mark("blocking")
     done = threading.Event()
 
     async def stuck() -> str:

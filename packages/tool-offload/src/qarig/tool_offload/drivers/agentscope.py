@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from qarig.core import CannotRunError
-from qarig.tool_offload.drivers.base import CallResult
+from qarig.tool_offload.drivers.base import BUILT_IN_WORDING, CallResult
 from qarig.tool_offload.model import Conversation, Tool
 
 try:
@@ -66,6 +66,9 @@ def _as_theirs(tool: Tool) -> Any:
 
 
 class _AgentScopeDriver:
+    wording = BUILT_IN_WORDING
+    marks = ("concurrency_safe", "uses_live_state")
+
     def __init__(self, deadline: float) -> None:
         self.deadline, self.bus = deadline, _Bus()
         self.manager = BackgroundTaskManager(self.bus)

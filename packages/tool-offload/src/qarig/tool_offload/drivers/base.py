@@ -17,8 +17,35 @@ class CallResult:
     is_error: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """Regular expressions for what a runtime says. The checks hold it to each one that is set."""
+
+    placeholder: str = ""
+    stopped: str = ""
+    """In the answer of a `ToolStop` that worked, and of no other."""
+    failed: str = ""
+    """In the notification of a failure, before the error's own text."""
+    notification: str = ""
+    """In the whole text of each notification."""
+    source: str = ""
+    """In a hint's `source`, read as JSON and written again with sorted keys."""
+
+
+BUILT_IN_WORDING = Wording(
+    placeholder=r"(?s)(?=.*background).*\bid=",
+    stopped="stopped successfully",
+    failed=r"(?is)\A(?!.*completed).*(fail|error)",
+    notification=r"(?s)\A<system-notification>.*</system-notification>\Z",
+    source=r'"label": "tool_output", "sublabel": "\w+ · call-1"',
+)
+
+
 class OffloadDriver(Protocol):
-    """`--target` names a function of the deadline that returns an async context of one."""
+    """`--target` names a function of the deadline that returns an async context of one.
+
+    It may have a `wording`, and `marks`: the fields of `Tool` that it can pass on, if not all.
+    """
 
     def call(
         self, conversation: Conversation, tool: Tool, call_id: str

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from qarig.tool_offload.buses.bus import Bus
 from qarig.tool_offload.buses.memory import MemoryBus
-from qarig.tool_offload.drivers.base import CallResult
+from qarig.tool_offload.drivers.base import BUILT_IN_WORDING, CallResult
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, Placeholder, Tool
 from qarig.tool_offload.runtime.offloader import Offloader
 
@@ -27,6 +27,8 @@ class _Unreliable:
 
 
 class BuiltInDriver:
+    wording = BUILT_IN_WORDING
+
     def __init__(self, bus: Bus, deadline: float) -> None:
         self.bus = _Unreliable(bus)
         self.offloader = Offloader(cast(Bus, self.bus), deadline=deadline)

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any
 
 from qarig.core.registry import missing_extra
-from qarig.tool_offload.model import Conversation, Placeholder, Tool
+from qarig.tool_offload.model import Conversation, Placeholder, Tool, WithMedia
 from qarig.tool_offload.runtime.offloader import Offloader
 
 try:
@@ -29,7 +29,8 @@ def _render(items: list[Any]) -> str:
     """AgentScope reports a tool's error as a response, and not by raising."""
     if items[-1].state not in (ToolResultState.SUCCESS, ToolResultState.RUNNING):
         raise RuntimeError(text_of(items[-1]))
-    return text_of(items[-1])
+    media = [block.model_dump(mode="json") for block in items[-1].content if block.type == "data"]
+    return WithMedia(text_of(items[-1]), media)
 
 
 class OffloadMiddleware(MiddlewareBase):  # type: ignore[misc]
@@ -41,6 +42,10 @@ class OffloadMiddleware(MiddlewareBase):  # type: ignore[misc]
             FunctionTool(tool.function, name=tool.name, permission=ALLOWED)
             for tool in offloader.tools(conversation)
         ]
+
+    async def wake(self, agent: Any) -> Any:
+        """Run the agent on the waiting hints, and return its reply."""
+        return await agent.reply(None)
 
     async def on_acting(
         self, agent: Any, input_kwargs: dict[str, Any], next_handler: Callable[..., Any]

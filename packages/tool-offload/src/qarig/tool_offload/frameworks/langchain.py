@@ -4,8 +4,15 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from qarig.core.registry import missing_extra
-from qarig.tool_offload.model import Conversation, Placeholder, Tool, as_text
-from qarig.tool_offload.runtime.agent_messages import hint_text
+from qarig.tool_offload.model import (
+    Conversation,
+    Placeholder,
+    Tool,
+    WithMedia,
+    as_text,
+    media_block,
+)
+from qarig.tool_offload.runtime.agent_messages import hint_media, hint_text
 from qarig.tool_offload.runtime.offloader import Offloader
 
 try:
@@ -19,9 +26,32 @@ __all__ = ["OffloadMiddleware"]
 
 
 def _render(result: Any) -> str:
-    if getattr(result, "status", None) == "error":
+    update = getattr(result, "update", None)
+    if isinstance(update, dict) and update.get("messages"):
+        result = update["messages"][-1]  # a `Command`, of which only the message can come late
+    if not isinstance(result, ToolMessage):
+        return as_text(result)
+    if result.status == "error":
         raise RuntimeError(result.text)
-    return str(result.text) if isinstance(result, ToolMessage) else as_text(result)
+    texts, media = [], []
+    for block in result.content_blocks:
+        if block.get("base64") or block.get("url"):
+            media_type = block.get("mime_type") or f"{block['type']}/*"
+            media.append(media_block(media_type, data=block.get("base64"), url=block.get("url")))
+        else:
+            texts.append(block.get("text") or as_text(block.get("value", block)))
+    return WithMedia("".join(texts), media)
+
+
+def _message(hint: dict[str, Any]) -> Any:
+    blocks: list[dict[str, Any]] = []
+    for source in hint_media(hint):
+        kind = source["media_type"].partition("/")[0]
+        block = {"type": kind if kind in ("image", "audio", "video") else "file"}
+        block |= {"url": source["url"]} if "url" in source else {"base64": source["data"]}
+        blocks.append(block | {"mime_type": source["media_type"]})
+    text = hint_text(hint)
+    return HumanMessage([{"type": "text", "text": text}, *blocks] if blocks else text)
 
 
 def _uses_live_state(tool: Any) -> bool:
@@ -46,6 +76,10 @@ class OffloadMiddleware(AgentMiddleware):  # type: ignore[misc]
             for tool in offloader.tools(conversation)
         ]
 
+    async def wake(self, agent: Any, config: dict[str, Any]) -> Any:
+        """Run the agent on the waiting hints. `config` names the thread of its checkpointer."""
+        return await agent.ainvoke({"messages": []}, config)
+
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
         async def run() -> Any:
             return await handler(request)
@@ -66,4 +100,4 @@ class OffloadMiddleware(AgentMiddleware):  # type: ignore[misc]
 
     async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         hints = await self._offloader.take_hints(self._conversation)
-        return {"messages": [HumanMessage(hint_text(hint)) for hint in hints]} if hints else None
+        return {"messages": [_message(hint) for hint in hints]} if hints else None

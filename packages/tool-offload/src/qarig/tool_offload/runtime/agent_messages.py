@@ -2,7 +2,9 @@
 
 import json
 import re
+import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from qarig.tool_offload.model import WAKEUPS, Conversation, Entry, Placeholder, TaskInfo
@@ -50,9 +52,32 @@ def notification(task: TaskInfo, ending: str) -> tuple[Entry, Entry]:
         "type": "hint",
         "id": task.id,
         "source": json.dumps(source, ensure_ascii=False),
-        "hint": [{"type": "text", "text": f"<system-notification>{text}</system-notification>"}],
+        "hint": [
+            {"type": "text", "text": f"<system-notification>{text}</system-notification>"},
+            *getattr(ending, "media", ()),
+        ],
     }
     return Entry(task.conversation.inbox, task.id, hint), wakeup(task.conversation)
+
+
+WAKING = Conversation("", "wakeups in progress", "")
+"""The registry lists these under this conversation, so that no agent sees them as its tasks."""
+
+
+def waking(conversation: Conversation, hints: Sequence[Mapping[str, Any]]) -> TaskInfo:
+    """A task that stands for a wakeup while it is served, with all that is needed to redo it."""
+    work = json.dumps([asdict(conversation), hints])
+    return TaskInfo(f"wakeup-{secrets.token_hex(8)}", WAKING, "wakeup", work)
+
+
+def after_death(task: TaskInfo) -> Sequence[Entry]:
+    """What is queued for a task whose process died."""
+    if task.conversation != WAKING:
+        lost = "was lost: the process that ran it died. Whether it had any effect is unknown."
+        return notification(task, lost)
+    ids, hints = json.loads(task.call_id)
+    conversation = Conversation(**ids)
+    return [*(Entry(conversation.inbox, hint["id"], hint) for hint in hints), wakeup(conversation)]
 
 
 def listing(tasks: Sequence[TaskInfo]) -> str:
@@ -68,3 +93,9 @@ def hint_text(hint: Mapping[str, Any]) -> str:
     """The text of a hint, as the model should see it."""
     content = hint["hint"]
     return content if isinstance(content, str) else "".join(b.get("text", "") for b in content)
+
+
+def hint_media(hint: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The `source` of each image or file of a hint: its `media_type`, and `data` or `url`."""
+    blocks = () if isinstance(hint["hint"], str) else hint["hint"]
+    return [block["source"] for block in blocks if block.get("type") == "data"]

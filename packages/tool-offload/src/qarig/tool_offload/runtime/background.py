@@ -19,7 +19,6 @@ from qarig.tool_offload.runtime.job import Job
 
 _BUS_LIMIT = 10.0
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 5.0
-_LOST = "was lost: the process that ran it died. Whether it had any effect is unknown."
 
 
 def _future() -> "asyncio.Future[Any]":
@@ -150,4 +149,4 @@ class Background:
                 self.drop(task_id)
         for task in await self._bus.expired():
             if task.id not in self.watches:
-                await self._settle(task, agent_messages.notification(task, _LOST))
+                await self._settle(task, agent_messages.after_death(task))

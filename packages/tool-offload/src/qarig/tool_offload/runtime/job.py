@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
-from qarig.tool_offload.model import Tool
+from qarig.core import current_sanitizer
+from qarig.tool_offload.model import Tool, WithMedia
 from qarig.tool_offload.runtime import agent_messages
 from qarig.tool_offload.runtime.clock import Clock
 from qarig.tool_offload.runtime.execution import STREAMED, is_async, run_in_thread, run_on_loop
 
 _KEPT_OBJECTS = 1000
+_MOST_MEDIA = 32 << 20
 
 
 class Job:
@@ -85,20 +87,26 @@ class Job:
         try:
             text = self.latest if isinstance(self.latest, str) else self.tool.render([self.latest])
         except Exception as error:
-            text = str(error)
+            text = current_sanitizer().redact_message(str(error))
         return agent_messages.inert(text[-agent_messages.LONGEST_PROGRESS :])
 
     def ending(self) -> str:
         """How the finished tool's notification ends."""
         limit = self._limit
         try:
-            text = agent_messages.shortened(
-                self.tool.render(self.task.result()), limit, self._dropped
-            )
+            result = self.tool.render(self.task.result())
         except (Exception, asyncio.CancelledError) as error:
-            problem = f"{type(error).__name__}: {error}"
+            problem = current_sanitizer().redact_message(f"{type(error).__name__}: {error}")
             return f"has failed.\n\n{agent_messages.shortened(problem, limit)}"
-        return f"has completed.\n\nResult:\n\n{text}" if text else "has completed with no output."
+        text, media = (
+            agent_messages.shortened(result, limit, self._dropped),
+            getattr(result, "media", ()),
+        )
+        if sum(len(block["source"].get("data", "")) for block in media) > _MOST_MEDIA:
+            text, media = f"{text}\n[cut: its files are larger than {_MOST_MEDIA >> 20} MiB]", ()
+        if not (text or media):
+            return "has completed with no output."
+        return WithMedia(f"has completed.\n\nResult:\n\n{text}", media)
 
     def _emit(self, chunk: Any) -> None:
         self.latest = chunk
