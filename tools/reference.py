@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from api import ROOT, api_page
+from faults import faults_page, frameworks_page
+from markdown_table import table
 
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
@@ -20,12 +22,6 @@ from qarig.core.suites.flags import flags_of
 
 NOTE = "Generated from the code by `tools/run python tools/reference.py`."
 SHARED = set(inspect.signature(shared_flags).parameters)
-
-
-def table(head: str, rows: list[list[str]]) -> str:
-    lines = [head.split(", "), ["---"] * len(head.split(", ")), *rows]
-    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in line] for line in lines)
-    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
 def checks_page() -> str:
@@ -47,7 +43,7 @@ def checks_page() -> str:
             ]
             for (key, level, doc), where in sorted(grouped.items())
         ]
-        text += f"\n## {name} ({len(catalog)})\n\n{table('Check, Level, What breaks', rows)}"
+        text += f"\n## {name}\n\n{table('Check, Level, What breaks', rows)}"
     return text
 
 
@@ -117,6 +113,8 @@ def config_page() -> str:
 
 def generated() -> dict[Path, str]:
     return {
+        ROOT / "docs/agent-frameworks.md": frameworks_page(NOTE),
+        ROOT / "docs/faults-found.md": faults_page(NOTE),
         ROOT / "docs/api.md": api_page(NOTE),
         ROOT / "docs/checks.md": checks_page(),
         ROOT / "docs/commands.md": commands_page(),

@@ -1,11 +1,13 @@
 """What an agent does when nothing goes wrong."""
 
+import json
+
 from qarig.agent_testing.harness.conversation import call, calls
 from qarig.agent_testing.harness.harness import AgentHarness
 from qarig.agent_testing.harness.scenarios import require_parallel_calls
 from qarig.agent_testing.harness.traits import failure_of, tool_failure_of
 from qarig.core import Checks, Finding, Inconclusive, Skip
-from qarig.model_fake import Reply
+from qarig.model_fake import Reply, ToolCall
 
 checks = Checks[AgentHarness](timeout=None)
 _NOTES = {
@@ -34,10 +36,16 @@ async def tool(harness: AgentHarness) -> None:
 @checks.must("basics.arguments")
 async def arguments(harness: AgentHarness) -> None:
     """A tool that gets other arguments than the model wrote stores or sends the wrong thing."""
-    findings = []
-    for what, text in _NOTES.items():
+    harness.require(tools=True)
+    findings, room = [], 4 * (harness.traits.request.max_tokens or 1 << 20)
+    for what, whole in _NOTES.items():
+        text = whole[:room]  # it must fit the agent's own token limit
         note = {"text": text, "priority": -7 if text else 0, "pinned": bool(text)}
-        turn = await (await harness.conversation()).say(calls(call("save_note", **note)))
+        sent = json.dumps(note, ensure_ascii=False)
+        size = max(len(sent) // 50, 5)
+        fragments = tuple(sent[start : start + size] for start in range(0, len(sent), size))
+        chat = await harness.conversation()
+        turn = await chat.say(calls(ToolCall(name="save_note", fragments=fragments)))
         if [run.is_call("save_note", **note) for run in turn.runs] != [True]:
             findings.append(turn.finding(f"a tool does not get exactly its arguments: {what}"))
     if findings:

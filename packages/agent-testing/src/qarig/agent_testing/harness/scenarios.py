@@ -64,6 +64,7 @@ invalid_json = [
     for what, text in {
         "single quotes in its JSON": "{'scope': 'tmp'}",
         "a bare word in its JSON": '{"scope": tmp}',
+        "an unclosed object": '{"scope": tmp',
         "a list for its arguments": '["tmp"]',
     }.items()
 ]

@@ -42,7 +42,9 @@ class ToolRun:
 
 
 def _describe_call(call: ToolCall, reply: Reply) -> str:
-    given = call.fragments[0] if call.fragments else call.arguments
+    given = (
+        "".join(call.fragments[: 1 if reply.fault else None]) if call.fragments else call.arguments
+    )
     if given == "" or reply.after == "call_name":
         return f"the name {call.name}"
     return f"{call.name} {given if isinstance(given, str) else json.dumps(given)}"
