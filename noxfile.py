@@ -8,7 +8,7 @@ import nox
 
 nox.options.default_venv_backend = "uv"
 nox.options.error_on_missing_interpreters = True
-nox.options.sessions = ["lint", "types", "imports", "gate", "tests"]
+nox.options.sessions = ["lint", "types", "imports", "gate", "site", "tests"]
 
 TOOLS = Path(__file__).parent / "tools"
 sys.path.insert(0, str(TOOLS))

@@ -1,14 +1,19 @@
+import fnmatch
 import os
 import shlex
 import signal
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import entry_points
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
+import yaml
 
 from qarig.cli import dispatch
+from qarig.cli.explain import explanation, plain_id
 from qarig.core import CannotRunError, Child, read_report, registry
 
 HEAVY = {"fastapi", "playwright", "asyncpg", "httpx", "pydantic", "re2", "jinja2", "psutil"}
@@ -195,3 +200,49 @@ def test_a_closed_pipe_does_not_change_the_status(qa, colour, status):
         assert (
             subprocess.run(command, stdout=closed, stderr=closed, timeout=60).returncode == status
         )
+
+
+def test_explain(qa):
+    text = " ".join(qa("explain", "calls.ended-early").text.split())
+    assert all(part in text for part in ("What it does:", "Why it matters:", "The usual cure:"))
+    assert "did you mean 'toy.colour'" in qa("explain", "toy.color").text
+
+
+def test_the_workflows_commands_run_in_a_scratch_repo(qa, tmp_path):
+    assert "no suite yet" in qa("init", "--ci", "github").text
+    (tmp_path / "qa.toml").write_text('[toy]\ncolour = "red"\n')
+    assert qa("init", "--ci", "github", "--source", "./vendor/qarig").returncode == 0
+    job = yaml.safe_load((tmp_path / ".github/workflows/qa.yml").read_text())["jobs"]["qa"]
+    steps = {step.get("name"): step.get("run") for step in job["steps"]}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    (suite,) = job["strategy"]["matrix"]["suite"]
+    env = os.environ | {"PATH": path, "SUITE": suite, "GITHUB_STEP_SUMMARY": "summary.md"}
+
+    def step(name):
+        return subprocess.run(["bash", "-ec", steps[name]], env=env, capture_output=True).returncode
+
+    names = ("Install your project", "Run the suite", "Write the summary")
+    assert [step(name) for name in names] == [0, 1, 0]
+    assert "toy.colour" in (tmp_path / "summary.md").read_text()
+    qa("report", "baseline", "qa-report", "--out", "qa-baselines/toy.json")
+    assert step("Run the suite") == 0
+
+
+def test_all_runs_built_in_targets_side_by_side(qa):
+    done = qa(
+        "all", "--suite", "toy", "--suite", "offload", "--only", "toy,basics.stop", "--out", "o"
+    )
+    assert (done.returncode, read_report("o").counts) == (0, {"pass": 3}), done.text
+
+
+SUITES = ["agent", "conformance", "kernel", "loop", "offload", "plugins", "wire"]
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_every_check_is_explained_and_no_explanation_is_left_over(name):
+    suite = registry.load_suite(name)
+    checks = suite.catalog()
+    assert [c.id for c in checks if set(explanation(suite, c)) != {"does", "cure"}] == []
+    file = files(type(suite).__module__.rpartition(".")[0]) / "explanations.toml"
+    globs = " ".join(tomllib.loads(file.read_text())).split()
+    assert [glob for glob in globs if not fnmatch.filter(map(plain_id, checks), glob)] == []

@@ -3,7 +3,10 @@
 import os
 
 import nox
-from sessions.workspace import SOURCES, conda_program
+from sessions.workspace import ROOT, SOURCES, conda_program
+
+from qarig.cli import workflow
+from qarig.core import temp_folder
 
 
 @nox.session(venv_backend="none")
@@ -33,8 +36,18 @@ def tests(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", tags=["nightly"])
 def workflows(session: nox.Session) -> None:
-    """actionlint, on the GitHub Actions workflows."""
-    session.run(conda_program(session, "actionlint", "actionlint", setting="QA_ACTIONLINT"))
+    """actionlint, on our GitHub Actions workflows and on the one that `qa init` writes."""
+    actionlint = conda_program(session, "actionlint", "actionlint", setting="QA_ACTIONLINT")
+    with temp_folder() as folder:
+        (written := folder / "qa.yml").write_text(workflow.render(["agent"], workflow.own_source()))
+        session.run(actionlint, *ROOT.glob(".github/workflows/*.yml"), written)
+
+
+@nox.session(tags=["nightly"])
+def site(session: nox.Session) -> None:
+    """The manual as a searchable site in .qa/site. A broken link or anchor fails it."""
+    session.install("-q", "mkdocs>=1.6,<2", "mkdocs-material>=9.6")
+    session.run("mkdocs", "build", "--strict", env={"NO_MKDOCS_2_WARNING": "1"}, silent=True)
 
 
 @nox.session(venv_backend="none")

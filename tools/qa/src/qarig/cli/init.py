@@ -7,10 +7,11 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import typer
 
+from qarig.cli import workflow
 from qarig.core import Example, UsageError, registry
 from qarig.core.reports.terminal import say
 from qarig.core.running.config import Config
@@ -71,23 +72,55 @@ def _table(suite: str, example: Example, guess: _Guess | None) -> str:
     return f"\n# {example.comment}\n{source}" + "".join(f"{mark}{line}\n" for line in lines)
 
 
-def command(folder: Annotated[Path, typer.Argument(help="The project.")] = Path()) -> None:
-    """Write a starter qa.toml from what the project holds. Never overwrites one."""
-    if (pyproject := folder / "pyproject.toml").is_file() and Config.load(pyproject).data:
-        raise UsageError(f"{pyproject} already has [tool.qa], which a qa.toml would hide")
-    examples = {name: e for name in registry.suites() if (e := registry.load_suite(name).example)}
-    files = list(islice(_files(folder), _MOST_FILES))
-    guesses = {name: g for name, e in examples.items() if (g := _guess(e, folder, files))}
-    tables = (_table(name, example, guesses.get(name)) for name, example in examples.items())
-    file = folder / "qa.toml"
+def _create(file: Path, text: str) -> None:
     try:
         with file.open("x", encoding="utf-8") as opened:
-            opened.write(_HEAD + "".join(tables))
+            opened.write(text)
     except FileExistsError:
         raise UsageError(f"{file} exists, and is left as it is") from None
     except OSError as error:
         raise UsageError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _write_config(folder: Path) -> None:
+    examples = {name: e for name in registry.suites() if (e := registry.load_suite(name).example)}
+    files = list(islice(_files(folder), _MOST_FILES))
+    guesses = {name: g for name, e in examples.items() if (g := _guess(e, folder, files))}
+    tables = (_table(name, example, guesses.get(name)) for name, example in examples.items())
+    _create(file := folder / "qa.toml", _HEAD + "".join(tables))
     for suite, guess in guesses.items():
         say(f"{suite}: {'set up' if guess.sure else 'a guess, commented out,'} from {guess.path}")
     ready = any(guess.sure for guess in guesses.values())
     say(f"wrote {file}; " + ("now run `qa all`" if ready else "uncomment the suites that you need"))
+
+
+def _write_workflow(folder: Path, config: Config, source: str) -> None:
+    suites = [name for name in registry.known_suites() if config.table(name) is not None]
+    if not suites:
+        # It would check the built-in targets, and pass.
+        raise UsageError("the config has no suite yet; set one up, and run this again")
+    (file := folder / workflow.PATH).parent.mkdir(parents=True, exist_ok=True)
+    _create(file, workflow.render(suites, source))
+    unknown = "; set QARIG in it to where pip gets qarig" * (source == workflow.UNKNOWN_SOURCE)
+    say(f"wrote {file} for {', '.join(suites)}{unknown}")
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(help="The project.")] = Path(),
+    ci: Annotated[
+        Literal["github"] | None, typer.Option(help="Also write a workflow for this CI.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where the workflow's pip gets qarig.")
+    ] = None,
+) -> None:
+    """Write a starter qa.toml from what the project holds. Never overwrites a file."""
+    file, pyproject = folder / "qa.toml", folder / "pyproject.toml"
+    if not file.exists() and pyproject.is_file() and Config.load(pyproject).data:
+        if not ci:
+            raise UsageError(f"{pyproject} already has [tool.qa], which a qa.toml would hide")
+        file = pyproject
+    elif not (ci and file.exists()):
+        _write_config(folder)
+    if ci:
+        _write_workflow(folder, Config.load(file), source or workflow.own_source())

@@ -13,6 +13,9 @@ def qa_commands() -> list[Command]:
             "doctor", "Show what is installed and what is missing.", "qarig.cli.doctor:command"
         ),
         Command("redact", "Remove secrets from a file or stdin.", "qarig.cli.redact:command"),
+        Command(
+            "explain", "Say what a check does, and the usual cure.", "qarig.cli.explain:command"
+        ),
         Command("init", "Write a starter qa.toml.", "qarig.cli.init:command"),
         Command("report", "Merge, compare and summarize reports.", "qarig.cli.report:app"),
         Command("selftest", "Score the checks on planted defects.", "qarig.cli.selftest:command"),

@@ -89,6 +89,7 @@ def baseline(
         known.model_dump(by_alias=True, exclude_none=True), indent=1, ensure_ascii=False
     )
     try:
+        out.parent.mkdir(parents=True, exist_ok=True)
         replace_text(out, text + "\n", errors="backslashreplace")
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error.strerror}") from None

@@ -1,30 +1,52 @@
 """`qa all`: every configured suite, or with no config every suite on its built-in target."""
 
-from collections.abc import Sequence
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
-from qarig.core import CannotRunError, Report, RunOptions, Section, Suite, UsageError, registry
+from qarig.core import (
+    CannotRunError,
+    Child,
+    Report,
+    RunOptions,
+    Section,
+    Suite,
+    UsageError,
+    registry,
+    wait_for,
+)
+from qarig.core.errors import suggest
 from qarig.core.reports.files import read_report, write_report
 from qarig.core.reports.folders import claim_folder, new_run_folder, new_run_id, remove_report
 from qarig.core.reports.merge import merge
-from qarig.core.reports.terminal import TerminalReporter, conclude, say, tally
+from qarig.core.reports.terminal import TerminalReporter, conclude, say, show_report, tally
 from qarig.core.running import command as shared
 from qarig.core.running.config import Config
 from qarig.core.running.runner import run_suite
 from qarig.core.running.selection import globs_of, matches, select
 
 Plan = list[tuple[Suite[Any, Any], Section, RunOptions]]
+_LONGEST_SUITE = 7 * 24 * 3600
+"""Each suite bounds its own stalls."""
 
 
-def _plan(config: Config, options: RunOptions) -> Plan:
+def _configured(config: Config) -> list[str]:
+    return [name for name in registry.known_suites() if config.table(name) is not None]
+
+
+def _plan(config: Config, options: RunOptions, chosen: Sequence[str]) -> Plan:
     """Everything is validated before anything starts."""
-    configured = [name for name in registry.known_suites() if config.table(name) is not None]
+    names = _configured(config) or list(registry.suites())
+    if unknown := sorted(set(chosen) - set(names)):
+        raise UsageError(f"--suite: {unknown[0]!r} is not configured; {suggest(unknown[0], names)}")
     plan: Plan = []
     unmatched = set(globs := globs_of(options))
-    for name in configured or registry.suites():
+    for name in chosen or names:
         suite = registry.load_suite(name)
         settings = config.settings(suite, {})
         ids = [check.id for check in select(suite, settings, RunOptions())]
@@ -39,22 +61,43 @@ def _plan(config: Config, options: RunOptions) -> Plan:
     return plan
 
 
-async def _run(plan: Plan, folder: Path, arguments: Sequence[str], verbose: bool) -> Report:
-    reports: list[Report] = []
-    for suite, _, _ in plan:
-        remove_report(folder / suite.name)
+async def _in_turn(plan: Plan, arguments: Sequence[str], verbose: bool) -> None:
+    """A user's suites may share a server or a port."""
+    for suite, settings, options in plan:
+        with TerminalReporter(verbose=verbose) as terminal:
+            await run_suite(suite, settings, options, listener=terminal, arguments=arguments)
+        say("")
+
+
+async def _side_by_side(plan: Plan, arguments: Sequence[str]) -> None:
+    slots = asyncio.Semaphore((os.cpu_count() or 1) + 1)
+
+    async def run(name: str, options: RunOptions) -> None:
+        module = ["-m", "qarig.cli.run_one", name, options.model_dump_json(), *arguments]
+        async with slots, Child([sys.executable, *module], name=f"qa {name}") as child:
+            say(f"qa {name}: started", style="dim")
+            await wait_for(lambda: not child.running, timeout=_LONGEST_SUITE, interval=0.1)
+        if child.returncode or not options.out:
+            raise CannotRunError(f"qa {name} ended with status {child.returncode}: {child.tail()}")
+        show_report(read_report(options.out))
+
+    # Those that start other programs take longest, so they go first.
+    ordered = sorted(plan, key=lambda entry: not entry[0].needs)
+    tasks = [asyncio.create_task(run(suite.name, options)) for suite, _, options in ordered]
     try:
-        for suite, settings, options in plan:
-            out = folder / suite.name
-            with TerminalReporter(verbose=verbose) as terminal:
-                try:
-                    own = options.model_copy(update={"out": out})
-                    await run_suite(suite, settings, own, listener=terminal, arguments=arguments)
-                finally:
-                    reports += [read_report(out)] if (out / "report.json").exists() else []
-            say("")
+        await asyncio.gather(*tasks)
     finally:
-        if reports:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _run(work: Awaitable[None], plan: Plan, folder: Path) -> Report:
+    try:
+        await work
+    finally:
+        parts = (folder / suite.name for suite, _, _ in plan)
+        if reports := [read_report(part) for part in parts if (part / "report.json").exists()]:
             whole = merge(reports, folder, suite="all", partial=True)
             if len(reports) < len(plan):
                 whole.run.error = whole.run.error or "the run was interrupted"
@@ -68,13 +111,17 @@ async def _run(plan: Plan, folder: Path, arguments: Sequence[str], verbose: bool
     return whole
 
 
-def _flags() -> None:
+def _flags(
+    suite: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Just this suite.")
+    ] = None,
+) -> None:
     """Run every suite that qa.toml configures. With none, run each on its built-in target."""
 
 
-def _command(context: typer.Context, _: dict[str, Any], flags: dict[str, Any]) -> None:
+def _command(context: typer.Context, own_flags: dict[str, Any], flags: dict[str, Any]) -> None:
     config, options = shared.load_options(flags)
-    plan = _plan(config, options)
+    plan = _plan(config, options, own_flags["suite"] or ())
     if flags.get("list_checks"):
         for suite, settings, own in plan:
             say(f"{suite.name}:", style="bold")
@@ -83,7 +130,14 @@ def _command(context: typer.Context, _: dict[str, Any], flags: dict[str, Any]) -
     folder = options.out or new_run_folder(Path.cwd() / ".qa" / "runs", new_run_id())
     arguments = shared.typed_arguments(context, shared.target_flags(flags))
     with claim_folder(folder) as folder:
-        report = shared.run_until_signal(_run(plan, folder, arguments, "verbose" in flags))
+        plan = [(s, t, o.model_copy(update={"out": folder / s.name})) for s, t, o in plan]
+        for suite, _, _ in plan:
+            remove_report(folder / suite.name)
+        if _configured(config) or options.jobs == 1 or len(plan) == 1 or "verbose" in flags:
+            work = _in_turn(plan, arguments, "verbose" in flags)
+        else:
+            work = _side_by_side(plan, arguments)
+        report = shared.run_until_signal(_run(work, plan, folder))
     conclude(report)
     raise typer.Exit(report.exit_status)
 

@@ -217,3 +217,11 @@ class TerminalReporter:
             width = max(map(len, rows))
             self._print("".join(f"\n{subject:{width}}  {text}" for subject, text in rows.items()))
         conclude(report)
+
+
+def show_report(report: Report) -> None:
+    """What a run in another process would have printed."""
+    say(f"\nqa {report.run.suite}: {report.run.target}", style="bold")
+    terminal = TerminalReporter()
+    for event in (*map(events.Notice, report.run.notices), events.RunFinished(report)):
+        terminal(event)
