@@ -35,7 +35,7 @@ def _files(root: Path) -> Iterator[Path]:
 
 
 class _Guess(NamedTuple):
-    values: dict[str, str]
+    values: dict[str, object]
     sure: bool
     path: Path
 
@@ -55,8 +55,12 @@ def _guess(example: Example, root: Path, files: list[Path]) -> _Guess | None:
                     "path": shlex.quote(str(path)),
                     "module": ".".join(path.with_suffix("").parts).removeprefix("src."),
                     "folder": path.parent.parent if len(path.parts) > 2 else path.parent,
+                    "grandparent": shlex.quote(str(path.parent.parent)),
                 }
-                values = {key: value.format(**names) for key, value in clue.values.items()}
+                values = {
+                    key: value.format(**names) if isinstance(value, str) else value
+                    for key, value in clue.values.items()
+                }
                 return _Guess(values, clue.sure, path)
     return None
 

@@ -9,8 +9,9 @@ class Clue(NamedTuple):
 
     glob: str
     pattern: str
-    values: Mapping[str, str]
-    """Each may hold `{file}`, its quoted `{path}`, `{module}`, `{folder}` and named groups."""
+    values: Mapping[str, object]
+    """Text may hold `{file}`, its quoted `{path}`, `{module}`, `{folder}`, `{grandparent}` and the
+    pattern's named groups."""
     sure: bool = True
     """An unsure guess is written as a comment."""
 
