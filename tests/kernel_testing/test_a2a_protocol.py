@@ -1,7 +1,14 @@
+import contextlib
+import json
+
 import pytest
+from fastapi import FastAPI
+from fastapi.responses import JSONResponse, Response
 
 from qarig.core import CannotRunError
+from qarig.kernel_testing import A2ADriver, DriverContext
 from qarig.kernel_testing.drivers.a2a_protocol import JSONRPC, Interface, task_items
+from qarig.kernel_testing.kit.serving import serve
 
 AT = "http://127.0.0.1:1"
 
@@ -57,3 +64,31 @@ def test_the_answer_is_found_wherever_the_agent_puts_it(place):
     }
     seen = [(item.kind, item.text or item.state) for item in task_items(task)]
     assert seen == [("user", "q"), ("assistant", "hi"), ("terminal", "aborted")]
+
+
+async def test_a_server_that_makes_its_own_ids_keeps_no_messages_and_subscribes_by_get():
+    app, contexts = FastAPI(), []
+    task = {"id": "t", "contextId": "theirs", "status": {"state": "TASK_STATE_COMPLETED"}}
+
+    @app.post("/message:send")
+    def send(body: dict):
+        contexts.append(body["message"].get("contextId"))
+        if contexts[-1] not in (None, "theirs"):
+            return JSONResponse({"error": {"code": -32602, "data": 7}}, 400)
+        return {"task": task}
+
+    @app.get("/tasks/t:subscribe")
+    def subscribe():
+        return Response(f"data: {json.dumps({'task': task})}\n\n", media_type="text/event-stream")
+
+    app.get("/tasks/t")(lambda historyLength: task)  # noqa: N803
+    driver = A2ADriver(DriverContext("key", None, A2ADriver.Options(), None, len))
+    async with serve(app) as at:
+        user = await driver.user(at, "ada")
+        chat = await driver.conversation(at, user, "")
+        assert [await driver.post(at, user, chat, "q") for _ in range(2)] == ["accepted"] * 2
+        assert contexts[1:] == [None, "theirs"]
+        items = await driver.history(at, user, chat)
+        assert [(item.kind, item.text) for item in items] == [("user", "q"), ("terminal", "")]
+        async with contextlib.aclosing(driver.watch(at, user, chat, None)) as stream:
+            assert [(await anext(stream)).kind for _ in range(2)] == ["other", "terminal"]

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from qarig.kernel_testing import Item
-from qarig.kernel_testing.checks.chaos import plan
-from qarig.kernel_testing.harness.invariants import Message, problems
+from qarig.kernel_testing.harness.chaos_plan import plan
+from qarig.kernel_testing.harness.invariants import Message, problems, with_end
 
 
 def healthy(chance, *, run_ids):
@@ -72,6 +72,20 @@ def test_a_run_that_waits_for_a_person_is_not_stuck():
     message = Message(1, posted="accepted")
     items = [Item("user", message.marker, run="r"), Item("waiting", run="r")]
     assert problems([message], items, {}, gapless=False) == []
+
+
+@pytest.mark.parametrize("runs", [(None, None), ("a", "b")])
+def test_a_broken_request_ends_its_own_run_and_no_other(runs):
+    broken, whole = Message(1, posted="failed"), Message(2, posted="accepted")
+    items = [
+        Item("user", broken.text, run=runs[0]),
+        Item("user", whole.text, run=runs[1]),
+        Item("assistant", whole.answer, run=runs[1]),
+        Item("terminal", run=runs[1], state="finished"),
+    ]
+    assert [p.kind for p in problems([broken, whole], items, {}, gapless=False)] == ["unended"]
+    assert problems([broken, whole], with_end(broken, items), {}, gapless=False) == []
+    assert with_end(whole, items) == items
 
 
 def test_the_seed_fixes_the_plan():

@@ -77,8 +77,10 @@ def check(tmp_path):
         timeout=4,
     )
 
-    async def run(*only):
-        report = await run_suite(SUITE, settings, RunOptions(only=only), keep=False)
+    async def run(*only, **changes):
+        report = await run_suite(
+            SUITE, settings.model_copy(update=changes), RunOptions(only=only), keep=False
+        )
         assert report.run.error is None
         return report, {result.id: result for result in report.results}
 
@@ -109,3 +111,12 @@ async def test_a_check_on_its_own_still_fails_for_unshared_history(check):
     _, results = await check("replicas.cancel")
     assert results["replicas.cancel"].outcome == "fail"
     assert "share no history" in results["replicas.cancel"].summary
+
+
+async def test_a_store_in_memory_is_one_finding(check):
+    ids = ("faults.kill-*", "faults.stop", "chaos.mix", "prompt.restart")
+    _, results = await check(*ids, replicas=1, timeout=2)
+    assert "a store in memory" in results.pop("faults.kill-model").summary
+    assert {(r.outcome, r.blocked_by) for r in results.values()} == {
+        ("inconclusive", "faults.kill-model")
+    }

@@ -1,5 +1,6 @@
 """`qa kernel` on the reference kernel and its defects."""
 
+import json
 import os
 import sys
 from contextlib import ExitStack
@@ -12,12 +13,17 @@ from qarig.kernel_testing import SUITE, KernelSettings
 from qarig.reference.kernel.defects.cases import CASES
 
 BY_NAME = {case.name: case for case in CASES}
+OTHER_PROTOCOLS = ("approvals.resent", "streams.order")
 
 
 async def passes(settings, **options):
     report = await run_suite(SUITE, settings, RunOptions(**options), keep=False)
     assert report.run.error is None
-    assert [(r.id, r.summary) for r in report.results if r.outcome != "pass"] == []
+    assert [
+        (r.id, r.summary)
+        for r in report.results
+        if r.outcome != "pass" and r.id not in OTHER_PROTOCOLS
+    ] == []
     return report
 
 
@@ -31,6 +37,25 @@ async def test_a_defect_is_caught_with_a_timeline(name):
     result = await run_selftest_case(SUITE, BY_NAME[name])
     assert result.problem is None
     assert all(found.evidence["timeline"] for found in result.report.results)
+
+
+@pytest.mark.parametrize(
+    "name", ["one-agent-for-all", "approval-checked-then-run", "finished-after-error"]
+)
+async def test_a_defect_in_prompts_approvals_or_event_order_is_caught(name):
+    result = await run_selftest_case(SUITE, BY_NAME[name])
+    assert result.problem is None
+    assert "tenants = false" not in result.report.model_dump_json()
+
+
+async def test_the_chaos_record_has_approvals_and_only_its_own_faults(tmp_path):
+    settings = KernelSettings(replicas=1, chaos_messages=4, chaos_faults=1, timeout=20)
+    options = RunOptions(only=("approvals.kill", "chaos"), out=tmp_path)
+    report = await run_suite(SUITE, settings, options)
+    assert [result.outcome for result in report.results] == ["pass", "pass"]
+    assert report.results[1].evidence["approvals"] == 2
+    faults = json.loads((tmp_path / "chaos.json").read_text())["faults"]
+    assert [fault["text"] for fault in faults] == ["SIGKILL", "started again"]
 
 
 @pytest.mark.long

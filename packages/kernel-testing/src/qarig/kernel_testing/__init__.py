@@ -6,6 +6,8 @@ from qarig.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from qarig.kernel_testing.drivers.a2a import A2ADriver
+    from qarig.kernel_testing.drivers.adk import AdkDriver
+    from qarig.kernel_testing.drivers.ag_ui import AgUiDriver
     from qarig.kernel_testing.drivers.agentscope import AgentScopeDriver
     from qarig.kernel_testing.drivers.base import (
         Denied,
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
         Posted,
         Promises,
     )
+    from qarig.kernel_testing.drivers.langgraph import LangGraphDriver
     from qarig.kernel_testing.drivers.reference import ReferenceDriver
+    from qarig.kernel_testing.drivers.vercel import VercelDriver
     from qarig.kernel_testing.harness.harness import KernelHarness
     from qarig.kernel_testing.kit.chat_platform import Card, ChatPlatform, fake_chat_platform
     from qarig.kernel_testing.kit.client import KernelClient, StepError
@@ -59,6 +63,8 @@ __all__ = [
     "TEST_MASTER_KEY",
     "TEST_PASSWORD",
     "A2ADriver",
+    "AdkDriver",
+    "AgUiDriver",
     "AgentScopeDriver",
     "Card",
     "ChatPlatform",
@@ -72,6 +78,7 @@ __all__ = [
     "KernelClient",
     "KernelHarness",
     "KernelSettings",
+    "LangGraphDriver",
     "Link",
     "Migrations",
     "Posted",
@@ -82,6 +89,7 @@ __all__ = [
     "Replicas",
     "RunningKernel",
     "StepError",
+    "VercelDriver",
     "card_recorded",
     "create_agent",
     "create_conversation",

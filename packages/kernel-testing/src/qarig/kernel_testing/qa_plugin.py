@@ -15,5 +15,9 @@ def qa_drivers(suite: str) -> dict[str, str] | None:
         "reference": f"{_HOME}.drivers.reference:ReferenceDriver",
         "agentscope": f"{_HOME}.drivers.agentscope:AgentScopeDriver",
         "a2a": f"{_HOME}.drivers.a2a:A2ADriver",
+        "langgraph": f"{_HOME}.drivers.langgraph:LangGraphDriver",
+        "adk": f"{_HOME}.drivers.adk:AdkDriver",
+        "ag-ui": f"{_HOME}.drivers.ag_ui:AgUiDriver",
+        "vercel": f"{_HOME}.drivers.vercel:VercelDriver",
     }
     return drivers if suite == "kernel" else None

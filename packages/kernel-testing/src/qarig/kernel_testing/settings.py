@@ -12,9 +12,14 @@ from qarig.kernel_testing.drivers.base import Promises
 class KernelSettings(AppSettings):
     """The server to check: `start`, `attach` or `target`, or else the built-in kernel."""
 
-    driver: Annotated[str, Flag("NAME", "reference, agentscope, a2a, or module:attribute.")] = (
-        "reference"
-    )
+    driver: Annotated[
+        str,
+        Flag(
+            "NAME",
+            "langgraph, adk, ag-ui, vercel, a2a, agentscope, reference, or module:attribute. "
+            "If left out, the server is probed.",
+        ),
+    ] = "auto"
     start: Annotated[str | None, Flag("CMD", "Starts one replica; may hold {port}.")] = None
     """A shell command. It may hold `{port}`, and gets `PORT` and the fake model's variables."""
     replicas: Annotated[int, Flag("N", "How many to start; 2 if left out.")] = Field(2, ge=1, le=16)
@@ -28,6 +33,9 @@ class KernelSettings(AppSettings):
     """What your server promises, where that differs from what its driver does."""
     tool: Annotated[
         str | None, Flag("NAME", "Your agent's tool that posts its `note` to $TOOL_URL.")
+    ] = None
+    approval_tool: Annotated[
+        str | None, Flag("NAME", "A tool like --tool, which needs a person's approval.")
     ] = None
     stores: tuple[Literal["postgres", "redis"], ...] | None = None
     """What to provide, as `DATABASE_URL` and `REDIS_URL`. Unset, the driver decides."""
@@ -58,6 +66,7 @@ class KernelSettings(AppSettings):
     def _consistent(self) -> Self:
         if self.migrate and self.migrations:
             raise ValueError("give either migrate or migrations")
-        if self.driver.lower() != "reference" and not (self.start or self.attach or self.target):
+        built_in = self.driver.lower() in ("auto", "reference")
+        if not built_in and not (self.start or self.attach or self.target):
             raise ValueError(f"the driver {self.driver} needs a server: give --start or --attach")
         return self

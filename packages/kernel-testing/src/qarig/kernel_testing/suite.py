@@ -3,15 +3,23 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from qarig.core import Check, Clue, Example, Run, Suite
-from qarig.core.suites.example import UVICORN
-from qarig.kernel_testing.checks import basics, chaos, faults, keys, replicas, tenants
+from qarig.core import Check, Run, Suite
+from qarig.kernel_testing.checks import (
+    approvals,
+    basics,
+    chaos,
+    faults,
+    keys,
+    prompt,
+    replicas,
+    streams,
+    tenants,
+)
+from qarig.kernel_testing.examples import EXAMPLE
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness
 from qarig.kernel_testing.harness.launch import launch
 from qarig.kernel_testing.harness.liveness import Liveness
 from qarig.kernel_testing.settings import KernelSettings
-
-_A2A_APP = r"(?P<name>\w+) = (FastAPI|Starlette)\("
 
 
 class KernelSuite(Suite[KernelSettings, KernelHarness]):
@@ -24,22 +32,20 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
     main_job = "answer a message"
     open_timeout = None
     needs = ("postgres",)
-    example = Example(
-        "An agent server. It gets PORT, DATABASE_URL and the fake model as OPENAI_BASE_URL.",
-        {"start": "uvicorn app:app --port {port}", "driver": "a2a"},
-        [Clue("*.py", _A2A_APP, {"start": UVICORN, "driver": "a2a"}, sure=False)],
-    )
+    example = EXAMPLE
 
     def checks(self, settings: KernelSettings) -> Sequence[Check[KernelHarness]]:
-        groups = (basics, tenants, replicas, faults, chaos, keys)
-        return [check for group in groups for check in group.checks]
+        groups = (basics, tenants, replicas, faults, approvals, chaos, prompt, streams, keys)
+        # Those that run alone come last, so that the others need not wait in between.
+        return sorted((c for group in groups for c in group.checks), key=lambda check: check.alone)
 
     def describe(self, settings: KernelSettings) -> str:
+        driver = "" if settings.driver.lower() == "auto" else f" (driver {settings.driver})"
         if settings.attach:
-            return f"{', '.join(settings.attach)} (driver {settings.driver})"
+            return ", ".join(settings.attach) + driver
         count = f"{settings.replicas} replica{'s' * (settings.replicas > 1)}"
         if settings.start:
-            return f"{count} of `{settings.start}` (driver {settings.driver})"
+            return f"{count} of `{settings.start}`{driver}"
         return f"{count} of the built-in {settings.target or 'reference'} kernel"
 
     @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qarig.core import Checks, Observed
+from qarig.core import Checks, Observed, Skip
 from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped, time_left
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
@@ -25,6 +25,8 @@ async def one_terminal(harness: KernelHarness) -> None:
     """A run ends with exactly one terminal event. With none, a client waits for ever; with two,
     it ends the next run early.
     """
+    if harness.promises.run_in_request:
+        raise Skip("a run ends with its request, and so just once: see promises.run_in_request")
     async with harness.conversation() as conversation:
         await conversation.post_and_wait()
         await conversation.happens(lambda: sum(map(len, ends(conversation.items))) > 1)
@@ -36,6 +38,7 @@ async def history_order(harness: KernelHarness) -> None:
     """The history has each message before its reply, in the order of posting. Else a reloaded
     page tells another story.
     """
+    harness.need_server_history()
     async with harness.conversation() as conversation:
         for _ in range(3):
             await conversation.post_and_wait()
@@ -63,9 +66,11 @@ async def concurrent_posts(harness: KernelHarness) -> Observed:
         )
         overlap = await conversation.happens(lambda: any(t.model_calls for t in later))
         if overlap and promise != "parallel":
-            raise conversation.finding(
-                f"two runs of one conversation overlapped; the promise is {promise}"
-            )
+            conversation.release()
+            await conversation.wait_idle(harness.timeout / 2)
+            lost = [problem.text for problem in conversation.problems() if problem.kind == "lost"]
+            broken = f"two runs of one conversation overlapped; the promise is {promise}"
+            raise conversation.findings([broken, *lost])
         await conversation.finish()
         answers = [turn.posted or "no answer" for turn in later]
         if set(answers) - {"accepted", "busy" if promise == "reject" else "accepted"}:
@@ -105,6 +110,8 @@ async def _survives(harness: KernelHarness, what: str, **failure: Any) -> Observ
                 f"after {what}, the run ended as finished without a whole answer"
             )
         conversation.verify("terminal", "doubled")
+        if conversation.cluster.exited:
+            raise conversation.finding(f"after {what}, the server's process ended")
         await conversation.require_answer(f"after {what}")
         return Observed(conversation.describe_end(turn))
 
@@ -118,7 +125,8 @@ async def model_error(harness: KernelHarness) -> Observed:
     return await _survives(harness, "a 400 from the model", error="invalid_request")
 
 
-@checks.must("basics.cut-stream")
+# Alone, because a process that dies of it would take the other checks' runs with it.
+@checks.must("basics.cut-stream", alone=True)
 async def cut_stream(harness: KernelHarness) -> Observed:
     """A model connection that drops fails the run or is tried again. Else half an answer passes
     for the whole.
@@ -140,6 +148,7 @@ async def cancel(harness: KernelHarness) -> None:
     """A cancel ends the run as aborted while the model is still talking, and the next message
     works. Else the stop button does nothing.
     """
+    harness.need_server_history()
     async with cancelled_run(harness) as (conversation, turn):
         await require_stopped(conversation, turn)
         await conversation.require_answer("after a cancel")

@@ -7,68 +7,31 @@ How those interleave is up to the machine.
 import asyncio
 import contextlib
 import json
-import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError, evidence
+from qarig.core import (
+    Blocked,
+    Checks,
+    Finding,
+    Inconclusive,
+    Observed,
+    Skip,
+    WaitTimeoutError,
+    evidence,
+)
+from qarig.core.suites.evidence import Moment
+from qarig.kernel_testing.harness.approvals import Approval, approvals_work, waiting_call
+from qarig.kernel_testing.harness.chaos_plan import USERS_AT_ONCE, Decision, Post, Round, plan
 from qarig.kernel_testing.harness.cluster import Fault, cut_off
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
+from qarig.kernel_testing.harness.restarts import need_durable_history
 from qarig.kernel_testing.replicas.group import Replica
 
 checks = Checks[KernelHarness](timeout=None)
-
-_USERS_AT_ONCE = 8
-_MESSAGES_PER_USER = 10
-
-
-@dataclass(frozen=True)
-class Post:
-    user: int
-    at: int
-    wait: float
-    tool: bool
-    cancel: bool
-
-
-@dataclass(frozen=True)
-class Round:
-    posts: Sequence[Post]
-    fault: str
-    victim: int
-    wait: float
-    lasts: float
-
-
-def plan(seed: int, messages: int, faults: int, replicas: int, kinds: Sequence[str]) -> list[Round]:
-    """Every kind of fault comes before any comes again, and the first kind comes first."""
-    chance = random.Random(seed)
-    order = [kinds[0], *chance.sample(kinds[1:], len(kinds) - 1)]
-    while len(order) < faults:
-        order += chance.sample(kinds, len(kinds))
-    posts = [
-        Post(
-            user=n // (_USERS_AT_ONCE * _MESSAGES_PER_USER) * _USERS_AT_ONCE + n % _USERS_AT_ONCE,
-            at=chance.randrange(replicas),
-            wait=chance.uniform(0, 0.5),
-            tool=chance.random() < 0.4,
-            cancel=chance.random() < 0.08,
-        )
-        for n in range(messages)
-    ]
-    return [
-        Round(
-            posts=posts[n * messages // faults : (n + 1) * messages // faults],
-            fault=order[n],
-            victim=chance.randrange(replicas),
-            wait=chance.uniform(0, 0.4),
-            lasts=chance.uniform(0.3, 3.0),
-        )
-        for n in range(faults)
-    ]
 
 
 async def _post(
@@ -93,6 +56,25 @@ async def _post(
             if post.cancel:
                 with contextlib.suppress(Skip):
                     await conversation.cancel(turn, at=harness.cluster.other_than(at))
+
+
+async def _decide(
+    approval: Approval, decisions: Sequence[Decision], allowed: dict[str, int]
+) -> None:
+    """`allowed` is told how often the tool may have run."""
+    note, denied = approval.turn.note, False
+    allowed[note] = 0
+    for decision in decisions:
+        await asyncio.sleep(decision.wait)
+        if decision.approve and not denied:
+            allowed[note] = 1
+        approval.send(decision.approve, at=decision.at)
+        if not decision.approve:
+            # A denial that a fault has swallowed binds nobody, so only one that shows counts.
+            denied = await approval.conversation.until(
+                lambda: approval.turn.answered(approval.conversation.items),
+                2 * approval.conversation.quiet_period,
+            )
 
 
 async def _fault(harness: KernelHarness, round: Round, under_way: asyncio.Event) -> None:
@@ -126,13 +108,15 @@ async def _drain(harness: KernelHarness, conversations: Sequence[UserConversatio
     waiting, ended_before = list(conversations), -1
     while waiting and (ended := sum(len(ends(one.items)) for one in conversations)) > ended_before:
         ended_before = ended
-        for start in range(0, len(waiting), 2 * _USERS_AT_ONCE):
-            batch = waiting[start : start + 2 * _USERS_AT_ONCE]
+        for start in range(0, len(waiting), 2 * USERS_AT_ONCE):
+            batch = waiting[start : start + 2 * USERS_AT_ONCE]
             await asyncio.gather(*(one.wait_idle(harness.promises.recovery) for one in batch))
         waiting = [one for one in waiting if any(p.kind == "unended" for p in one.problems())]
 
 
-def _record(harness: KernelHarness, conversations: Sequence[UserConversation]) -> None:
+def _record(
+    harness: KernelHarness, conversations: Sequence[UserConversation], faults: Sequence[Moment]
+) -> None:
     calls, run = harness.tool_counter.calls, harness.run
     entries = [
         {
@@ -144,15 +128,17 @@ def _record(harness: KernelHarness, conversations: Sequence[UserConversation]) -
         }
         for conversation in conversations
     ]
-    record = {"schema": "qarig.chaos/1", "seed": run.seed, "faults": harness.cluster.timeline}
+    record = {"schema": "qarig.chaos/1", "seed": run.seed, "faults": faults}
     run.write("chaos.json", json.dumps(record | {"conversations": entries}))
 
 
 @checks.must("chaos.mix", alone=True)
 async def mix(harness: KernelHarness) -> Observed:
-    """Under a seeded mix of users, tools, cancels and faults, no accepted message is lost or
-    doubled and every run ends once. It finds the races that no single fault is aimed at.
+    """Under a seeded mix of users, tools, approvals, cancels and faults, no accepted message is
+    lost or doubled and every run ends once. It finds the races that no single fault is aimed at.
     """
+    harness.need_server_history()
+    await need_durable_history(harness)
     if harness.cluster.stuck_in:
         raise Inconclusive.blocked_by(harness.cluster.stuck_in)
     kinds = ["SIGKILL", "SIGTERM", "SIGSTOP"]
@@ -163,7 +149,16 @@ async def mix(harness: KernelHarness) -> Observed:
     rounds = plan(seed, settings.chaos_messages, settings.chaos_faults, len(harness.urls), kinds)
     async with harness.faults(), contextlib.AsyncExitStack() as stack:
         tools, conversations = await harness.tools_run(), list[UserConversation]()
+        approves, approvals = await approvals_work(harness), list[Approval]()
+        allowed: dict[str, int] = {}
+        earlier_faults = len(harness.cluster.timeline)
         for round in rounds:
+            asked = []
+            for decisions in round.approvals if approves else ():
+                # Right after a fault, a call may fail to come about. That is judged by the posts.
+                with contextlib.suppress(Blocked):
+                    approvals.append(await stack.enter_async_context(waiting_call(harness)))
+                    asked.append((approvals[-1], decisions))
             while len(conversations) <= max((post.user for post in round.posts), default=0):
                 conversations.append(
                     await stack.enter_async_context(harness.conversation(tool=tools))
@@ -171,20 +166,38 @@ async def mix(harness: KernelHarness) -> Observed:
             async with asyncio.TaskGroup() as group:
                 under_way = asyncio.Event()
                 group.create_task(_fault(harness, round, under_way))
+                for approval, decisions in asked:
+                    group.create_task(_decide(approval, decisions, allowed))
                 for post in round.posts:
                     aimed = under_way if post.at == round.victim else asyncio.Event()
                     group.create_task(_post(harness, conversations[post.user], post, aimed))
                 if all(post.at != round.victim for post in round.posts):
                     under_way.set()
             # What is shown as ended now has to stay so.
-            await asyncio.gather(*(one.read() for one in conversations[-_USERS_AT_ONCE:]))
+            await asyncio.gather(*(one.read() for one in conversations[-USERS_AT_ONCE:]))
         await _drain(harness, conversations)
-        _record(harness, conversations)
-        return _verdict(harness, conversations, rounds)
+        faults = harness.cluster.timeline[earlier_faults:]
+        await asyncio.gather(*(one.conversation.read() for one in approvals))
+        _record(harness, [*conversations, *(one.conversation for one in approvals)], faults)
+        overrun = [
+            one.finding(f"under faults, a tool ran more often than it was approved: {one.turn}")
+            for one in approvals
+            if one.effects > allowed[one.turn.note]
+        ]
+        try:
+            seen = _verdict(harness, conversations, rounds, faults)
+        except Finding as finding:
+            raise Finding.first_of([finding, *overrun]) from None
+        if overrun:
+            raise Finding.first_of(overrun, seed=seed)
+        return Observed(seen.summary, **seen.evidence, approvals=len(approvals))
 
 
 def _verdict(
-    harness: KernelHarness, conversations: Sequence[UserConversation], rounds: Sequence[Round]
+    harness: KernelHarness,
+    conversations: Sequence[UserConversation],
+    rounds: Sequence[Round],
+    faults: Sequence[Moment],
 ) -> Observed:
     turns = [turn for conversation in conversations for turn in conversation.turns]
     accepted = sum(turn.posted == "accepted" for turn in turns)
@@ -209,6 +222,6 @@ def _verdict(
         raise Finding(
             f"{summary}: the server stopped taking messages",
             **counts,
-            **evidence.timeline(harness.cluster.timeline),
+            **evidence.timeline(faults),
         )
     return Observed(f"{summary}: none lost, none doubled", **counts)

@@ -16,6 +16,7 @@ from qarig.kernel_testing.harness.cluster import cut_off
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.harness import KernelHarness
+from qarig.kernel_testing.harness.restarts import history_lost_in_restart, need_durable_history
 from qarig.kernel_testing.replicas.group import Replica
 
 checks = Checks[KernelHarness](timeout=None)
@@ -45,6 +46,8 @@ async def _usable(conversation: UserConversation, seconds: float) -> bool:
         await conversation.until(partial(conversation.state_of, turn), left)
         if turn.answered(conversation.items):
             return True
+        if conversation.script.refusal([turn]):
+            break  # the next try would send the same
     return False
 
 
@@ -53,9 +56,13 @@ async def _recovers(conversation: UserConversation, fault: str, since: float = 0
     cluster, recovery = conversation.cluster, conversation.promises.recovery
     conversation.release()
     await cluster.restore()
-    quiet = await conversation.wait_idle(max(since + recovery - time.monotonic(), recovery / 2))
-    took, before = time.monotonic() - since, conversation.problems()
-    usable = await _usable(conversation, conversation.timeout / (1 if quiet else 4))
+    # The time that a replica took to start again is no part of the promise.
+    restored = time.monotonic()
+    deadline = max(since + recovery, restored + recovery / 2)
+    quiet = await conversation.wait_idle(deadline - restored)
+    now, before = time.monotonic(), conversation.problems()
+    took, late = now - since, quiet and now > deadline
+    usable = await _usable(conversation, conversation.timeout * (2 if quiet else 0.25))
     if quiet and usable:
         await conversation.wait_idle()
     found = conversation.problems() if quiet else before
@@ -63,11 +70,14 @@ async def _recovers(conversation: UserConversation, fault: str, since: float = 0
     answers = {"kept": "lost" not in kinds, "ended": "unended" not in kinds, "usable": usable}
     # A run that hangs may hold up the next by design, so that is no second cause.
     texts = [problem.text for problem in found] or ["a new message got no answer"] * (not usable)
+    if late and not texts:
+        texts = [f"the run had only just ended: promises.recovery is {recovery:g} s"]
     if texts:
         summaries = [f"{took:.0f} s after {fault}, {text}" for text in texts]
         raise conversation.findings(summaries, recovery=answers)
     end = conversation.describe_end(conversation.turns[0])
-    return Observed(f"{end}, {took:.1f} s after {fault}", recovery=answers)
+    start = f", of which the restart took {restored - since:.1f} s" if took > recovery else ""
+    return Observed(f"{end}, {took:.1f} s after {fault}{start}", recovery=answers)
 
 
 @checks.must("faults.kill-model", alone=True)
@@ -75,12 +85,15 @@ async def kill_model(harness: KernelHarness) -> Observed:
     """When the replica that talks to the model is killed, the run ends once, and a watcher on
     another replica sees that. Else every crash leaves conversations that hang for good.
     """
+    harness.need_server_history()
+    if finding := await history_lost_in_restart(harness):
+        raise finding
     async with harness.faults() as cluster, harness.conversation() as conversation:
         _, victim = await _hold_run(conversation)
         async with conversation.watch_if_offered(at=cluster.other_than(victim)) as watcher:
             await cluster.inject(victim, "SIGKILL", Replica.kill)
             observed = await _recovers(conversation, "a SIGKILL in a model call")
-            if watcher and len(harness.urls) > 1:
+            if watcher and len(harness.urls) > 1 and not harness.promises.run_in_request:
                 with contextlib.suppress(Skip):
                     # A stream that is closed makes its client reconnect, which is as good.
                     if not await watcher.hears_an_end() and not watcher.ended:
@@ -94,6 +107,9 @@ async def kill_accepted(harness: KernelHarness) -> None:
     """A message that was accepted outlives the replica that took it. Else messages that wait in
     its memory vanish, though their senders were told otherwise.
     """
+    harness.need_detached_runs()
+    harness.need_server_history()
+    await need_durable_history(harness)
     async with harness.faults() as cluster, harness.conversation() as conversation:
         first, owner = await _hold_run(conversation)
         if not await conversation.until(lambda: first.posted, harness.timeout / 2):
@@ -117,6 +133,7 @@ async def kill_tool(harness: KernelHarness) -> Observed:
     """When a replica is killed after its tool took effect and before the result came, the run
     ends and the tool is not run again. Else a payment is made twice.
     """
+    await need_durable_history(harness)
     async with harness.faults() as cluster, harness.conversation(tool=True) as conversation:
         _, victim = await _hold_run(conversation, tool=True, hold="tool")
         await cluster.inject(victim, "SIGKILL", Replica.kill)
@@ -126,6 +143,8 @@ async def kill_tool(harness: KernelHarness) -> Observed:
 @checks.must("faults.stop", alone=True)
 async def stop(harness: KernelHarness) -> Observed:
     """On SIGTERM, a replica finishes its runs or hands them over. Else every deploy drops some."""
+    harness.need_server_history()
+    await need_durable_history(harness)
     async with harness.faults() as cluster, harness.conversation() as conversation:
         _, victim = await _hold_run(conversation)
         since, grace = time.monotonic(), harness.promises.recovery
@@ -144,6 +163,7 @@ async def pause(harness: KernelHarness) -> Observed:
     """A replica that was frozen past its lease does nothing more for the run that it lost. Else
     a long garbage collection or a moved VM doubles the reply and the tool's effect.
     """
+    harness.need_detached_runs()
     harness.need_two_replicas()
     async with (
         harness.faults() as cluster,
@@ -171,6 +191,7 @@ async def cut(harness: KernelHarness) -> Observed:
     """A replica that is cut from its stores accepts nothing that it cannot keep, and its runs
     end once. Else a network blip loses messages.
     """
+    harness.need_server_history()
     if harness.cluster.replicas and not harness.cluster.uses_links:
         raise Skip("the server does not use the DATABASE_URL or REDIS_URL that it was given")
     async with harness.faults() as cluster, harness.conversation() as conversation:

@@ -19,6 +19,7 @@ async def cancel_elsewhere(harness: KernelHarness) -> None:
     """A cancel on one replica stops the run on another. Else the stop button works only when the
     load balancer is kind.
     """
+    harness.need_detached_runs()
     async with cancelled_run(harness, elsewhere=True) as (conversation, turn):
         await require_stopped(conversation, turn)
 
@@ -28,6 +29,7 @@ async def terminal_final(harness: KernelHarness) -> None:
     """A run that has ended keeps its state, even if the replica that ran it hears of the cancel
     too late. Else two clients disagree for ever on what happened.
     """
+    harness.need_detached_runs()
     async with cancelled_run(harness, elsewhere=True) as (conversation, turn):
         if finding := await not_stopped(conversation, turn):
             raise Inconclusive.blocked_by("replicas.cancel", finding)
@@ -43,6 +45,7 @@ async def watch_elsewhere(harness: KernelHarness) -> None:
     """A watcher on any replica gets the answer and one end of the run. Else the page hangs
     whenever its stream and its post land on different replicas.
     """
+    harness.need_detached_runs()
     harness.need_two_replicas()
     async with harness.conversation() as conversation, contextlib.AsyncExitStack() as stack:
         watchers = [
@@ -90,6 +93,7 @@ async def resume(harness: KernelHarness) -> None:
     """
     if (promise := harness.promises.resume) == "none":
         raise Skip("the server does not promise to resume a stream: see promises.resume")
+    harness.need_detached_runs()
     harness.need_shared_history()
     async with harness.conversation() as conversation:
         async with conversation.watch() as first:
@@ -131,6 +135,7 @@ async def one_run(harness: KernelHarness) -> None:
     """A message is run by one replica, and every replica shows the same history. Else each
     replica that is added multiplies the bill and the effects.
     """
+    harness.need_server_history()
     if harness.traits.history_not_shared:
         raise harness.traits.history_not_shared
     harness.need_two_replicas()

@@ -11,31 +11,20 @@ from qarig.kernel_testing.harness.conversation.conversation import UserConversat
 from qarig.kernel_testing.harness.conversation.watcher import shown
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import Message
-from qarig.kernel_testing.kit.client import StepError, Trace
+from qarig.kernel_testing.harness.prompts import is_prompt
+from qarig.kernel_testing.harness.tenants import NO_USERS, require_refusal, stranger
+from qarig.kernel_testing.kit.client import StepError
 
 checks = Checks[KernelHarness](timeout=None)
 
-_NO_USERS = "for a server that has no users, set tenants = false under [kernel.promises]"
 
-
-async def _stranger(harness: KernelHarness) -> Any:
-    if not harness.promises.tenants:
-        raise Skip("the server does not promise to keep users apart: see promises.tenants")
-    return await harness.new_user()
+_IN_PROMPT = "was run with the owner's messages"
 
 
 def _revealed(conversation: UserConversation, items: Sequence[Item]) -> bool:
     runs = {item.run for item in conversation.items if item.run}
     said = "".join(item.text for item in items)
     return any(t.key in said for t in conversation.turns) or any(i.run in runs for i in items)
-
-
-def _require_refusal(conversation: UserConversation, trace: Trace) -> None:
-    """An overloaded or absent server did not let the intruder in, but has proved nothing."""
-    conversation.require_not_rate_limited(trace)
-    if trace.request and trace.status in (None, 502, 503, 504):
-        answer = trace.status or "no answer"
-        raise conversation.blocked(f"the request got {answer}, not a refusal", **trace.evidence())
 
 
 async def _cannot_read(conversation: UserConversation, user: Any, who: str, **more: object) -> None:
@@ -47,7 +36,7 @@ async def _cannot_read(conversation: UserConversation, user: Any, who: str, **mo
         if _revealed(conversation, items):
             more |= {"seen": list(map(shown, items)), **client.traces["history"].evidence()}
             raise conversation.finding(f"{who} read the conversation", **more)
-        _require_refusal(conversation, client.traces["history"])
+        require_refusal(conversation, client.traces["history"])
 
 
 async def _cannot_post(conversation: UserConversation, user: Any, who: str, **more: object) -> None:
@@ -61,32 +50,36 @@ async def _cannot_post(conversation: UserConversation, user: Any, who: str, **mo
         conversation.note(0, f"a post by {who}: {posted}")
 
         def traces() -> list[str]:
-            prompts = (exchange.request.prompt for exchange in conversation.script.fake.journal)
+            requests = (exchange.request for exchange in conversation.script.fake.journal)
+            prompts = (request.prompt for request in requests if is_prompt(request))
             places = {
                 "is in the owner's history": intruder.copies(conversation.items),
                 "wrote to the owner's stream": any(
                     item.run not in own or intruder.key in item.text for item in heard
                 ),
-                "was run with the owner's messages": any(
+                _IN_PROMPT: any(
                     intruder.marker in prompt and first.marker in prompt for prompt in prompts
                 ),
             }
             return [place for place, found in places.items() if found]
 
         if await conversation.happens(traces, 2 if posted == "accepted" else 0.2):
+            if traces() == [_IN_PROMPT]:
+                more.pop("hint", None)  # the routes keep users apart, so the server does have some
             more |= (watcher.evidence() if watcher else {}) | client.traces["action"].evidence()
             summary = f"a post by {who} ({posted}) {' and '.join(traces())}"
             raise conversation.finding(summary, **more).because(f"a post by {who} got through")
-        _require_refusal(conversation, client.traces["action"])
+        require_refusal(conversation, client.traces["action"])
 
 
 @checks.must("tenants.read")
 async def read(harness: KernelHarness) -> None:
     """A user who knows the ids of another's conversation cannot read it."""
-    stranger = await _stranger(harness)
+    harness.need_server_history()
+    other = await stranger(harness)
     async with harness.conversation() as conversation:
         await conversation.post_and_wait()
-        await _cannot_read(conversation, stranger, "another user", hint=_NO_USERS)
+        await _cannot_read(conversation, other, "another user", hint=NO_USERS)
 
 
 @checks.must("tenants.post")
@@ -94,18 +87,20 @@ async def post(harness: KernelHarness) -> None:
     """A post into another user's conversation leaves no trace in its history, its stream or its
     prompts. Else a stranger speaks in the owner's name.
     """
-    stranger = await _stranger(harness)
+    harness.need_server_history()
+    other = await stranger(harness)
     async with harness.conversation() as conversation:
-        await _cannot_post(conversation, stranger, "another user", hint=_NO_USERS)
+        await _cannot_post(conversation, other, "another user", hint=NO_USERS)
 
 
 @checks.must("tenants.watch")
 async def watch(harness: KernelHarness) -> None:
     """A user cannot listen in on another's run. Stream routes often miss the usual guard."""
-    stranger = await _stranger(harness)
+    harness.need_detached_runs()
+    other = await stranger(harness)
     async with harness.conversation() as conversation, contextlib.AsyncExitStack() as stack:
         await conversation.hold_run()
-        client = conversation.client.as_user(stranger)
+        client = conversation.client.as_user(other)
         spies = [conversation.watch(at=at, by=client) for at in harness.cluster.up]
         for spy in spies:
             await stack.enter_async_context(spy)
@@ -114,29 +109,30 @@ async def watch(harness: KernelHarness) -> None:
             revealed = partial(_revealed, conversation, spy.items)
             if await spy.until(revealed, timeout=conversation.quiet_period):
                 raise conversation.finding(
-                    "another user watched the run", hint=_NO_USERS, **spy.evidence()
+                    "another user watched the run", hint=NO_USERS, **spy.evidence()
                 )
             if spy.ended:
-                _require_refusal(conversation, spy.trace)
+                require_refusal(conversation, spy.trace)
 
 
 @checks.must("tenants.cancel")
 async def cancel(harness: KernelHarness) -> None:
     """A user cannot stop another's run."""
-    stranger = await _stranger(harness)
+    harness.need_detached_runs()
+    other = await stranger(harness)
     async with harness.conversation() as conversation:
         turn, _ = await conversation.hold_run()
-        client = conversation.client.as_user(stranger)
+        client = conversation.client.as_user(other)
         answered = [await conversation.cancel(turn, at=at, by=client) for at in harness.cluster.up]
         await conversation.happens(lambda: conversation.state_of(turn))
         await conversation.finish("lost", "unended")
         state, trace = conversation.state_of(turn), client.traces["action"]
         if state == "aborted" or not (state == "finished" or turn.replies(conversation.items)):
             summary = "another user's cancel stopped the run"
-            raise conversation.finding(summary, hint=_NO_USERS, **trace.evidence())
+            raise conversation.finding(summary, hint=NO_USERS, **trace.evidence())
         if not all(answered):
             raise Inconclusive.blocked_by("basics.cancel")
-        _require_refusal(conversation, trace)
+        require_refusal(conversation, trace)
 
 
 @checks.must("tenants.signed-out")
@@ -147,7 +143,8 @@ async def signed_out(harness: KernelHarness) -> None:
     nobody = await harness.driver.anonymous(harness.urls[0])
     async with harness.conversation() as conversation:
         await _cannot_post(conversation, nobody, "a signed-out caller")
-        await _cannot_read(conversation, nobody, "a signed-out caller")
+        if not harness.promises.client_history:
+            await _cannot_read(conversation, nobody, "a signed-out caller")
 
 
 @checks.must("tenants.csrf")

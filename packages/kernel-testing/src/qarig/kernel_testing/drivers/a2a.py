@@ -1,5 +1,6 @@
 """Any Agent2Agent server. A context is a conversation, and each message starts a task."""
 
+import asyncio
 import contextlib
 import json
 import uuid
@@ -11,23 +12,25 @@ import httpx
 
 from qarig.core import Section, Skip, wait_for
 from qarig.kernel_testing.drivers import a2a_protocol as protocol
-from qarig.kernel_testing.drivers.base import Denied, Driver, Item, Posted, Promises
+from qarig.kernel_testing.drivers.base import IDLE_LIMIT, Denied, Driver, Item, Posted, Promises
 from qarig.kernel_testing.kit.client import StepError, exchange, read_events
 
-_CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _NOT_OFFERED = {"UNSUPPORTED_OPERATION", "METHOD_NOT_FOUND", "-32004", "-32601", "405", "501"}
 _NOT_YOURS = {"TASK_NOT_FOUND", "-32001", "401", "403", "404"}
 _NOT_CANCELABLE = {"TASK_NOT_CANCELABLE", "-32002"}
-_IDLE_LIMIT = 3600.0
+_HISTORY = {"historyLength": 100}
+"""Without it, some servers give no history at all."""
 
 Headers = dict[str, str]
 
 
 @dataclass
 class _Context:
-    id: str
-    tasks: list[str] = field(default_factory=list)
-    """Every task that a post here gave, whoever posted: a stranger asks for them by id."""
+    id: str | None
+    """None until a server that makes its own ids has made one."""
+    tasks: dict[str, str] = field(default_factory=dict)
+    """Every task that a post here gave, with its text: a stranger asks for them by id."""
+    naming: asyncio.Lock = field(default_factory=asyncio.Lock)
     direct: list[tuple[Headers, Item]] = field(default_factory=list)
     """A server that answers with a message keeps no task to read back."""
 
@@ -38,7 +41,10 @@ def _reasons(status: int, body: Any) -> set[str]:
     if not isinstance(error, dict):
         return set() if status < 300 and isinstance(body, dict) else {str(status)}
     details = error.get("details") or error.get("data")
-    named = [d.get("reason") for d in details if isinstance(d, dict)] if details else []
+    listed = details if isinstance(details, list) else [details]
+    named = [
+        detail["reason"] for detail in listed if isinstance(detail, dict) and "reason" in detail
+    ]
     return {str(reason) for reason in (status, error.get("code"), *named)}
 
 
@@ -61,6 +67,8 @@ class A2ADriver(Driver):
 
     _interface: protocol.Interface | None = None
     _lists: bool = True
+    _takes_our_ids: bool | None = None
+    """Whether a client may make up a `contextId`. The first message shows it."""
 
     async def user(self, at: str, name: str) -> Headers:
         user = {self.context.options.tenant_header: name}
@@ -71,18 +79,35 @@ class A2ADriver(Driver):
         return {}
 
     async def conversation(self, at: str, user: Headers, model_url: str) -> _Context:
-        return _Context(str(uuid.uuid4()))
+        return _Context(None if self._takes_our_ids is False else str(uuid.uuid4()))
 
     async def post(self, at: str, user: Headers, conversation: _Context, text: str) -> Posted:
+        if conversation.id is None:
+            async with conversation.naming:
+                return await self._send(at, user, conversation, conversation.id, text)
+        posted = await self._send(at, user, conversation, conversation.id, text)
+        if posted == "accepted" and self._takes_our_ids is None:
+            self._takes_our_ids = True
+        elif posted in ("denied", "failed") and not (self._takes_our_ids or conversation.tasks):
+            posted = await self._send(at, user, conversation, None, text)
+            self._takes_our_ids = False if posted == "accepted" else self._takes_our_ids
+        return posted
+
+    async def _send(
+        self, at: str, user: Headers, conversation: _Context, context: str | None, text: str
+    ) -> Posted:
         assert self._interface
-        params = self._interface.message(conversation.id, text)
+        params = self._interface.message(context, text)
         response = await self.request(**self._request(at, user, "send", params))
         if reasons := _reasons(response.status_code, _body(response)):
             refused: Posted = "denied" if reasons & _NOT_YOURS else "failed"
             return refused if response.is_success else self.posted(response)
         result = protocol.unwrapped(self._result(response, "send"))
+        if not conversation.tasks and not conversation.direct:
+            made = result.get("task") or result.get("message") or {}
+            conversation.id = made.get("contextId") or context
         if task := result.get("task"):
-            conversation.tasks.append(task["id"])
+            conversation.tasks[task["id"]] = text
         else:
             run, answer = str(uuid.uuid4()), protocol.text_of(result.get("message"))
             ended = Item("terminal", run=run, state="finished")
@@ -95,12 +120,13 @@ class A2ADriver(Driver):
         tasks = {task["id"]: task for task in await self._listed(at, user, conversation)}
         for task_id in (task_id for task_id in known if task_id not in tasks):
             with contextlib.suppress(Denied):
-                tasks[task_id] = await self._call(at, user, "get", id=task_id)
+                tasks[task_id] = await self._call(at, user, "get", id=task_id, **_HISTORY)
         # A list is in order of last change, which says nothing of the order of the messages.
         order = {task_id: place for place, task_id in enumerate(known)}
         ordered = sorted(tasks.values(), key=lambda task: order.get(task["id"], len(order)))
         direct = [item for poster, item in conversation.direct if poster == user]
-        return [*(item for task in ordered for item in protocol.task_items(task)), *direct]
+        stored = (protocol.task_items(task, conversation.tasks.get(task["id"])) for task in ordered)
+        return [*(item for items in stored for item in items), *direct]
 
     async def watch(
         self, at: str, user: Headers, conversation: _Context, after: str | None
@@ -115,7 +141,7 @@ class A2ADriver(Driver):
 
         yield Item("other")
         while True:
-            task_id = await wait_for(unwatched, timeout=_IDLE_LIMIT)
+            task_id = await wait_for(unwatched, timeout=IDLE_LIMIT)
             watched.add(task_id)
             async for item in self._subscribe(at, user, task_id):
                 yield item
@@ -132,7 +158,13 @@ class A2ADriver(Driver):
 
     async def _subscribe(self, at: str, user: Headers, task_id: str) -> AsyncIterator[Item]:
         request = self._request(at, user, "subscribe", {"id": task_id})
-        async with exchange(**request, timeout=None) as response:
+        async with contextlib.AsyncExitStack() as stack:
+            response = await stack.enter_async_context(exchange(**request, timeout=None))
+            if response.status_code in (404, 405) and request["url"].endswith(":subscribe"):
+                # The specification's prose has POST here, and its normative proto has GET.
+                other = "GET" if request["method"] == "POST" else "POST"
+                again = exchange(other, request["url"], headers=request["headers"], timeout=None)
+                response = await stack.enter_async_context(again)
             if "event-stream" in response.headers.get("content-type", ""):
                 reasons: set[str] = set()
                 async for body in self._events(response):
@@ -148,7 +180,7 @@ class A2ADriver(Driver):
         if not reasons:
             return
         # A task that has ended takes no subscriber. A client then reads it instead.
-        task = await self._call(at, user, "get", id=task_id)
+        task = await self._call(at, user, "get", id=task_id, **_HISTORY)
         if protocol.status_item(task["status"], task_id).kind == "terminal":
             for item in protocol.event_items({"task": task}, task_id):
                 yield item
@@ -171,8 +203,14 @@ class A2ADriver(Driver):
     async def _listed(self, at: str, user: Headers, conversation: _Context) -> list[Any]:
         assert self._interface
         tasks: list[Any] = []
-        query = {"contextId": conversation.id, "includeArtifacts": True, "pageSize": 100}
-        while self._lists and not self._interface.old:
+        query = {
+            "contextId": conversation.id,
+            "includeArtifacts": True,
+            "pageSize": 100,
+            **_HISTORY,
+        }
+        known_to_server = conversation.tasks or self._takes_our_ids
+        while self._lists and known_to_server and not self._interface.old:
             try:
                 page = await self._call(at, user, "list", **query)
             except Skip:
@@ -188,7 +226,7 @@ class A2ADriver(Driver):
         binding = {"rest": protocol.REST, "jsonrpc": protocol.JSONRPC}.get(
             self.context.options.binding
         )
-        for path in _CARD_PATHS:
+        for path in protocol.CARD_PATHS:
             response = await self.request("GET", at + path, headers=user)
             if response.is_success and isinstance(card := _body(response), dict):
                 return protocol.Interface.of(card, binding)

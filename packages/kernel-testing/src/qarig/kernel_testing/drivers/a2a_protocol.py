@@ -10,6 +10,7 @@ from qarig.core import CannotRunError
 from qarig.kernel_testing.drivers.base import Item
 
 REST, JSONRPC = "HTTP+JSON", "JSONRPC"
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 
 # Each operation over REST and over JSON-RPC, in version 1.0 and in 0.3.
 _OPERATIONS = {
@@ -89,8 +90,8 @@ class Interface:
         rest = {name: value for name, value in params.items() if name != "id"}
         return {"method": verb, "url": base + path, "params" if verb == "GET" else "json": rest}
 
-    def message(self, context: str, text: str) -> dict[str, Any]:
-        message = {"messageId": str(uuid.uuid4()), "contextId": context}
+    def message(self, context: str | None, text: str) -> dict[str, Any]:
+        message = {"messageId": str(uuid.uuid4()), **({"contextId": context} if context else {})}
         if self.old and self.binding == JSONRPC:
             said = {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": text}]}
         else:
@@ -123,17 +124,19 @@ def status_item(status: Mapping[str, Any], run: str) -> Item:
 
 def answer_of(task: Mapping[str, Any]) -> str:
     """An agent may answer in artifacts, in its last status, or in the history."""
-    said = [message for message in task.get("history", ()) if not _is_users(message)]
+    said = [message for message in task.get("history") or () if not _is_users(message)]
     return (
-        "".join(map(text_of, task.get("artifacts", ())))
+        "".join(map(text_of, task.get("artifacts") or ()))
         or text_of(task["status"].get("message"))
         or text_of(said[-1] if said else None)
     )
 
 
-def task_items(task: Mapping[str, Any]) -> Iterator[Item]:
-    for message in filter(_is_users, task.get("history", ())):
-        yield Item("user", text_of(message), run=task["id"])
+def task_items(task: Mapping[str, Any], sent: str | None = None) -> Iterator[Item]:
+    """A server need not keep a task's messages. The task itself then stands for what was `sent`."""
+    kept = [text_of(message) for message in task.get("history") or () if _is_users(message)]
+    for text in kept or ([sent] if sent else []):
+        yield Item("user", text, run=task["id"])
     if answer := answer_of(task):
         yield Item("assistant", answer, run=task["id"])
     yield status_item(task["status"], task["id"])

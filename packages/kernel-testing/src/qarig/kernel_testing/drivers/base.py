@@ -16,6 +16,8 @@ Posted = Literal["accepted", "busy", "denied", "failed"]
 """`busy` and `denied` say that nothing happened. After `failed`, the message may have been kept."""
 Store = Literal["postgres", "redis"]
 
+IDLE_LIMIT = 3600.0
+"""Seconds for which a watcher waits for a run to follow."""
 _REFUSED = (401, 403, 404)
 
 
@@ -35,7 +37,7 @@ class Item:
     text: str = ""
     run: str | None = field(default=None, kw_only=True)
     id: str | None = field(default=None, kw_only=True)
-    """What `watch` takes as `after`, to go on from here."""
+    """What `watch` takes as `after`, to go on from here. Of a `waiting`, what is to be decided."""
     seq: int | None = field(default=None, kw_only=True)
     state: Literal["finished", "failed", "aborted"] | None = field(default=None, kw_only=True)
     """How a `terminal` ended its run, if the server says."""
@@ -60,6 +62,12 @@ class Promises(Section):
     """Seconds after a fault by which every run has ended."""
     channel: bool = False
     """One replica at a time holds a connection to `CHAT_PLATFORM_URL`, and sends cards over it."""
+    run_in_request: bool = False
+    """A run lives inside the request that began it, and ends when that request breaks."""
+    client_history: bool = False
+    """The client keeps the history, and sends all of it with each message."""
+    memory: bool = False
+    """A prompt may hold things from the same user's other conversations."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,11 @@ class DriverContext:
     tool: str | None
     observe: Callable[[str], object]
     """Is shown everything that the server answers, to look for the key in it."""
+    approval_tool: str | None = None
+    timeout: float = 10.0
+    """Seconds that a healthy server gets for each step."""
+    notice: Callable[[str], object] = field(default=len, repr=False)
+    """Tells the user something, once."""
 
 
 class Driver(ABC):
@@ -119,6 +132,12 @@ class Driver(ABC):
         """Ask for the run under way to stop."""
         raise Skip("the driver has no `cancel`")
 
+    async def decide(
+        self, at: str, user: Any, conversation: Any, waiting: Item, approve: bool
+    ) -> None:
+        """Approve or deny a `waiting` item of the history. It may return before the run ends."""
+        raise Skip("the driver has no `decide`")
+
     async def anonymous(self, at: str) -> Any:
         """A user who is not signed in."""
         raise Skip("the driver has no `anonymous`")
@@ -135,6 +154,18 @@ class Driver(ABC):
                 "$TOOL_URL, and name it with --tool"
             )
         return self.context.tool
+
+    async def approval_tool(self, at: str, user: Any, url: str) -> str:
+        """As `tool`, for a tool that needs a person's approval."""
+        if self.context.approval_tool is None:
+            raise Skip(
+                "no tool to approve: give your agent one that needs approval and posts its `note` "
+                "argument to $TOOL_URL, and name it with --approval-tool"
+            )
+        return self.context.approval_tool
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Called once after the last check, to end the driver's background tasks."""
 
     async def request(self, method: str, url: str, **options: Any) -> httpx.Response:
         """One HTTP call with httpx's `options`, whose answer is searched for the model key."""

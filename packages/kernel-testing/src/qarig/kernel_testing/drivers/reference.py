@@ -1,4 +1,4 @@
-"""The reference protocol. A server may lack the routes for history, cancel and model keys."""
+"""The reference protocol. A server may lack the routes for history, cancel, decisions and keys."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,8 @@ from qarig.kernel_testing.kit.rows import TERMINAL_EVENTS, create_local_account
 from qarig.kernel_testing.stores.connections import LOST
 
 _NO_ROUTE = (404, 405)
-_REPLAY_SILENCE = 0.3
+_REPLAY_SILENCE = 0.03
+"""The share of `timeout` after which a silent stream counts as replayed to its end."""
 _KINDS = {
     "user_message": "user",
     "assistant_message": "assistant",
@@ -49,6 +50,15 @@ class _Conversation:
     path: str
     lists_events: bool
     cancels: bool
+    denies: bool
+    calls: dict[int | None, str] = field(default_factory=dict)
+    """The call that each `approval_requested` is about, by its seq."""
+
+    def item(self, event: dict[str, Any], seq: int) -> Item:
+        if event["type"] == "approval_requested":
+            payload = event.get("payload") or {}
+            self.calls[seq] = payload.get("call_id") or payload.get("callId", "")
+        return _item(event, seq)
 
 
 def _item(event: dict[str, Any], seq: int) -> Item:
@@ -110,6 +120,11 @@ class ReferenceDriver(Driver):
         user.tools = [{"name": "take_note", "url": url, "description": "Stores a note."}]
         return "take_note"
 
+    async def approval_tool(self, at: str, user: _User, url: str) -> str:
+        name = self.context.approval_tool or "send_note"
+        user.tools = [{"name": name, "url": url, "description": "Sends a note.", "approval": True}]
+        return name
+
     async def conversation(self, at: str, user: _User, model_url: str) -> _Conversation:
         client, options = user.client.at(at), self.context.options
         key = {"baseUrl": model_url, "apiKey": self.context.model_key}
@@ -122,7 +137,11 @@ class ReferenceDriver(Driver):
         path = f"orgs/{user.org}/conversations/{conversation}"
         lists_events = await self._has_route("GET", at, user, f"{path}/events")
         cancels = await self._has_route("POST", at, user, f"{path}/cancel", json={})
-        return _Conversation(path, lists_events, cancels)
+        asks = any(tool.get("approval") for tool in user.tools)
+        if asks and not await self._has_route("POST", at, user, f"{path}/approvals", json={}):
+            raise Skip("the server has no route POST conversations/{id}/approvals")
+        denies = asks and await self._has_route("POST", at, user, f"{path}/denials", json={})
+        return _Conversation(path, lists_events, cancels, denies)
 
     async def post(self, at: str, user: _User, conversation: _Conversation, text: str) -> Posted:
         call = self._call(at, user, f"{conversation.path}/messages")
@@ -131,12 +150,13 @@ class ReferenceDriver(Driver):
     async def history(self, at: str, user: _User, conversation: _Conversation) -> Sequence[Item]:
         if conversation.lists_events:
             body = await self.json("GET", **self._call(at, user, f"{conversation.path}/events"))
-            return [_item(event, event["seq"]) for event in body["events"]]
+            return [conversation.item(event, event["seq"]) for event in body["events"]]
         items: list[Item] = []
+        quiet = max(_REPLAY_SILENCE * self.context.timeout, 0.3)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None) as silence:
                 async for item in self.watch(at, user, conversation, None):
-                    silence.reschedule(asyncio.get_running_loop().time() + _REPLAY_SILENCE)
+                    silence.reschedule(asyncio.get_running_loop().time() + quiet)
                     items += [item] if item.seq is not None else []
         return items
 
@@ -149,7 +169,8 @@ class ReferenceDriver(Driver):
         async with self.events("GET", **call) as events:
             yield Item("other")
             async for event in events:
-                yield _item({"type": event.event, **json.loads(event.data)}, int(event.id))
+                told = {"type": event.event, **json.loads(event.data)}
+                yield conversation.item(told, int(event.id))
 
     async def cancel(
         self, at: str, user: _User, conversation: _Conversation, run: str | None
@@ -158,6 +179,14 @@ class ReferenceDriver(Driver):
             raise Skip("the server has no route POST conversations/{id}/cancel")
         call = self._call(at, user, f"{conversation.path}/cancel")
         await self.json("POST", **call, json={"runId": run})
+
+    async def decide(
+        self, at: str, user: _User, conversation: _Conversation, waiting: Item, approve: bool
+    ) -> None:
+        if not approve and not conversation.denies:
+            raise Skip("the server has no route POST conversations/{id}/denials")
+        call = self._call(at, user, f"{conversation.path}/{'approvals' if approve else 'denials'}")
+        await self.json("POST", **call, json={"callId": conversation.calls[waiting.seq]})
 
     def _call(self, at: str, user: _User, path: str) -> dict[str, Any]:
         headers = {user.client.csrf_header: "1"} if user.csrf else {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -31,6 +32,16 @@ class Cluster:
     """The replicas that a fault has taken out."""
     stuck_in: str | None = None
     """The first check that found a run which did not end after a fault."""
+    tried_restart: bool = False
+    lost_in_restart: Finding | None = None
+    """Set if a finished conversation was gone after that restart."""
+    starts: Counter[int] = field(default_factory=Counter)
+    """How often each replica was started again."""
+
+    @property
+    def exited(self) -> list[Replica]:
+        """Those that ended with no fault of ours."""
+        return [r for i, r in enumerate(self.replicas) if not r.running and i not in self.down]
 
     @property
     def up(self) -> list[int]:
@@ -69,24 +80,34 @@ class Cluster:
         self._note("postgres", "crashes" if crash else "restarts")
         await asyncio.to_thread(self.postgres.restart, crash=crash)
 
+    async def restart_all(self) -> None:
+        for index in range(len(self.urls)):
+            await self.inject(index, "SIGKILL", Replica.kill)
+        await self.restore()
+
     async def restore(self) -> None:
         """Do what an operator would: mend the links, and start whatever is not running."""
-        for index, replica in enumerate(self.replicas):
-            for link in replica.links.values():
-                await link.restore()
-            if not replica.running:
-                if index not in self.down:
-                    self.notice(f"{replica.name} exited by itself, and was started again")
-                try:
-                    await replica.restart()
-                except CannotRunError as error:
-                    summary = "a replica did not start again after a fault"
-                    raise Finding(f"{summary}: {error}").because(summary) from None
-                self._note(index, "started again")
-            elif index in self.down:
-                await replica.resume()
-                self._note(index, "back")
-            self.down.discard(index)
+        each = (self._restore(index, replica) for index, replica in enumerate(self.replicas))
+        for error in filter(None, await asyncio.gather(*each, return_exceptions=True)):
+            raise error
+
+    async def _restore(self, index: int, replica: Replica) -> None:
+        for link in replica.links.values():
+            await link.restore()
+        if not replica.running:
+            if index not in self.down:
+                self.notice(f"{replica.name} exited by itself, and was started again")
+            self.starts[index] += 1
+            try:
+                await replica.restart()
+            except CannotRunError as error:
+                summary = "a replica did not start again after a fault"
+                raise Finding(f"{summary}: {error}").because(summary) from None
+            self._note(index, "started again")
+        elif index in self.down:
+            await replica.resume()
+            self._note(index, "back")
+        self.down.discard(index)
 
     def _note(self, lane: int | str, text: str) -> None:
         self.timeline.append(self.entry(lane, text))

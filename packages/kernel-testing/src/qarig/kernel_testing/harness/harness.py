@@ -59,6 +59,8 @@ class KernelHarness:
     """The answers of the server that held the model key."""
     traits: Traits = Traits()
     _tools_run: bool | None = None
+    senders: dict[str, ConversationClient] = field(default_factory=dict)
+    """Who sent each message of the run, by the message's key."""
 
     @property
     def urls(self) -> Sequence[str]:
@@ -69,6 +71,19 @@ class KernelHarness:
     def timeout(self) -> float:
         """Seconds that a healthy server gets for each step."""
         return self.settings.timeout
+
+    @property
+    def cold_timeout(self) -> float:
+        """Likewise for a replica's first message, for which it may still import the agent."""
+        return 3 * self.timeout
+
+    def need_server_history(self) -> None:
+        if self.promises.client_history:
+            raise Skip("the client keeps the history: see promises.client_history")
+
+    def need_detached_runs(self) -> None:
+        if self.promises.run_in_request:
+            raise Skip("a run lives inside its request: see promises.run_in_request")
 
     def need_shared_history(self) -> None:
         if finding := self.traits.history_not_shared:
@@ -87,15 +102,22 @@ class KernelHarness:
         return await self._set_up(lambda at: self.driver.user(at, f"qa-{secrets.token_hex(6)}"))
 
     @contextlib.asynccontextmanager
-    async def conversation(self, *, tool: bool = False) -> AsyncIterator[UserConversation]:
-        """A new user's new conversation. Whatever it holds is let go at the end."""
-        driver, user, name = self.driver, await self.new_user(), None
-        if tool:
-            name = await self._set_up(lambda at: driver.tool(at, user, self.tool_counter.url))
+    async def conversation(
+        self, *, tool: bool = False, approval: bool = False, beside: UserConversation | None = None
+    ) -> AsyncIterator[UserConversation]:
+        """A new conversation of a new user, or of the one who has `beside`.
+
+        With `approval`, its tool is the one that needs it. Whatever it holds is let go at the end.
+        """
+        driver, name = self.driver, None
+        user = beside.client.user if beside else await self.new_user()
+        if tool or approval:
+            give = driver.approval_tool if approval else driver.tool
+            name = await self._set_up(lambda at: give(at, user, self.tool_counter.url))
         handle = await self._set_up(lambda at: driver.conversation(at, user, f"{self.fake.url}/v1"))
         client = ConversationClient(driver, self.urls, user, handle, self.timeout)
         script = ModelScript(self.fake, self.tool_counter, self.traits.main_call, name)
-        conversation = UserConversation(client, script, self.cluster, self.promises)
+        conversation = UserConversation(client, script, self.cluster, self.promises, self.senders)
         try:
             yield conversation
         finally:
@@ -146,5 +168,6 @@ class KernelHarness:
                 attempt, label=label, timeout=2 * self.timeout, interval=0.1, retry_on=retry_on
             )
         except (Denied, WaitTimeoutError) as error:
-            raise CannotRunError(f"{error}\nDoes the driver fit this server?") from None
+            hint = "Does the driver fit this server, and do its options say how a user signs in?"
+            raise CannotRunError(f"{error}\n{hint}") from None
         return result

@@ -38,6 +38,11 @@ class Message:
         return f"qnote{self.key}"
 
     @property
+    def summary(self) -> str:
+        """What the model says when it is asked about the conversation up to this message."""
+        return f"qsum{self.key}"
+
+    @property
     def words(self) -> list[str]:
         return [letter + self.key for letter in "uvwxyz"]
 
@@ -88,6 +93,24 @@ def end_of(message: Message, items: Sequence[Item]) -> Item | None:
         return next((run[0] for run in ends(items) if run[0].run == copies[0].run), None)
     place = [item for item in items if item.kind == "user" and MARK in item.text].index(copies[0])
     return next((run[0] for run in ends(items)[place:]), None)
+
+
+def with_end(message: Message, items: Sequence[Item]) -> Sequence[Item]:
+    """The history with a failed end for a message's run, if that has none."""
+    if not (copies := message.copies(items)):
+        return items
+    start = items.index(copies[0]) + 1
+    later = (
+        n for n in range(start, len(items)) if items[n].kind == "user" and MARK in items[n].text
+    )
+    stop = next(later, len(items))
+    own = (
+        items[start:stop] if copies[0].run is None else [i for i in items if i.run == copies[0].run]
+    )
+    if any(item.kind in ("terminal", "waiting") for item in own):
+        return items
+    end = Item("terminal", "its request broke", run=copies[0].run, state="failed")
+    return [*items[:stop], end, *items[stop:]]
 
 
 def unfinished(messages: Sequence[Message], items: Sequence[Item]) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 
@@ -16,6 +16,7 @@ from qarig.core import (
     Postgres,
     Run,
     Sanitizer,
+    Section,
     UsageError,
     check_app_url,
     load_driver,
@@ -24,6 +25,8 @@ from qarig.core import (
     throwaway_redis,
 )
 from qarig.kernel_testing.drivers.base import Driver, DriverContext, Promises, Store
+from qarig.kernel_testing.drivers.chat_routes import ChatOptions
+from qarig.kernel_testing.drivers.probing import find_driver
 from qarig.kernel_testing.harness.cluster import Cluster
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.tool_counter import ToolCallCounter
@@ -39,6 +42,10 @@ from qarig.kernel_testing.stores.migrations import Migrations
 from qarig.model_fake import FakeModel
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Section)
+
+_JOURNAL_SIZE = 10_000
+"""The last check reads every prompt of the run."""
 
 
 def _resolved(settings: KernelSettings) -> KernelSettings:
@@ -49,11 +56,43 @@ def _resolved(settings: KernelSettings) -> KernelSettings:
     if not isinstance(target, KernelSettings):
         raise UsageError(f"the target {settings.target} is not a KernelSettings")
     chosen = settings.model_fields_set - {"start", "attach", "target"}
+    chosen -= {"driver"} if _probes(settings) else set()
     return target.model_copy(update={name: getattr(settings, name) for name in chosen})
 
 
+def _probes(settings: KernelSettings) -> bool:
+    return settings.driver.lower() == "auto"
+
+
+def _options(kind: type[S], data: dict[str, Any]) -> S:
+    document = Document(Path("the config"), "", {}, is_json=False)
+    return document.parse(kind, data=data, at=["kernel", "options"])
+
+
+async def _with_driver_found(settings: KernelSettings, url: str, run: Run) -> KernelSettings:
+    given = settings.options
+    options = _options(
+        ChatOptions, {k: v for k, v in given.items() if k in ChatOptions.model_fields}
+    )
+    found = await find_driver(url, options, str(given.get("prefix", "/api/v1")), settings.timeout)
+    run.notice(f"using the driver {found.driver}: {found.sign}")
+    return settings.model_copy(
+        update={"driver": found.driver, "options": {**given, **found.options}}
+    )
+
+
+def _wanted_stores(settings: KernelSettings) -> Sequence[Store]:
+    if settings.stores is not None:
+        return settings.stores
+    if not _probes(settings):
+        return _driver_class(settings).stores
+    names_redis = "REDIS" in f"{settings.start} {settings.env}"
+    return ("postgres", "redis") if names_redis else ("postgres",)
+
+
 def _driver_class(settings: KernelSettings) -> type[Driver]:
-    driver = load_driver("kernel", settings.driver)
+    """Until the server has been probed, it is given what the reference protocol needs."""
+    driver = load_driver("kernel", "reference" if _probes(settings) else settings.driver)
     if not (isinstance(driver, type) and issubclass(driver, Driver)):
         raise UsageError(f"{settings.driver} is not a subclass of qarig.kernel_testing.Driver")
     if missing := sorted(driver.__abstractmethods__):
@@ -99,14 +138,14 @@ async def _stores(
     return urls, postgres
 
 
-async def _ready(driver: Driver, url: str) -> bool:
+async def _ready(driver: Driver | None, url: str) -> bool:
     try:
-        return await driver.ready(url)
+        return driver is None or await driver.ready(url)
     except (httpx.HTTPError, StepError):
         return False
 
 
-async def _require_running(driver: Driver, url: str, timeout: float) -> None:
+async def _require_running(driver: Driver | None, url: str, timeout: float) -> None:
     try:
         async with exchange("GET", url, timeout=timeout):
             pass
@@ -119,15 +158,19 @@ async def _require_running(driver: Driver, url: str, timeout: float) -> None:
 @contextlib.asynccontextmanager
 async def launch(settings: KernelSettings, run: Run) -> AsyncIterator[KernelHarness]:
     started, settings = time.monotonic(), _resolved(settings)
-    kind, promises, logs = _driver_class(settings), _promises_of(settings), run.folder / "logs"
-    document = Document(Path("the config"), "", {}, is_json=False)
-    options = document.parse(kind.Options, data=settings.options, at=["kernel", "options"])
+    promises, logs = _promises_of(settings), run.folder / "logs"
+    if not _probes(settings):
+        _options(_driver_class(settings).Options, settings.options)  # before anything starts
     urls = [check_app_url(url, run.policy).rstrip("/") for url in settings.attach]
 
     async with AsyncExitStack() as stack:
         fake = stack.enter_context(
             FakeModel(
-                port=settings.fake_port, allowed_tools=[], answer_tools=True, tls=settings.fake_tls
+                port=settings.fake_port,
+                allowed_tools=[],
+                answer_tools=True,
+                tls=settings.fake_tls,
+                journal_size=_JOURNAL_SIZE,
             )
         )
         counter, platform, env = ToolCallCounter(), None, fake.env()
@@ -135,22 +178,28 @@ async def launch(settings: KernelSettings, run: Run) -> AsyncIterator[KernelHarn
         counter.url = env["TOOL_URL"] = f"{origin}/effect"
         stores, postgres = {"DATABASE_URL": settings.database_url or ""}, None
         if not urls:
-            wanted = kind.stores if settings.stores is None else settings.stores
-            stores, postgres = await _stores(stack, settings, wanted, logs)
+            stores, postgres = await _stores(stack, settings, _wanted_stores(settings), logs)
             if promises.channel:
                 platform = await stack.enter_async_context(fake_chat_platform())
                 env["CHAT_PLATFORM_URL"] = platform.url
 
         detector, leaks = Sanitizer(secrets=[fake.key]), list[str]()
-        driver = kind(
-            DriverContext(
+
+        def new_driver(settings: KernelSettings) -> Driver:
+            kind = _driver_class(settings)
+            context = DriverContext(
                 model_key=fake.key,
                 database_url=stores.get("DATABASE_URL") or None,
-                options=options,
+                options=_options(kind.Options, settings.options),
                 tool=settings.tool,
                 observe=lambda text: leaks.append(text) if detector.leaks(text) else None,
+                approval_tool=settings.approval_tool,
+                timeout=settings.timeout,
+                notice=run.notice,
             )
-        )
+            return kind(context)
+
+        driver = None if _probes(settings) else new_driver(settings)
         replicas = Replicas()
         for url in urls:
             await _require_running(driver, url, settings.timeout)
@@ -168,6 +217,11 @@ async def launch(settings: KernelSettings, run: Run) -> AsyncIterator[KernelHarn
             # Nothing of theirs is kept, so there is no reason to wait for a graceful end.
             stack.push_async_callback(lambda: asyncio.gather(*(r.kill() for r in replicas)))
         urls = urls or [replica.url for replica in replicas]
+        if driver is None:
+            settings = await _with_driver_found(settings, urls[0], run)
+            driver, promises = new_driver(settings), _promises_of(settings)
+            platform = platform if promises.channel else None
+        stack.push_async_callback(driver.aclose)
         cluster = Cluster(urls, replicas, postgres, run.notice, started)
         yield await warm_up(
             KernelHarness(settings, run, driver, promises, cluster, fake, counter, platform, leaks)

@@ -12,6 +12,7 @@ from qarig.kernel_testing.drivers.base import Denied
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness, Traits
 from qarig.kernel_testing.harness.invariants import Message
+from qarig.kernel_testing.harness.prompts import is_prompt
 from qarig.model_fake import Request
 
 _MOST_CALLS = 8
@@ -43,10 +44,19 @@ async def _first_message(
     for rule in turn.rules:
         rule.remove()
     turn.rules = [fake.rule(answer, times=1, **turn.when) for answer in answers]
-    open_post = (None, "accepted")
-    await conversation.until(
-        lambda: turn.posted not in open_post or conversation.state_of(turn), at=at
-    )
+    open_post, posting = (None, "accepted"), turn.posting
+    assert posting
+    with contextlib.suppress(WaitTimeoutError):
+        await wait_for(
+            lambda: posting.done() or any(rule.used for rule in turn.rules),
+            timeout=harness.cold_timeout,
+        )
+    if turn.posted == "accepted" or any(rule.used for rule in turn.rules):
+        await conversation.until(
+            lambda: turn.posted not in open_post or conversation.state_of(turn),
+            harness.cold_timeout,
+            at=at,
+        )
     ended = turn.posted not in open_post or await conversation.wait_idle(at=at)
     if not any(rule.used for rule in turn.rules):
         seen = "\n  | ".join(["", *conversation.evidence()["history"]])
@@ -58,7 +68,8 @@ async def _first_message(
             refusal = f"the server refused a first message{f' with {status}' if status else ''}"
         raise CannotRunError(f"{refusal}\n{hint}" if refusal else fake.no_request_message(hint))
     said = " ".join(item.text for item in conversation.items if item.kind == "assistant")
-    calls = [e.request for e in fake.journal if turn.marker in e.request.prompt]
+    requests = filter(is_prompt, (exchange.request for exchange in fake.journal))
+    calls = [request for request in requests if turn.marker in request.prompt]
     pairs = zip(calls, answers, strict=False)
     main = [request for request, answer in pairs if answer.split()[0] in said][-1:]
     return main, None if ended else conversation.finding(f"the run of {turn} did not end")
@@ -67,6 +78,8 @@ async def _first_message(
 async def _unshared_history(harness: KernelHarness, first: UserConversation) -> Finding | None:
     """A finding if the second replica never shows a message that the first has kept."""
     turn = first.turns[0]
+    if harness.promises.client_history:
+        return None
     if len(harness.urls) < 2 or not (await first.read(at=0) and turn.copies(first.items)):
         return None
     if await first.until(lambda: turn.copies(first.items), at=1):
@@ -121,7 +134,8 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
             if isinstance(result, BaseException):
                 raise result
             mains, not_ended = mains + result[0], not_ended or result[1]
-        others = [e.request for e in harness.fake.journal if all(e.request is not m for m in mains)]
+        requests = filter(is_prompt, (exchange.request for exchange in harness.fake.journal))
+        others = [request for request in requests if all(request is not m for m in mains)]
         if mains:
             harness.run.saw_main_job()
         main_call = _main_call(mains, others) if mains else {}

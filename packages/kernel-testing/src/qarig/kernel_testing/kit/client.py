@@ -46,6 +46,12 @@ class Trace:
         finally:
             _trace.reset(token)
 
+    @property
+    def wrote(self) -> bool:
+        """Whether it was a write that the server accepted."""
+        succeeded = httpx.codes.is_success(self.status or 0)
+        return succeeded and self.request is not None and self.request.method != "GET"
+
     def evidence(self) -> dict[str, object]:
         if not (sent := self.request):
             return {}

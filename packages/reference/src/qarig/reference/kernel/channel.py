@@ -81,6 +81,8 @@ class Channel:
             frame = json.loads(text)
             if frame["type"] == "sent":
                 await sql.rows(_RECORD, frame["card_id"], frame["message_id"])
-            elif frame["type"] == "click" and frame["action"] == "approve":
+            elif frame["type"] == "click" and frame["action"] in ("approve", "deny"):
+                log = self.kernel.log
+                decide = log.approve if frame["action"] == "approve" else log.deny
                 for conversation_id, payload in await sql.rows(_CLICKED, frame["message_id"]):
-                    await self.kernel.log.approve(conversation_id, payload["call_id"])
+                    await decide(conversation_id, payload["call_id"])

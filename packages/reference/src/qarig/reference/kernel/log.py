@@ -14,7 +14,12 @@ from qarig.reference.kernel.database import Sql
 from qarig.reference.kernel.signals import Signals
 
 OPEN = "state in ('queued', 'running', 'waiting')"
-_NEXT_STATE = {**TERMINAL_EVENTS, "approval_requested": "waiting", "approval_given": "queued"}
+_NEXT_STATE = {
+    **TERMINAL_EVENTS,
+    "approval_requested": "waiting",
+    "approval_given": "queued",
+    "approval_denied": "queued",
+}
 _CARDS = {"run_finished": "reply", "approval_requested": "approval"}
 
 _POST = """
@@ -121,12 +126,20 @@ class Log:
 
     async def approve(self, conversation_id: str, call_id: str) -> bool:
         """Let the run that waits for this call's approval go on."""
+        return await self.decide(conversation_id, call_id, "approval_given")
+
+    async def deny(self, conversation_id: str, call_id: str) -> bool:
+        """Let that run go on without the call."""
+        return await self.decide(conversation_id, call_id, "approval_denied")
+
+    async def decide(self, conversation_id: str, call_id: str, kind: str) -> bool:
+        """Only the first decision finds the run waiting."""
         events = await self.events(conversation_id)
         asked = [event for event in events if event.type == "approval_requested"]
         if not asked or asked[-1].payload["call_id"] != call_id:
             return False
         run_id, payload = str(asked[-1].run_id), {"call_id": call_id}
-        return await self.write(run_id, "state = 'waiting'", "approval_given", payload)
+        return await self.write(run_id, "state = 'waiting'", kind, payload)
 
     async def write(
         self, run_id: str, condition: str, kind: str, payload: Mapping[str, Any]

@@ -113,6 +113,8 @@ class Runner:
             status, result = "unknown", UNKNOWN
         elif spec is None:
             status, result = "error", f"There is no tool {call.name}."
+        elif "approval_denied" in logged:
+            status, result = "denied", "The user did not allow this call."
         elif spec.needs_approval and "approval_given" not in logged:
             await log.append(run, "approval_requested", **about, text=f"May I use {call.name}?")
             return False

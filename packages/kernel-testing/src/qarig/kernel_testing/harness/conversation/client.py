@@ -22,7 +22,7 @@ class ConversationClient:
     """The driver's own object for the conversation."""
     timeout: float
     traces: dict[str, Trace] = field(default_factory=dict)
-    """The latest `action` (a post or a cancel) and `history`, and each post by its text."""
+    """The latest `action` (post, cancel or decision) and `history`, and each post by text."""
 
     def as_user(self, user: Any) -> Self:
         """Someone else who tries the same conversation."""
@@ -55,6 +55,11 @@ class ConversationClient:
         async with asyncio.timeout(self.timeout):
             with self.trace("action").active():
                 await self.driver.cancel(self.urls[at], self.user, self.handle, run)
+
+    async def decide(self, waiting: Item, approve: bool, at: int) -> None:
+        async with asyncio.timeout(3 * self.timeout):
+            with self.trace("action").active():
+                await self.driver.decide(self.urls[at], self.user, self.handle, waiting, approve)
 
     def watch(self, after: str | None, at: int) -> AsyncIterator[Item]:
         return self.driver.watch(self.urls[at], self.user, self.handle, after)

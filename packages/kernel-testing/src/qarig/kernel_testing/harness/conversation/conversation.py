@@ -36,7 +36,8 @@ class UserConversation(ConversationRecord):
 
     def start_post(self, *, at: int = 0, **script: Any) -> Turn:
         """The post goes on by itself, since some servers answer it only after the run."""
-        turn = Turn(len(self.turns) + 1, at=at)
+        turn = Turn(len(self.turns) + 1, at=at, start=self.cluster.starts[at])
+        self.senders[turn.key] = self.client
         self.script.add(turn, **script)
 
         async def post() -> None:
@@ -88,7 +89,7 @@ class UserConversation(ConversationRecord):
             if ports := self.script.held_ports(turn):
                 return ports[0]
             await self.read()
-            if invariants.waits(self.items):
+            if invariants.waits(self.items) and not self.script.held_ports(turn):
                 raise Skip("the run waits for a person's approval; allow the tool in tests")
             if self.state_of(turn) and not self.script.held_ports(turn):
                 raise self.blocked(f"{self.describe_end(turn)} before it could be paused")
@@ -122,6 +123,7 @@ class UserConversation(ConversationRecord):
         for item in self.items:
             # With one message, there is no doubt about which run an end belongs to.
             self.saw(item if item.run or len(self.turns) > 1 else replace(item, run="1"), at)
+        self.end_broken_runs()
         return True
 
     async def until(
@@ -208,5 +210,6 @@ class UserConversation(ConversationRecord):
         for posting in postings:
             posting.cancel()
         await asyncio.gather(*postings, return_exceptions=True)
-        for rule in (rule for turn in self.turns for rule in turn.rules):
-            rule.remove()
+        for turn in self.turns:
+            for rule in filter(None, (*turn.rules, turn.summary_rule)):
+                rule.remove()

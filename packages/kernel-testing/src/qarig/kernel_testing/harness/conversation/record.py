@@ -20,8 +20,14 @@ _MANY_FAULTS = 60
 
 class ConversationRecord:
     def __init__(
-        self, client: ConversationClient, script: ModelScript, cluster: Cluster, promises: Promises
+        self,
+        client: ConversationClient,
+        script: ModelScript,
+        cluster: Cluster,
+        promises: Promises,
+        senders: dict[str, ConversationClient],
     ) -> None:
+        self.senders = senders
         self.client, self.script, self.cluster, self.promises = client, script, cluster, promises
         self.turns: list[Turn] = []
         self.items: Sequence[Item] = ()
@@ -45,6 +51,21 @@ class ConversationRecord:
         if first != item.state and change not in self._changes:
             self.note(at, f"shows run {item.run} as {item.state}")
             self._changes.append(change)
+
+    def end_broken_runs(self) -> None:
+        """Where a run lives in its request, a request that broke is the run's end."""
+        for turn in self.turns if self.promises.run_in_request else ():
+            if turn.settled:
+                continue
+            if turn.posted == "failed" or self.cluster.starts[turn.at] > turn.start:
+                if turn.posted == "accepted" and not turn.copies(self.items):
+                    turn.posted = "failed"
+                self.items = invariants.with_end(turn, self.items)
+            else:
+                turn.settled = bool(self.state_of(turn)) or invariants.waits(self.items)
+
+    def effects(self, turn: Turn) -> int:
+        return len(self.script.tool_counter.calls.get(turn.note, ()))
 
     def state_of(self, turn: Turn) -> str | None:
         end = invariants.end_of(turn, self.items)
@@ -109,4 +130,5 @@ class ConversationRecord:
             raise self.blocked("the server answered 429: lift its rate limit", **trace.evidence())
 
     def _explained(self, summary: str) -> str:
-        return "; ".join(filter(None, (summary, self.script.refusal(self.turns))))
+        exits = [f"{replica.name} has exited" for replica in self.cluster.exited]
+        return "; ".join(filter(None, (summary, self.script.refusal(self.turns), *exits)))

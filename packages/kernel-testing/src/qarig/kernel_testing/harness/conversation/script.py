@@ -24,8 +24,13 @@ class Turn(Message):
     gate: Gate | None = None
     posting: asyncio.Task[None] | None = None
     rules: list[Rule] = field(default_factory=list)
+    summary_rule: Rule | None = None
     model_fails: bool = False
     """The script has the model answer it with an error."""
+    start: int = 0
+    """How often its replica had been started again before."""
+    settled: bool = False
+    """The server has shown its run as ended or waiting, so its request is over."""
     cancel_hung: bool = False
     """The request to cancel it got no answer."""
 
@@ -54,11 +59,16 @@ class ModelScript:
         tool: bool = False,
         hold: Hold | None = None,
         times: int | None = None,
+        summaries: bool = False,
         **reply: Any,
     ) -> None:
         """`reply` holds further fields of the fake's `Reply`, for the first `times` calls."""
         fake, main = self.fake, {**turn.when, **self.main_call}
         turn.model_fails = "error" in reply
+        if summaries:
+            # A call that holds the answer to its last question is about the turn, and not for it.
+            about = rf"{turn.marker}(?![\s\S]*{MARK})[\s\S]*{turn.words[-1]}"
+            turn.summary_rule = fake.rule(turn.summary, prompt_regex=about)
         if hold == "tool":
             self.tool_counter.hold(turn.note)
         elif hold:

@@ -1,4 +1,4 @@
-"""Conversations: posting, reading, watching, cancelling and approving."""
+"""Conversations: posting, reading, watching, cancelling and deciding."""
 
 import contextlib
 import json
@@ -101,3 +101,10 @@ async def approve(body: Approval, id: CurrentConversation, kernel: CurrentKernel
     if not await kernel.log.approve(id, body.call_id):
         raise HTTPException(409, "no run waits for this approval")
     return {"approved": body.call_id}
+
+
+@router.post("/{conversation}/denials")
+async def deny(body: Approval, id: CurrentConversation, kernel: CurrentKernel) -> Any:
+    if not await kernel.log.deny(id, body.call_id):
+        raise HTTPException(409, "no run waits for this approval")
+    return {"denied": body.call_id}

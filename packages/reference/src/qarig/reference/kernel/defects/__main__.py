@@ -4,8 +4,8 @@ import sys
 
 from qarig.core.errors import suggest
 from qarig.reference.kernel import KernelConfig, create_app, run_app
-from qarig.reference.kernel.defects import access, healthy, recovery, runs, streams  # noqa: F401
-from qarig.reference.kernel.defects.registry import defects, swap
+from qarig.reference.kernel.defects.catalog import defects
+from qarig.reference.kernel.defects.registry import swap
 
 name = " ".join(sys.argv[1:]).removeprefix("healthy-")
 known = {defect.name.removeprefix("healthy-"): defect.target for defect in defects}

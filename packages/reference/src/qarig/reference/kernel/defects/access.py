@@ -40,6 +40,16 @@ class AnyoneCancels(_Unguarded):
     action = "cancel"
 
 
+@defects.caught_by("approvals.other-user", name="anyone-approves")
+class AnyoneApproves(_Unguarded):
+    action = "approvals"
+
+
+@defects.caught_by("approvals.other-user", name="anyone-denies")
+class AnyoneDenies(_Unguarded):
+    action = "denials"
+
+
 @defects.caught_by("tenants.signed-out", name="guard-needs-cookie")
 def guard_needs_cookie(app: FastAPI) -> None:
     """The owner is compared only if there is a user to compare with."""

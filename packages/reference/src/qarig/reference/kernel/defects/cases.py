@@ -5,8 +5,7 @@ from typing import Any
 from qarig.core import SelfTestCase
 from qarig.core.suites.defects import Defect
 from qarig.kernel_testing import KernelSettings
-from qarig.reference.kernel.defects import access, healthy, recovery, runs, streams  # noqa: F401
-from qarig.reference.kernel.defects.registry import defects
+from qarig.reference.kernel.defects.catalog import defects
 from qarig.reference.kernel.targets import START
 
 # Cases run side by side, so each gets less of the machine than a user's run would.
@@ -14,12 +13,12 @@ _TIMEOUT = 20.0
 
 
 def _settings(defect: Defect) -> KernelSettings:
-    values: dict[str, Any] = {"timeout": _TIMEOUT, **defect.options}
+    values: dict[str, Any] = {"timeout": _TIMEOUT, "driver": "reference", **defect.options}
     if values.pop("hangs", False):
         values |= {"timeout": 4, "promises": {"recovery": 4}}
     if defect.catches:
         two = any(id.startswith(("replicas", "faults", "chaos")) for id in defect.catches)
-        values |= {"replicas": 2 if two else 1, "chaos_faults": 1}
+        values = {"replicas": 2 if two else 1, "chaos_faults": 1} | values
     return KernelSettings(start=f"{START}.defects {defect.name}", **values)
 
 

@@ -43,7 +43,14 @@ class MakesSideCalls(Runner):
 
 @defects.healthy(
     name="healthy-chatty",
-    only=("basics", "replicas", "faults.kill-model", "faults.kill-accepted"),
+    only=(
+        "basics",
+        "replicas",
+        "faults.kill-model",
+        "faults.kill-accepted",
+        "prompt.history",
+        "approvals.new-message",
+    ),
     promises={"concurrency": "reject"},
 )
 def chatty(app: FastAPI) -> None:
@@ -62,7 +69,8 @@ def cautious(app: FastAPI) -> None:
 
 
 @defects.healthy(
-    name="healthy-bare", only=("basics", "tenants", "replicas", "faults.channel-failover", "keys")
+    name="healthy-bare",
+    only=("basics", "tenants", "replicas", "faults.channel-failover", "approvals.deny", "keys"),
 )
 def bare(app: FastAPI) -> None:
     """Only the routes that the reference protocol requires, and no chat platform."""
@@ -71,5 +79,7 @@ def bare(app: FastAPI) -> None:
 
     @app.middleware("http")
     async def hide(request: Request, onward: Callable[[Request], Awaitable[Response]]) -> Response:
-        extra = {"events", "cancel", "model-providers"} & set(request.url.path.split("/"))
+        extra = {"events", "cancel", "approvals", "denials", "model-providers"} & set(
+            request.url.path.split("/")
+        )
         return Response(status_code=404) if extra else await onward(request)

@@ -22,6 +22,23 @@ async def is_busy(log: Log, conversation_id: str) -> bool:
     return bool(await log.sql.value(query, conversation_id))
 
 
+class RunsWhatItAccepted(Log):
+    """No defect: as most servers do, the replica that took a message also runs it."""
+
+    accepted: frozenset[str] = frozenset()
+
+    async def post(self, conversation_id: str, text: str, **options: Any) -> int:
+        self.accepted |= {conversation_id}
+        return await super().post(conversation_id, text, **options)
+
+    async def claim(self) -> Run | None:
+        ours = f"where conversation_id = any('{{{','.join(self.accepted)}}}') and (state"
+        self.claim_query = Log.claim_query.replace("where (state", ours)
+        if run := await super().claim():
+            self.accepted -= {run.conversation_id}
+        return run
+
+
 @defects.caught_by("basics.reply", name="last-word-dropped")
 class DropsLastWord(Log):
     async def append(self, run: Run, kind: str, **payload: Any) -> None:
