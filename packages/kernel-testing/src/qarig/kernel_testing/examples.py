@@ -11,8 +11,8 @@ _VERCEL_STREAM = (
 )
 # Aegra's own lease is 30 s, and it looks for stuck runs every 120 s. A fault would wait for that.
 _AEGRA = (
-    "HOST=127.0.0.1 REDIS_BROKER_ENABLED=true LEASE_DURATION_SECONDS=8 "
-    "HEARTBEAT_INTERVAL_SECONDS=2 REAPER_INTERVAL_SECONDS=2 STUCK_PENDING_THRESHOLD_SECONDS=10 "
+    "HOST=127.0.0.1 ENV_MODE=PRODUCTION REDIS_BROKER_ENABLED=true LEASE_DURATION_SECONDS=6 "
+    "HEARTBEAT_INTERVAL_SECONDS=1 REAPER_INTERVAL_SECONDS=1 STUCK_PENDING_THRESHOLD_SECONDS=10 "
     f"uvicorn aegra_api.main:app {_LOOPBACK}"
 )
 
@@ -32,7 +32,7 @@ EXAMPLE = Example(
                 "driver": "langgraph",
                 "start": f"AEGRA_CONFIG={{path}} {_AEGRA}",
                 "stores": ["postgres", "redis"],
-                "promises.recovery": 25,
+                "promises.recovery": 15,
             },
         ),
         Clue(

@@ -240,7 +240,7 @@ async def new_message(harness: KernelHarness) -> Observed:
         if approval.effects:
             raise approval.finding("a new message ran the tool that waited")
         fate = _fate(approval, turn)
-        if fate != "answered" and approval.pending:
+        if fate != "answered" and approval.shown:
             await approval.decide(False)
             await approval.wait_settled()
         await conversation.until(lambda: fate or over())

@@ -103,6 +103,16 @@ async def _fault(harness: KernelHarness, round: Round, under_way: asyncio.Event)
     await harness.cluster.restore()
 
 
+async def _wait_for_runs(conversation: UserConversation) -> None:
+    """A message that is missing once every run has ended gets only a little more time."""
+
+    def all_ended() -> bool:
+        return all(problem.kind != "unended" for problem in conversation.problems())
+
+    if await conversation.until(all_ended, conversation.promises.recovery):
+        await conversation.wait_idle(conversation.timeout / 2)
+
+
 async def _drain(harness: KernelHarness, conversations: Sequence[UserConversation]) -> None:
     """A backlog may take its time, as long as some run ends within each recovery time."""
     waiting, ended_before = list(conversations), -1
@@ -110,7 +120,7 @@ async def _drain(harness: KernelHarness, conversations: Sequence[UserConversatio
         ended_before = ended
         for start in range(0, len(waiting), 2 * USERS_AT_ONCE):
             batch = waiting[start : start + 2 * USERS_AT_ONCE]
-            await asyncio.gather(*(one.wait_idle(harness.promises.recovery) for one in batch))
+            await asyncio.gather(*map(_wait_for_runs, batch))
         waiting = [one for one in waiting if any(p.kind == "unended" for p in one.problems())]
 
 

@@ -35,7 +35,8 @@ class RunRequest:
         """`otherwise` counts if the server has not said how the run ended."""
         state = self.reader.state or otherwise
         waiting = [Item("waiting", run=self.run, id=id) for id in self.reader.approvals]
-        ended = Item("terminal", self.reader.error or why, run=self.run, state=state)
+        text = self.reader.error if self.reader.state else why
+        ended = Item("terminal", text, run=self.run, state=state)
         self.end = waiting if waiting and state == "finished" else [ended]
         self.items += self.end
 

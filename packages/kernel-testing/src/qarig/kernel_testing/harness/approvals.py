@@ -35,10 +35,14 @@ class Approval:
         return self.conversation.effects(self.turn)
 
     @property
+    def shown(self) -> bool:
+        items = self.conversation.items
+        return any(item.kind == "waiting" and item.id == self.waiting.id for item in items)
+
+    @property
     def pending(self) -> bool:
         items = self.conversation.items
-        shown = any(item.kind == "waiting" and item.id == self.waiting.id for item in items)
-        return shown and invariants.waits(items) and not self.turn.answered(items)
+        return self.shown and invariants.waits(items) and not self.turn.answered(items)
 
     def send(
         self, approve: bool, *, at: int | None = None, by: ConversationClient | None = None
@@ -148,18 +152,26 @@ async def ask(conversation: UserConversation, *, find_owner: bool = False) -> Ap
         turn, owner = await conversation.hold_run(tool=True, hold="start")
         conversation.release()
     else:
-        turn = await conversation.post_until_accepted(tool=True)
+        # Some servers answer the post only after the decision.
+        turn = conversation.start_post(tool=True)
 
     def waiting() -> Item | None:
         return next((i for i in reversed(conversation.items) if i.kind == "waiting"), None)
 
     await conversation.until(
-        lambda: waiting() or conversation.effects(turn) or turn.answered(conversation.items)
+        lambda: (
+            waiting()
+            or conversation.effects(turn)
+            or turn.answered(conversation.items)
+            or turn.posted not in (None, "accepted")
+        )
     )
     if conversation.effects(turn):
         raise conversation.finding("the tool ran before anyone had decided")
     if not (item := waiting()):
         name = conversation.script.tool_name
+        if not turn.model_calls:
+            raise conversation.blocked(f"{conversation.describe_end(turn)}, with no model call")
         if not turn.rules[0].used:
             raise conversation.blocked(f"the model was not offered a tool named {name!r}")
         raise conversation.blocked(

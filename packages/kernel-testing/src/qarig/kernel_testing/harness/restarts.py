@@ -1,6 +1,7 @@
 """Tells a store in memory from a fault in recovery, so that it is reported once."""
 
 from qarig.core import Finding, Inconclusive
+from qarig.kernel_testing.drivers.base import Denied
 from qarig.kernel_testing.harness.harness import KernelHarness
 
 _REPORTER = "faults.kill-model"
@@ -12,6 +13,8 @@ async def _lost_in_a_restart(harness: KernelHarness) -> Finding | None:
         await cluster.restart_all()
         if await conversation.until(lambda: turn.copies(conversation.items), harness.timeout / 2):
             return None
+        if conversation.unreadable and not isinstance(conversation.unreadable, Denied):
+            return None  # which is no sign of where the history was kept
         return conversation.finding(
             f"a finished conversation is gone after a SIGKILL, as with a store in memory: {turn}"
         )
