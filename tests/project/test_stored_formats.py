@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import psycopg
 
-from qarig.core import Policy, read_report, wait_for
+from qarig.core import Policy, Result, read_report, wait_for
 from qarig.core.reports.baseline import Baseline
 from qarig.plugin_platform import Platform
 from qarig.tool_offload import Conversation, Offloader, PostgresBus, hint_text
@@ -45,6 +45,23 @@ def test_rules(fake_model):
     url = f"{fake_model.url}/v1/responses"
     assert "Hello." in httpx.post(url, json={"model": "a", "input": "hi"}).text
     assert httpx.post(url, json={"model": "b", "input": "x"}).headers["retry-after"] == "3"
+
+
+def test_rules_of_version_2(fake_model):
+    fake_model.load(FORMATS / "rules-2.toml")
+    url = f"{fake_model.url}/v1/responses"
+    brief = {"model": "a", "instructions": "Be brief.", "input": "hi"}
+    assert httpx.post(url, json=brief).json()["status"] == "incomplete"
+    (call,) = httpx.post(url, json={"model": "b", "input": "x"}).json()["output"]
+    assert call["arguments"] == '{"amount": 1250}'
+
+
+def test_a_baseline_of_version_2():
+    baseline = Baseline.load(FORMATS / "baseline-2.json")
+    stored = json.loads((FORMATS / "baseline-2.json").read_text())
+    assert baseline.model_dump(mode="json", by_alias=True) == stored
+    skipped = Result(id="basics.reply", level="must", outcome="skip")
+    assert baseline.mark(skipped, "agent", "Chat").baseline == "lost"
 
 
 def test_a_wire_log():

@@ -223,5 +223,6 @@ def show_report(report: Report) -> None:
     """What a run in another process would have printed."""
     say(f"\nqa {report.run.suite}: {report.run.target}", style="bold")
     terminal = TerminalReporter()
-    for event in (*map(events.Notice, report.run.notices), events.RunFinished(report)):
-        terminal(event)
+    for notice in report.run.notices:
+        terminal(events.Notice(notice))
+    terminal(events.RunFinished(report))
