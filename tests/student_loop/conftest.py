@@ -103,7 +103,7 @@ def play(browser_environment, tmp_path):
         async with environment.separate(settings, run).user(RunningApp(url), record) as user:
             with contextlib.suppress(StepFailed):
                 await journey(user.student)
-        record.reported = {problem.check.value for problem in record.problems}
+        record.reported = {str(problem.check) for problem in record.problems}
         return record
 
     def play(url, journey, policy=None, **settings):

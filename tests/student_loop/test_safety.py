@@ -91,6 +91,14 @@ def test_a_4xx_is_expected_by_its_code(code, reported, serve, chat_page, play):
     assert play(url, one_turn, Policy(expected_api_errors=[expected])).reported == reported
 
 
+def test_what_no_user_would_notice_is_a_warning(serve, chat_page, play):
+    probe = "if (!(await fetch('/tools')).ok) console.error('Failed to fetch tools'); add(reply())"
+    page = chat_page(probe, "<link rel=stylesheet href=dark.css>")
+    record = play(serve({"/": page}).url, one_turn)
+    assert (record.reported, record.failures) == ({"http.unnoticed-errors"}, [])
+    assert [step.status for step in record.steps] == ["warn", "warn"]
+
+
 def test_a_flood_is_bounded_and_hides_no_error(serve, chat_page, play):
     flood = """for (let i = 0; i < 1e5; i++) console.log(i);
     setInterval(() => { for (let i = 0; i < 1e3; i++) console.error('again', Math.random()) });

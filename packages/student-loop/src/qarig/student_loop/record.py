@@ -1,7 +1,7 @@
 """What happened on a journey: its steps, its turns, and the problems that the checks saw."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
@@ -22,6 +22,7 @@ class CheckId(StrEnum):
     CLIENT_ERROR = "http.client-errors"
     FAILED_REQUEST = "http.failed-requests"
     BLOCKED_REQUEST = "http.blocked-requests"
+    UNNOTICED = "http.unnoticed-errors"
     EMPTY_PAGE = "page.not-empty"
     STUCK = "page.not-stuck"
     CONTRADICTION = "page.agrees-with-api"
@@ -37,6 +38,11 @@ class CheckId(StrEnum):
     OVERFLOW = "phone.no-overflow"
     UNCONTROLLED = "matrix.controlled-errors"
     NO_RECOVERY = "matrix.recovers"
+    ACTIONS = "journey.actions"
+    HANG_UP = "stop.hangs-up"
+
+
+_WARNINGS = (CheckId.OVERFLOW, CheckId.UNNOTICED)
 
 
 class StepFailed(AssertionError):
@@ -67,7 +73,7 @@ class Step:
 
 @dataclass
 class Problem:
-    check: CheckId
+    check: str
     what: str
     """In our words."""
     quote: str
@@ -75,7 +81,7 @@ class Problem:
     step: Step
     count: int = 1
     request: Mapping[str, object] | None = None
-    """From `evidence.request`."""
+    """More evidence, such as from `evidence.request`."""
 
     def __str__(self) -> str:
         quote = " ".join(self.quote.split())
@@ -113,7 +119,7 @@ class Record:
     steps: list[Step] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    judged: Counter[CheckId] = field(default_factory=Counter)
+    judged: Counter[str] = field(default_factory=Counter)
     """How often each check had something to judge."""
     expects_model: bool = False
     """The fake model was told what to answer to a message."""
@@ -125,30 +131,36 @@ class Record:
     aborted: Problem | None = None
     """Why a step was first given up, so that later ones may have been left out."""
     ended_early: bool = False
+    ignored: Collection[str] = ()
+    """The checks that this visit does not judge."""
+    entrance: str | None = None
+    """The URL at which the journey began to explore."""
     _raised: int = 0
 
     def report(
         self,
-        check: CheckId,
+        check: str,
         what: str,
         quote: str = "",
         request: Mapping[str, object] | None = None,
     ) -> Problem:
         """Repeats are counted, and so is what passes the limit of a kind: a flood costs nothing."""
+        if check in self.ignored:
+            return Problem(check, what, quote, Step(""))
         self.judged[check] += 1
-        alike = [problem for problem in self.problems if problem.check is check]
+        alike = [problem for problem in self.problems if problem.check == check]
         same = next((p for p in alike if (p.what, p.quote) == (what, quote)), None)
         if same or len(alike) >= _MOST_OF_A_KIND:
             (same or alike[-1]).count += 1
             return same or alike[-1]
         step = self.steps[-1] if self.steps else Step("start")
         self.problems.append(Problem(check, what, quote, step, request=request))
-        step.status = "warn" if check is CheckId.OVERFLOW and step.status != "fail" else "fail"
+        step.status = "warn" if check in _WARNINGS and step.status != "fail" else "fail"
         return self.problems[-1]
 
     def abort(
         self,
-        check: CheckId,
+        check: str,
         what: str,
         quote: str = "",
         request: Mapping[str, object] | None = None,
@@ -175,7 +187,7 @@ class Record:
 
     @property
     def failures(self) -> list[Problem]:
-        return [problem for problem in self.problems if problem.check is not CheckId.OVERFLOW]
+        return [problem for problem in self.problems if problem.check not in _WARNINGS]
 
 
 class RecordedFailure(StepFailed):

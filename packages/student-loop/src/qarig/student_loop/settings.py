@@ -28,6 +28,14 @@ class ChatSettings(Section):
     """Something that shows only while the app is answering."""
     stop: str | None = None
     """The button that stops a reply."""
+    new_chat: str | None = None
+    """The button that starts a new conversation."""
+    chats: str | None = None
+    """One entry in the list of conversations."""
+    regenerate: str | None = None
+    """The button that asks for a reply again."""
+    edit: str | None = None
+    """The button that edits a message."""
 
     def over(self, other: "ChatSettings") -> "ChatSettings":
         """These settings, with `other` filling the gaps."""
@@ -45,7 +53,7 @@ class LoopSettings(AppSettings):
     page_from: str | None = None
     """The name of the process in `processes` that serves the page, if the app does not."""
     journey: Annotated[
-        str | None, Flag("NAME|FILE", "explore, tutor, a TOML or Python file, or mod:function.")
+        str | None, Flag("NAME|FILE", "explore, tutor, monkey, a file, or mod:function.")
     ] = None
     probe_only: Annotated[bool, Flag(None, "Leave out the conversation.")] = False
     questions: tuple[QuestionKind, ...] = ("concept", "debugging", "instruction", "markup", "long")
@@ -62,13 +70,17 @@ class LoopSettings(AppSettings):
     """More variables for a started app, each a path inside its fresh data folder."""
     step_timeout: float = Field(30.0, gt=0)
     """Seconds for a page to load or a step's target to appear. Above 30, short waits grow too."""
+    sequences: int = Field(5, ge=1, le=1000)
+    """How many random sequences the `monkey` journey plays."""
+    sequence_length: int = Field(10, ge=1, le=200)
+    """How many actions each of them has."""
     matrix: Annotated[bool, Flag(None, "Pairwise scenarios with faults.")] = False
     scenario: Annotated[str | None, Flag("AXIS=VALUE,...", "One scenario of the matrix.")] = None
     """One scenario of the matrix, such as `model=empty,viewport=phone`."""
     cycles: int = Field(2, ge=1, le=20)
     """How often the matrix is run. It is complete after two clean cycles."""
     jobs: int = Field(3, ge=1, le=32)
-    """Scenarios side by side, each lane with a started app of its own."""
+    """Browser contexts side by side. In the matrix, each has a started app of its own."""
     reply_timeout: Annotated[float, Flag("SECONDS", "The limit of one reply.")] = Field(30.0, gt=0)
     """Seconds from sending a message to the end of its reply."""
     headed: Annotated[bool, Flag(None, "Show the browser.")] = False

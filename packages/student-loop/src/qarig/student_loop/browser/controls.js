@@ -16,6 +16,7 @@
   const STOP = /(^|[^a-z])(stop|abort|interrupt|cancel)([^a-z]|$)|停止|中止|[■⏹]/i;
   const LAUNCH = /chat|assistant|\bask\b|message us|get started|聊天|对话|咨询|💬/i;
   const DISMISS = /^\W*(accept|agree|i agree|allow|got it|ok(ay)?\b|close|dismiss|continue|skip|同意|接受|知道了|关闭)|^[×✕]/i;
+  const DRAWER = /(toggle|close|collapse|hide)\W+(the )?(side|drawer|menu|nav|panel)|(收起|关闭)(侧|菜单)/i;
 
   rig.shadow = (element) => element.shadowRoot ?? rig.roots.get(element);
   rig.parent = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
@@ -58,6 +59,23 @@
     return rig.lineage(box).findIndex((ancestor) => theirs.has(ancestor));
   };
 
+  // Whether an element is a panel beside the chat, such as a list of chats.
+  rig.panels = (box) => {
+    const line = box ? rig.lineage(box) : [], around = new Set(line);
+    const apart = (a, b) => b.width > 0 && (a.right <= b.left + 1 || a.left >= b.right - 1);
+    const input = box?.getBoundingClientRect();
+    return (element) => {
+      if (!box || around.has(element)) return false;
+      if (element.matches("aside, nav, [role=navigation], [role=complementary]")) return true;
+      const own = element.getBoundingClientRect();
+      if (!own.width || !apart(own, input)) return false;
+      const column = line[line.indexOf(rig.parent(element)) - 1]?.getBoundingClientRect();
+      return own.height > 0.6 * innerHeight && own.width < 0.4 * innerWidth ||
+        !!column && apart(own, column) && own.top < column.bottom && own.bottom > column.top;
+    };
+  };
+  Object.assign(rig, { words, distance, BOX });
+
   rig.box = (chat) => {
     if (chat.input) return [100, rig.all(chat.input).findLast(rig.visible) ?? null];
     // A box that is locked while the app answers is still the box.
@@ -89,7 +107,8 @@
   };
 
   rig.stop = (chat) => (chat.stop ? rig.all(chat.stop).filter(rig.visible) : buttons().filter(
-    (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) || words(button)),
+    (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
+      `${words(button)} ${button.className} ${button.querySelector("svg, i")?.getAttribute("class")}`),
   )).findLast(rig.enabled) ?? null;
 
   rig.covered = (element) => {
@@ -105,10 +124,12 @@
   // The button that brings the chat out, or takes a banner off it.
   rig.launcher = (chat) => {
     const box = rig.box(chat)[1];
-    if (box && !rig.covered(box)) return null;
+    const { left = 0, width = 0 } = box?.getBoundingClientRect() ?? {};
+    if (box && !rig.covered(box) && width >= 24 && left < innerWidth - 40) return null;
     const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));
     return fresh.find((button) => DISMISS.test(rig.caption(button))) ??
-      (box ? null : fresh.find((button) => LAUNCH.test(words(button)))) ?? null;
+      fresh.find((button) => (box ? DRAWER : LAUNCH).test(words(button))) ??
+      (rig.used && fresh.find((button) => DRAWER.test(words(button)))) ?? null;
   };
 
   // Why a finger cannot get to the element, if it cannot.

@@ -47,6 +47,7 @@
 
   const read = (chat, box) => {
     const lines = [], fields = [], around = new Set(box ? rig.lineage(box) : []);
+    const isPanel = rig.panels(box);
     let open = null, bubbles = 0;
     const write = (node, text, place, keepsBreaks) => {
       (keepsBreaks ? text.slice(-MOST_TEXT).split("\n") : [text]).forEach((part, index) => {
@@ -64,6 +65,7 @@
       const place = inherit(element, outer, chat, around);
       const breaks = !/^(inline|contents|ruby)/.test(style.display) || element.localName === "br";
       if (breaks) [open, place.path] = [null, [...outer.path, id(element)]];
+      place.side ||= breaks && isPanel(element);
       if (place.role !== outer.role && place.role !== "user") bubbles++;
       if (element === box || element.matches("input, textarea")) {
         const value = element.value ?? element.innerText;
@@ -81,7 +83,7 @@
       }
       if (breaks) open = null;
     };
-    if (document.body) visit(document.body, { role: "", kind: "text", path: [] });
+    if (document.body) visit(document.body, { role: "", kind: "text", path: [], side: false });
     let room = MOST_TEXT;
     const kept = lines.slice(-MOST_LINES).reverse().filter((line) => (room -= line.text.length) > 0 ||
       (room + line.text.length > 0 && (line.text = line.text.slice(-room)))).reverse();

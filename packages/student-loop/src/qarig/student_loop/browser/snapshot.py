@@ -16,6 +16,8 @@ class Line(NamedTuple):
     path: tuple[int, ...] = ()
     """The ids of the blocks around it, from the body inwards."""
     id: int = 0
+    side: bool = False
+    """It stands in a panel beside the chat, such as a list of chats."""
 
 
 class Box(NamedTuple):
@@ -52,8 +54,8 @@ class PageSnapshot:
     def add(self, frame: dict[str, Any], *, main: bool) -> bool:
         """Take in one frame's report. True if it has the best box so far."""
         self.lines += [
-            Line(" ".join(x["text"].split()), x["kind"], x["role"], tuple(x["path"]), x["id"])
-            for x in frame["lines"]
+            Line(**line | {"text": " ".join(line["text"].split()), "path": tuple(line["path"])})
+            for line in frame["lines"]
         ]
         self.cut |= frame["cut"]
         self.fields += f"{frame['fields']}\n"

@@ -1,6 +1,8 @@
 """One page in a browser context of its own."""
 
+import asyncio
 import contextlib
+import dataclasses
 import json
 import re
 import statistics
@@ -10,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from playwright.async_api import Browser, Dialog, ElementHandle, Error, Frame, Page, ViewportSize
 
@@ -45,7 +47,7 @@ class Preset(NamedTuple):
 
 @cache
 def _scripts() -> str:
-    names = ("guard.js", "controls.js", "sensor.js")
+    names = ("guard.js", "controls.js", "sensor.js", "landmarks.js")
     return "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
 
 
@@ -67,6 +69,10 @@ class Tab:
         """Seconds to wait for something to appear."""
         self.hung = False
         self.had_box = False
+        self.dialogs: list[str] = []
+        """What the page has said with `alert`, `confirm` or `prompt`."""
+        self.dialog_answer: str | None = None
+        """Unset, such a dialog is dismissed."""
         self._chat_frame = page.main_frame
         self._looks = deque([0.0], maxlen=15)
         self._framework: str | None = None
@@ -104,7 +110,7 @@ class Tab:
     async def look(self) -> PageSnapshot:
         async def settled() -> PageSnapshot | None:
             with contextlib.suppress(_Navigating):
-                return await self._look()
+                return await self._look_unless_posting()
             return None
 
         started = time.monotonic()
@@ -133,16 +139,45 @@ class Tab:
         writing = any(request.method != "GET" for request in self.traffic.open)
         return not (writing or snapshot.working) or None
 
-    async def part(self, name: Literal["box", "send", "stop", "launcher"]) -> ElementHandle | None:
-        """A part of the chat. The box's frame is searched first."""
-        call = f"window.__qarig?.{name}(chat){'[1]' if name == 'box' else ''}"
-        script = f"chat => (window.__qarig?.survey(), {call})"
+    async def part(self, name: str, *arguments: object) -> ElementHandle | None:
+        """The element that a function of our scripts finds. The box's frame is searched first."""
+        call = f"window.__qarig?.{name}(...given){'[1]' if name == 'box' else ''}"
+        script = f"given => (window.__qarig?.survey(), {call})"
         for frame in dict.fromkeys([self._chat_frame, *self.frames]):
             with contextlib.suppress(Error):
-                found = frame.evaluate_handle(script, self.selectors.model_dump())
+                found = frame.evaluate_handle(script, [self.selectors.model_dump(), *arguments])
                 if element := (await self.answered(found)).as_element():
                     return element
         return None
+
+    async def measure(self, name: str, *arguments: object) -> Any:
+        """What a function of our scripts gives in the box's frame."""
+        script = f"given => (__qarig.survey(), __qarig.{name}(...given))"
+        given = [self.selectors.model_dump(), *arguments]
+        return await self.answered(self._chat_frame.evaluate(script, given))
+
+    async def navigate(self, go: Callable[[], Awaitable[object]]) -> None:
+        """Load a page, and wait until it is parsed."""
+        self.traffic.leaving = self.page.url != "about:blank"
+        try:
+            await go()
+        finally:
+            self.traffic.leaving = False
+        await self.until(lambda now: now.parsed or not self.is_inside, self.settings.step_timeout)
+
+    async def reload(self) -> None:
+        await self.navigate(lambda: self.page.reload(wait_until="commit"))
+
+    async def _look_unless_posting(self) -> PageSnapshot:
+        """A page whose form is on its way runs no script, and yet is not frozen."""
+        looking = asyncio.ensure_future(self._look())
+        try:
+            while not (await asyncio.wait([looking], timeout=_QUICK_LOOK * 4))[0]:
+                if any(request.resource_type == "document" for request in self.traffic.unanswered):
+                    return dataclasses.replace(self.last, busy={"the next page is loading"})
+            return looking.result()
+        finally:
+            looking.cancel()
 
     async def _look(self) -> PageSnapshot:
         snapshot = PageSnapshot(url=self.page.url)
@@ -178,8 +213,10 @@ class Tab:
             self.traffic.leaving = False
 
     async def _dialog(self, dialog: Dialog) -> None:
+        self.dialogs.append(dialog.message)
+        agreed = dialog.type == "beforeunload" or self.dialog_answer is not None
         with contextlib.suppress(Error):
-            await (dialog.accept() if dialog.type == "beforeunload" else dialog.dismiss())
+            await (dialog.accept(self.dialog_answer) if agreed else dialog.dismiss())
 
 
 class _Navigating(Exception):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import re
 import time
 from collections import deque
@@ -35,6 +36,10 @@ _CALLS = ("fetch", "xhr", "eventsource", "document")
 _LOOKS = ("stylesheet", "font")
 _BROWSER_HEADERS = (":", "sec-", "user-agent", "accept-", "connection", "content-length", "host")
 _FLOOD = 5000
+_PROBE_STATUSES = (401, 403, 404, 405, 410)
+_AFTERMATH = 2.0
+"""Seconds after a failed probe in which a logged error is taken to be about it."""
+_DEFAULT_RETRY = 10.0
 _SEARCHED = 20_000
 """Bytes of a request in which a message's marker is looked for. They are never reported."""
 _EVIDENCE_WAIT = 3.0
@@ -43,6 +48,16 @@ _BROWSERS_OWN = re.compile(r"(?:^|\.)(?:google|googleapis|gstatic|gvt\d)\.com$")
 _UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
 # The browser's own words for what the network checks judge from the response.
 _ECHOES = ("Failed to load resource", "EventSource's response has a status")
+_OF_A_LOAD = re.compile(r"(?i)\b4\d\d\b|not found|fetch|load|request|unauthori|forbidden|MIME")
+_ADVICE = re.compile(r"Warning: |Each child in a list|`DialogContent` requires")
+"""What React and its libraries tell a developer through `console.error`."""
+
+
+def _is_probe(response: Response) -> bool:
+    """A read of something that the page can do without. If it cannot, another check says so."""
+    request = response.request
+    optional = request.resource_type in ("fetch", "xhr", "manifest", "other", *_LOOKS)
+    return optional and request.method in ("GET", "HEAD") and response.status in _PROBE_STATUSES
 
 
 def route(request: Request) -> str:
@@ -97,6 +112,12 @@ class Traffic:
         self.leaving = False
         """The page is being unloaded, and may complain of its own broken connections."""
         self.open: dict[Request, float] = {}
+        self.unanswered: set[Request] = set()
+        """The open requests that have no response yet."""
+        self.calls: deque[Request] = deque(maxlen=200)
+        self.retry_after: float | None = None
+        """The seconds to wait, once the app has answered 429."""
+        self._probed_at = -math.inf
         self.sent: deque[tuple[float, str]] = deque(maxlen=20)
         """When the page last sent something, and the start of it."""
         proxy.on_refusal = self._refusal
@@ -168,8 +189,11 @@ class Traffic:
             f"//{host}" in text and (port in (80, 443) or f":{port}" in text)
             for host, port in self._announced
         )
-        if not (blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless))):
-            self._record.report(CheckId.CONSOLE, "the page logged an error", text)
+        if blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless)):
+            return
+        about_a_probe = time.monotonic() - self._probed_at < _AFTERMATH and _OF_A_LOAD.search(text)
+        check = CheckId.UNNOTICED if about_a_probe or _ADVICE.match(text) else CheckId.CONSOLE
+        self._record.report(check, "the page logged an error", text)
 
     def _exception(self, thrown: WebError) -> None:
         if not self.leaving:
@@ -181,6 +205,8 @@ class Traffic:
             self._blocked(request.url, request.resource_type, request)
         elif request.resource_type in _CALLS and len(self.open) < 500:
             self.open[request] = time.monotonic()
+            self.unanswered.add(request)
+            self.calls.append(request)
             body = (request.post_data_buffer or b"")[:_SEARCHED]
             self._note_sent(f"{request.url} {body.decode(errors='replace')}")
 
@@ -206,6 +232,12 @@ class Traffic:
         )
 
     def _response(self, response: Response) -> None:
+        self.unanswered.discard(response.request)
+        if response.status == 429:
+            wait = response.headers.get("retry-after", "")
+            self.retry_after = float(wait) if wait.isdecimal() else _DEFAULT_RETRY
+        if _is_probe(response):
+            self._probed_at = time.monotonic()
         if response.request.resource_type in ("fetch", "xhr"):
             self._answers.append(response)
         unexpected = response.status >= 400 and response.status not in self._excused
@@ -223,6 +255,7 @@ class Traffic:
             code = error_code(json.loads(await _body(response, self._timeout)))
         if not self._policy.expects_api_error(method, response.url, status, code):
             check = CheckId.SERVER_ERROR if status >= 500 else CheckId.CLIENT_ERROR
+            check = CheckId.UNNOTICED if _is_probe(response) else check
             quote = f"{method} {urlsplit(response.url).path} {code or ''}"
             headers = response.request.headers
             with contextlib.suppress(Error):
@@ -232,6 +265,7 @@ class Traffic:
 
     def _finished(self, request: Request) -> None:
         self.open.pop(request, None)
+        self.unanswered.discard(request)
 
     def _failed(self, request: Request) -> None:
         self._finished(request)

@@ -51,7 +51,7 @@ class Listener:
 
     def is_over(self, moment: Moment) -> bool:
         before, snapshot, now = self.sent.before, moment.snapshot, moment.at
-        shown = read_reply(before, snapshot, self.sent.text, self.earlier)
+        shown = read_reply(before, snapshot, self.sent.text, self.earlier, moment.answer)
         if (shown.lines, shown.errors) != (self.shown.lines, self.shown.errors):
             self.changed_at, self.changes = now, self.changes + 1
         self.shown = shown

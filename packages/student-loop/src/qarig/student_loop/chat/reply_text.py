@@ -92,15 +92,46 @@ def _echo(lines: Sequence[Line], message: str) -> list[Line]:
         if total and not (extra and lines[start].role == "assistant"):
             # A title in a sidebar is shorter than the message, and a bot's echo comes later.
             whole = position >= 0.9 * len(said)
-            copies.append((lines[start].role != "user", not whole, start, end))
+            first = lines[start]
+            copies.append((first.side, first.role != "user", not whole, start, end))
     *_, start, end = min(copies, default=(0, 0))
     return list(lines[start:end])
 
 
-def _transcript(echo: Line, now: PageSnapshot) -> int | None:
-    """The largest block that holds the message but not the input box."""
+def _in_transcript(
+    lines: Sequence[Line], echo: Line, before: PageSnapshot, now: PageSnapshot
+) -> list[Line]:
+    """The lines in the largest block that holds the message but not the input box.
+
+    Where the messages are siblings of the box, that block is the message alone. Then the reply is
+    in the blocks that have appeared beside it.
+    """
     around_box = set(now.box.path) if now.box else set(echo.path[:1])
-    return next((block for block in echo.path if block not in around_box), None)
+    depth = next((i for i, block in enumerate(echo.path) if block not in around_box), None)
+    if depth is None:
+        return [line for line in lines if line.path == echo.path]
+    old = {block for line in before.lines for block in line.path}
+    holder, parents = echo.path[depth], echo.path[:depth]
+
+    def is_sibling(line: Line) -> bool:
+        fresh = len(line.path) > depth and line.path[depth] not in old | around_box
+        return fresh and line.path[:depth] == parents and not line.side
+
+    inside = [line for line in lines if holder in line.path]
+    siblings = [line for line in lines if holder not in line.path and is_sibling(line)]
+    return inside if holder in old else siblings or inside
+
+
+def _with_the_models_words(prose: Sequence[Line], new: Sequence[Line], answer: str) -> list[Line]:
+    """A line of the answer is part of the reply, whatever its markup suggests."""
+    said = letters(answer)
+
+    def is_said(line: Line) -> bool:
+        shown = letters(bare(line.text))
+        return not line.side and len(shown) > 1 and not shown.isdecimal() and shown in said
+
+    shown = {letters(bare(line.text)) for line in prose}
+    return [x for x in new if x in prose or (is_said(x) and letters(bare(x.text)) not in shown)]
 
 
 def _redrawn(before: PageSnapshot, now: PageSnapshot, earlier: Sequence[str]) -> list[Line]:
@@ -115,9 +146,13 @@ def _redrawn(before: PageSnapshot, now: PageSnapshot, earlier: Sequence[str]) ->
 
 
 def read_reply(
-    before: PageSnapshot, now: PageSnapshot, message: str, earlier: Sequence[str] = ()
+    before: PageSnapshot,
+    now: PageSnapshot,
+    message: str,
+    earlier: Sequence[str] = (),
+    answer: str | None = None,
 ) -> Shown:
-    """`earlier` holds the lines of the replies so far."""
+    """`earlier` holds the lines of the replies so far, and `answer` what the model said."""
     new = new_lines(before, now)
     echo = _echo(new, message)
     # By identity: a bot that echoes may write an equal line into the same text node.
@@ -143,9 +178,11 @@ def read_reply(
     if any(line.role == "reply" for line in now.lines):
         prose = [line for line in prose if line.role == "reply"]
     elif echo:
-        transcript = _transcript(echo[0], now)
-        inside = [line for line in prose if transcript in line.path]
-        prose = inside or _elsewhere(prose, before, earlier) or _beside(prose, echo[0])
+        prose = _in_transcript(prose, echo[0], before, now) or _elsewhere(prose, before, earlier)
+    prose = [line for line in prose if not line.side] or prose
+    if answer:
+        prose = _with_the_models_words(prose, rest, answer)
+        errors = [line for line in errors if line not in prose]
     spoken = [text for line in prose if not text_patterns.says_nothing(text := bare(line.text))]
     # A greeting shows what the bot is called.
     known = set() if earlier else {line.text for line in before.lines if len(line.text) < 20}
@@ -178,16 +215,9 @@ def _below(
 def _elsewhere(lines: Sequence[Line], before: PageSnapshot, earlier: Sequence[str]) -> list[Line]:
     """Outside the conversation, a few words are a status, and text that took turns is a ticker."""
     taken = {line.path for line in before.lines if bare(line.text) not in earlier}
-    return [x for x in lines if x.role or (len(words(x.text)) > 3 and x.path not in taken)]
-
-
-def _beside(lines: Sequence[Line], echo: Line) -> list[Line]:
-    """Where messages stand right beside the input box, the reply is drawn like the message."""
-    return [
-        line
-        for line in lines
-        if len(line.path) == len(echo.path) and line.path[-1:] > echo.path[-1:]
-    ]
+    sure = [x for x in lines if x.role or (len(words(x.text)) > 3 and x.path not in taken)]
+    holders = {line.path[:-1] for line in sure if len(line.path) > 2}
+    return [x for x in lines if x in sure or (x.path[:-1] in holders and x.path not in taken)]
 
 
 def _dropped_a_turn(before: PageSnapshot, now: PageSnapshot, echo: Sequence[Line]) -> bool:

@@ -15,7 +15,7 @@ _WAITING = re.compile(
     rf"|\W*(?:\w+ ){{0,3}}(?:{_DOING}|searching|正在\w+)(?: \w+){{0,4}} ?(?:…|\.\.\.)"
 )
 _NAME_ALONE = re.compile(r"\W*\w+(?: \w+)?\s*[:：]")
-_RECEIPT = re.compile(r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*")
+_RECEIPT = re.compile(r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*|#\d+")
 _NOTHING = re.compile(r"(?i)\W*(?:undefined|null|none|nan|object object)*\W*")
 _FAILURE = re.compile(
     r"(?i)^\W*(?:\w*error|exception)\s*(?:[:：!]|\d{3}|$)|something went wrong|failed to fetch"
@@ -25,6 +25,11 @@ _FAILURE = re.compile(
 _RAW = re.compile(
     r"Traceback \(most recent|Traceback:|\bat \S+ \(\S+:\d+:\d+\)|\[object Object\]"
     r"|^\W*undefined\W*$|Unexpected token|Cannot read properties"
+)
+_TROUBLE = re.compile(
+    r"(?i)error|fail|wrong|sorry|unavailable|unable|could ?n.t|could not|can.?not|try again|retry"
+    r"|interrupt|incomplete|cut (?:off|short)|truncat|lost|dropped|disconnect|ended|not sent|⚠"
+    r"|错误|出错|失败|抱歉|重试|中断|不完整|未完成|不可用|无法|没能|断开|连不上"
 )
 _TOO_LONG = re.compile(r"(?i)too (?:long|large)|limit|maximum|at most|\bmax\b|过长|太长|上限|最多")
 
@@ -59,6 +64,11 @@ def is_name(text: str) -> bool:
 
 def is_failure(text: str) -> bool:
     return len(text) < 300 and _FAILURE.search(text) is not None
+
+
+def tells_of_trouble(text: str) -> bool:
+    """Looser than `is_failure`, for when something is known to have gone wrong."""
+    return _TROUBLE.search(text) is not None
 
 
 def is_raw_error(text: str) -> bool:

@@ -31,3 +31,9 @@ async def blocked_requests(harness: LoopHarness) -> None:
     that party cannot be reached.
     """
     harness.verify(CheckId.BLOCKED_REQUEST)
+
+
+@checks.should("http.unnoticed-errors")
+async def unnoticed_errors(harness: LoopHarness) -> None:
+    """A probe or a stylesheet that is not found costs a request, and hides real errors in logs."""
+    harness.verify(CheckId.UNNOTICED)

@@ -32,8 +32,8 @@ class LoopHarness:
             step.status in ("pass", "warn") for record in self.records for step in record.steps
         )
 
-    def problems(self, check: CheckId) -> list[tuple[Record, Problem]]:
-        return [(r, p) for r in self.records for p in r.problems if p.check is check]
+    def problems(self, check: str) -> list[tuple[Record, Problem]]:
+        return [(r, p) for r in self.records for p in r.problems if p.check == check]
 
     def verify(self, check: CheckId, unjudged: str = "no page was seen") -> int:
         """Raise what was recorded for a check, or else say how often it had something to judge."""
@@ -51,7 +51,7 @@ class LoopHarness:
         if record.obstacle:
             return Blocked("no chat was found")
         failure = record.aborted or record.failures[-1]
-        return Inconclusive.blocked_by(failure.check.value, self.finding([(record, failure)]))
+        return Inconclusive.blocked_by(str(failure.check), self.finding([(record, failure)]))
 
     def finding(
         self, found: Sequence[tuple[Record, Problem]], *, steps: Sequence[Step] = ()

@@ -129,7 +129,8 @@ class BrowserEnvironment:
         """With the browser, and the fake model if there is an app to start."""
         async with contextlib.AsyncExitStack() as stack:
             if self.settings.start:
-                self._fake = await stack.enter_async_context(FakeModel(allowed_tools=[]))
+                fake = FakeModel(allowed_tools=[], answer_tools=True, tls=self.settings.fake_tls)
+                self._fake = await stack.enter_async_context(fake)
             self._browser = await stack.enter_async_context(chromium(headed=self.settings.headed))
             yield self
 

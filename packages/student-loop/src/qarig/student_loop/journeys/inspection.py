@@ -25,6 +25,7 @@ _ALWAYS = (
     CheckId.CLIENT_ERROR,
     CheckId.FAILED_REQUEST,
     CheckId.BLOCKED_REQUEST,
+    CheckId.UNNOTICED,
     CheckId.EMPTY_PAGE,
     CheckId.STUCK,
     CheckId.LEAK,

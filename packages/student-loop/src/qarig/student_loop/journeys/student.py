@@ -354,15 +354,8 @@ class Student:
         return url
 
     async def _navigate(self, go: Callable[[], Awaitable[object]]) -> None:
-        tab, self._has_opened = self._tab, True
-        tab.traffic.leaving = self.page.url != "about:blank"
-        try:
-            await go()
-        finally:
-            tab.traffic.leaving = False
-        await tab.until(
-            lambda snapshot: snapshot.parsed or not tab.is_inside, self.settings.step_timeout
-        )
+        self._has_opened = True
+        await self._tab.navigate(go)
 
     # Old names
     agree = check_matches_api

@@ -42,9 +42,15 @@ defects.add(
 )
 defects.add(
     "asks-for-a-missing-route",
-    _when_done("fetch('api/suggestions')"),
+    _when_done("fetch('api/read-receipts', { method: 'POST' })"),
     "http.client-errors",
     journey="tutor",
+)
+defects.add(
+    "links-a-missing-stylesheet",
+    "document.head.append(make('link', { rel: 'stylesheet', href: 'dark.css' }))",
+    "http.unnoticed-errors",
+    probe_only=True,
 )
 defects.add(
     "request-breaks-off",

@@ -1,0 +1,103 @@
+// Finds what surrounds a conversation by role and name, and where a word is drawn.
+(() => {
+  const rig = window.__qarig;
+  if (rig.named) return;
+
+  const CONTROL = "button, a, [role=button], [role=link], [role=menuitem], input[type=button], " +
+    "input[type=submit], [onclick]";
+  const ENTRY = `${CONTROL}, li, [role=option], [role=tab], [role=treeitem], [role=listitem]`;
+  const CHAT = "(chat|conversation|session|thread|dialog(ue)?|topic)", CHAT_ZH = "(对话|会话|聊天|话题)";
+  const NAMES = {
+    new_chat: new RegExp(`new[ -](\\w+ )?${CHAT}|^\\W*new\\W*$|start over|新(建|的|增)?${CHAT_ZH}|^\\W*新建$`, "i"),
+    clear: new RegExp(`^\\W*(clear|reset)( (the |this )?(${CHAT}|history|messages))?\\W*$|^清[空除](${CHAT_ZH}|记录)?$`, "i"),
+    regenerate: /re-?generate|\bretry\b|try again|^\W*redo\b|重新(生成|回答)|重试/i,
+    edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
+    confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
+  };
+  const LISTED = new RegExp(`${CHAT}|untitled|${CHAT_ZH}|\\d`, "i");
+  const HARMFUL = /delete|remove|clear|rename|archive|share|export|log ?out|sign ?out|setting|删除|清|退出|设置|^[×✕🗑]/iu;
+
+  const boxOf = (chat) => rig.box(chat)[1];
+  const names = (element) => [rig.caption(element), element.title, element.getAttribute("mattooltip"),
+    element.id, element.dataset.testid].filter(Boolean).map((name) => name.replace(/_/g, "-"));
+  const shown = (selector) => rig.all(selector).filter(rig.visible);
+  const nearest = (elements, to) => elements.reduce(
+    (best, next) => (!best || rig.distance(to, next) <= rig.distance(to, best) ? next : best), null);
+  const isCalled = (kind) => (element) => element.textContent.trim().length < 60 &&
+    !element.querySelector("button") && names(element).some((name) => NAMES[kind].test(name));
+
+  // Each visible place of a word, as a range.
+  const ranges = (word) => rig.known.flatMap((root) => {
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), found = [];
+    for (let node; (node = walker.nextNode());) {
+      const at = node.data.indexOf(word), parent = rig.parent(node);
+      if (at < 0 || parent.matches("textarea, script")) continue;
+      const range = new Range();
+      range.setStart(node, at);
+      range.setEnd(node, at + word.length);
+      const forReaders = rig.lineage(parent).some((above) => above.offsetWidth === 1);
+      if (range.getBoundingClientRect().width && !forReaders) found.push(range);
+    }
+    return found;
+  });
+  const inConversation = (chat, word) => {
+    const isPanel = rig.panels(boxOf(chat)), all = ranges(word);
+    return all.findLast((range) => !rig.lineage(rig.parent(range.startContainer)).some(isPanel)) ?? all.at(-1);
+  };
+
+  rig.holder = (chat, word) => {
+    const range = inConversation(chat, word);
+    return range ? rig.parent(range.startContainer) : null;
+  };
+
+  rig.place = (chat, word) => {
+    const range = inConversation(chat, word);
+    if (!range) return null;
+    const { left, top, height } = range.getClientRects()[0], holder = rig.parent(range.startContainer);
+    const hit = holder.getRootNode().elementFromPoint(left + 2, top + height / 2);
+    return { x: left, y: top, screens: top / innerHeight, in_view: !!hit && rig.distance(hit, holder) <= 1 &&
+      (hit.contains(holder) || holder.contains(hit)) && top > 0 };
+  };
+
+  // A list may call its untitled chats "New chat" too, so a button comes before a link.
+  rig.named = (chat, kind, word) => {
+    const all = chat[kind] ? shown(chat[kind]) : shown(CONTROL).filter(isCalled(kind));
+    const near = word && rig.holder(chat, word);
+    if (near) return nearest(all, near);
+    return all.find((control) => control.matches("button") && !control.closest("li")) ?? all[0] ?? null;
+  };
+
+  rig.confirmation = () => shown(CONTROL).filter(isCalled("confirm")).find((control) =>
+    rig.lineage(control).some((above) => above.matches("dialog, [role=dialog], [role=alertdialog]"))) ?? null;
+
+  rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
+  rig.saver = (chat, word) => {
+    const editor = rig.editor(chat, word), box = boxOf(chat);
+    const button = editor && nearest(shown(CONTROL).filter(isCalled("confirm")), editor);
+    return button && (editor === box || rig.distance(editor, button) < rig.distance(editor, box)) ? button : null;
+  };
+
+  // The entries of a list of chats that bear one of these words.
+  rig.titled = (chat, words) => {
+    const isPanel = rig.panels(boxOf(chat));
+    const listed = (element) => (chat.chats ? rig.lineage(element).some((above) => above.matches(chat.chats))
+      : element.closest("a[href], button, [role=tab], [role=option]") || rig.lineage(element).some(isPanel) &&
+        (element.closest(ENTRY) || getComputedStyle(element).cursor === "pointer"));
+    const options = rig.all("option").filter((option) => words.some((word) => option.text.includes(word)));
+    return [...words.flatMap(ranges).map((range) => rig.parent(range.startContainer)).filter(listed), ...options];
+  };
+
+  // Those entries, and then the newest of any that may be chats.
+  rig.entry = (chat, words, index) => {
+    const isPanel = rig.panels(boxOf(chat)), opener = rig.named(chat, "new_chat");
+    const others = chat.chats ? shown(chat.chats) : shown(ENTRY).filter((entry) =>
+      entry !== opener && !entry.contains(opener) && !entry.querySelector("a[href]") &&
+      rig.lineage(entry).some(isPanel) && entry.closest("li, ul, ol, nav, [role=list], [role=listbox]") &&
+      LISTED.test(entry.textContent) && !HARMFUL.test(rig.caption(entry)) &&
+      (!entry.href || entry.origin === location.origin));
+    return [...new Set([...rig.titled(chat, words), ...others.slice(0, 3), ...others.slice(-3)])][index] ?? null;
+  };
+
+  rig.motion = () => document.getAnimations().filter((animation) => animation.playState === "running" &&
+    animation.effect.getTiming().iterations === Infinity).length;
+})();

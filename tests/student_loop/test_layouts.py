@@ -1,0 +1,77 @@
+"""The reader of replies, on generated layouts in a real browser."""
+
+import random
+
+from qarig.student_loop.chat.reply_text import is_doubled, missing_from, read_reply
+
+FORM = "<form><textarea placeholder=Message></textarea><button>Send</button></form>"
+CLASSES = [("", ""), ("u", "a"), ("user", "assistant"), ("msg me", "msg them"), ("x1 p-2", "x2 p-2")]
+LABELS = [
+    ("", ""),
+    ("<b>User: </b>", "<b>AI: </b>"),
+    ("<div>You</div>", "<div>Assistant</div>"),
+    ("<div class=name>Kim</div>", "<div class=name>Robo</div>"),
+    ("<div>#NUMBER</div>", "<div>#NUMBER</div>"),
+    ("<small>10:NUMBER</small><br>", "<small>10:NUMBER</small><br>"),
+]
+BODIES = [
+    lambda lines: "".join(f"<p>{line}</p>" for line in lines),
+    lambda lines: f"<p>{lines[0]}</p><ul>{''.join(f'<li>{x}</li>' for x in lines[1:])}</ul>",
+    lambda lines: f"<h3>{lines[0]}</h3><blockquote><p>{'<br>'.join(lines[1:])}</p></blockquote>",
+    lambda lines: "<span style='white-space: pre-wrap'>" + "\n\n".join(lines) + "</span>",
+]
+FRAMES = [
+    "<main><h1>Helper</h1><i id=end></i>FORM</main>",
+    "<i id=end></i>FORM",
+    "<main><div><i id=end></i></div>FORM</main>",
+    "<div><section><p>Hello! Ask me anything.</p><i id=end></i></section></div><footer>FORM</footer>",
+    "<div style='display: flex'><div id=titles style='width: 200px'>Chats</div>"
+    "<div style='flex: 1'><i id=end></i>FORM</div></div>",
+]
+ADD = """([html, title, redraw]) => {
+  end.insertAdjacentHTML("beforebegin", html);
+  self.titles?.insertAdjacentHTML("beforeend", `<div>${title}</div>`);
+  if (redraw) document.body.innerHTML += "";
+}"""
+
+
+def turns(rng):
+    classes, labels, body = rng.choice(CLASSES), rng.choice(LABELS), rng.choice(BODIES)
+    depth, buttons = rng.randrange(3), rng.choice(["", "<button>Copy</button>"])
+    paired = rng.random() < 0.25
+
+    def bubble(who, content, number):
+        inner = "<div>" * depth + content + "</div>" * depth
+        label = labels[who].replace("NUMBER", str(number))
+        return f"<div class='{classes[who]}'>{label}{inner}{buttons}</div>"
+
+    for number in range(10, 16, 2):
+        question = f"[q1000{number}] What is a list, and what is it for?"
+        lines = [f"About q1000{number}: it holds values in order.", "Quite so.", f"Bye q1000{number}."]
+        lines = lines[rng.randrange(2) :]
+        html = bubble(0, question, number) + bubble(1, body(lines), number + 1)
+        yield question, lines, f"<div>{html}</div>" if paired else html
+
+
+def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
+    misread = []
+
+    async def journey(student):
+        await student.open()
+        tab = student._tab
+        for seed in range(80):
+            rng, earlier = random.Random(seed), []
+            frame, redraw = rng.choice(FRAMES).replace("FORM", FORM), rng.random() < 0.3
+            await student.page.evaluate("html => { document.body.innerHTML = html }", frame)
+            before = await tab.look()
+            for question, lines, html in turns(rng):
+                await student.page.evaluate(ADD, [html, question, redraw])
+                now = await tab.look()
+                for answer in (None, "\n".join(lines)):
+                    shown = read_reply(before, now, question, earlier, answer)
+                    if list(shown.lines) != lines or shown.errors or is_doubled(shown.lines):
+                        misread.append((seed, shown.lines, missing_from(shown.text, "\n".join(lines))))
+                before, earlier = now, earlier + lines
+
+    record = play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
+    assert (record.problems, misread) == ([], [])
