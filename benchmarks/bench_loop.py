@@ -1,10 +1,13 @@
-"""The tutor journey against a bare Playwright script with the same clicks and screenshots.
+"""The whole default run on a small app, and the tutor journey against a bare Playwright script.
 
+The script has the same clicks, reloads and screenshots.
 Both start a browser and get a fresh tutor, whose start is not timed. The journey's time includes
 its API probes, its checks, its wire log and its reports.
 """
 
 import asyncio
+import shlex
+import sys
 import time
 from pathlib import Path
 
@@ -18,13 +21,36 @@ from qarig.student_loop.browser.chromium import ARGUMENTS
 from qarig.student_loop.browser.tab import DESKTOP, PHONE
 from qarig.student_loop.journeys.questions import questions
 
-STEPS = 11
+LATE = ("sessions", "progress/me", "diagnostics/next", "sessions/*/snapshot", "sessions/*/events*")
+STEPS = 11 + len(LATE)
 
 
 async def journey(url: str, _: Path) -> None:
     report = await run_suite(SUITE, LoopSettings(url=url, journey="tutor"), keep=False)
     assert report.exit_status == 0, report.failures or report.run.error
     assert len(report.results[0].evidence["steps"]) == STEPS
+
+
+async def reload_with_late(page, pattern: str) -> None:
+    """The request is held for 0.15 s, the least that the journey waits for the page to be still."""
+
+    async def delay(route) -> None:
+        await asyncio.sleep(0.15)
+        await route.fallback()
+
+    await page.route(pattern, delay)
+    async with page.expect_response(pattern):
+        await page.reload()
+    await page.unroute(pattern, delay)
+
+
+async def default_run() -> float:
+    """With the start of the app and of the browser."""
+    settings = LoopSettings(start=shlex.join([sys.executable, "-m", "qarig.reference.chat"]))
+    started = time.perf_counter()
+    report = await run_suite(SUITE, settings, keep=False)
+    assert report.exit_status == 0, report.failures or report.run.error
+    return time.perf_counter() - started
 
 
 async def bare(url: str, folder: Path) -> None:
@@ -61,6 +87,10 @@ async def bare(url: str, folder: Path) -> None:
         await page.reload()
         await expect(replies).to_have_count(3)
         await shoot()
+        for late in LATE:
+            await reload_with_late(page, f"**/api/{late}")
+            await expect(replies).to_have_count(3)
+            await shoot()
         await page.set_viewport_size(PHONE)
         await shoot(2)
         await browser.close()
@@ -80,5 +110,7 @@ if __name__ == "__main__":
         lambda: asyncio.run(timed(journey)), lambda: asyncio.run(timed(bare))
     )
     detail = f"{ours:.2f} s against {theirs:.2f} s"
-    score("tutor journey / bare Playwright", ours / theirs, detail, at_most=1.5)
+    score("tutor journey / bare Playwright", ours / theirs, detail, at_most=1.2)
+    (whole,) = alternating(lambda: asyncio.run(default_run()), rounds=3)
+    score("default run on the small chat / 60 s", whole / 60, f"{whole:.1f} s", at_most=1)
     finish()

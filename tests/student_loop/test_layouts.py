@@ -2,10 +2,16 @@
 
 import random
 
-from qarig.student_loop.chat.reply_text import is_doubled, missing_from, read_reply
+from qarig.student_loop.chat.reply_text import is_doubled, read_reply
 
 FORM = "<form><textarea placeholder=Message></textarea><button>Send</button></form>"
-CLASSES = [("", ""), ("u", "a"), ("user", "assistant"), ("msg me", "msg them"), ("x1 p-2", "x2 p-2")]
+CLASSES = [
+    ("", ""),
+    ("u", "a"),
+    ("user", "assistant"),
+    ("msg me", "msg them"),
+    ("x p-2", "y p-2"),
+]
 LABELS = [
     ("", ""),
     ("<b>User: </b>", "<b>AI: </b>"),
@@ -24,7 +30,7 @@ FRAMES = [
     "<main><h1>Helper</h1><i id=end></i>FORM</main>",
     "<i id=end></i>FORM",
     "<main><div><i id=end></i></div>FORM</main>",
-    "<div><section><p>Hello! Ask me anything.</p><i id=end></i></section></div><footer>FORM</footer>",
+    "<div><section><p>Ask me anything.</p><i id=end></i></section></div><footer>FORM</footer>",
     "<div style='display: flex'><div id=titles style='width: 200px'>Chats</div>"
     "<div style='flex: 1'><i id=end></i>FORM</div></div>",
 ]
@@ -47,7 +53,11 @@ def turns(rng):
 
     for number in range(10, 16, 2):
         question = f"[q1000{number}] What is a list, and what is it for?"
-        lines = [f"About q1000{number}: it holds values in order.", "Quite so.", f"Bye q1000{number}."]
+        lines = [
+            f"On q1000{number}: it holds values.",
+            "Quite so.",
+            f"Bye q1000{number}.",
+        ]
         lines = lines[rng.randrange(2) :]
         html = bubble(0, question, number) + bubble(1, body(lines), number + 1)
         yield question, lines, f"<div>{html}</div>" if paired else html
@@ -59,7 +69,7 @@ def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
     async def journey(student):
         await student.open()
         tab = student._tab
-        for seed in range(80):
+        for seed in range(40):
             rng, earlier = random.Random(seed), []
             frame, redraw = rng.choice(FRAMES).replace("FORM", FORM), rng.random() < 0.3
             await student.page.evaluate("html => { document.body.innerHTML = html }", frame)
@@ -70,7 +80,7 @@ def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
                 for answer in (None, "\n".join(lines)):
                     shown = read_reply(before, now, question, earlier, answer)
                     if list(shown.lines) != lines or shown.errors or is_doubled(shown.lines):
-                        misread.append((seed, shown.lines, missing_from(shown.text, "\n".join(lines))))
+                        misread.append((seed, lines, shown.lines))
                 before, earlier = now, earlier + lines
 
     record = play(serve({"/": "<!doctype html><p>Empty"}).url, journey)

@@ -11,7 +11,7 @@ client = AsyncOpenAI()
 @cl.on_message
 async def respond(message):
     reply = cl.Message(content="")
-    messages = [{"role": "user", "content": message.content}]
+    messages = cl.chat_context.to_openai()
     stream = await client.chat.completions.create(model="fake-1", messages=messages, stream=True)
     async for chunk in stream:
         if chunk.choices and chunk.choices[0].delta.content:

@@ -11,7 +11,11 @@ client = OpenAI()
 def respond(message, history):
     if os.environ.get("BROKEN"):
         (message,) = message.splitlines()
-    messages = [{"role": "user", "content": message}]
+    messages = [
+        {"role": past["role"], "content": "".join(part["text"] for part in past["content"])}
+        for past in history
+    ]
+    messages.append({"role": "user", "content": message})
     text = ""
     for chunk in client.chat.completions.create(model="fake-1", messages=messages, stream=True):
         if chunk.choices and chunk.choices[0].delta.content:

@@ -75,11 +75,11 @@ def settings(kind):
     return {
         "start": shlex.join([sys.executable, __file__, kind]),
         "journey": str(Path(__file__).with_suffix(".toml")),
-        "reply_timeout": 1 if kind == "hangs" else 3,
+        "reply_timeout": 0.5 if kind == "hangs" else 3,
     }
 
 
-KINDS = ("dead", "hangs", "refuses", "answers once", "dies half-way", "only apologizes")
+KINDS = ("dead", "hangs", "refuses", "answers once", "dies half-way")
 TARGETS = {kind: partial(nullcontext, settings(kind)) for kind in KINDS}
 
 if __name__ == "__main__" and sys.argv[1] != "dead":

@@ -42,6 +42,8 @@ class CheckId(StrEnum):
     HANG_UP = "stop.hangs-up"
 
 
+TRAFFIC_CHECKS = frozenset(check for check in CheckId if check.startswith(("console.", "http.")))
+"""Left to the journey: where things are made to fail, only what the user sees is judged."""
 _WARNINGS = (CheckId.OVERFLOW, CheckId.UNNOTICED)
 
 
@@ -131,6 +133,8 @@ class Record:
     aborted: Problem | None = None
     """Why a step was first given up, so that later ones may have been left out."""
     ended_early: bool = False
+    lost_reply: bool = False
+    """A message that was sent by an action got no reply, so the app may be broken for good."""
     ignored: Collection[str] = ()
     """The checks that this visit does not judge."""
     entrance: str | None = None

@@ -90,6 +90,10 @@ class LoopSettings(AppSettings):
         str | None, Flag("NAME", "Refuse once the ledger has too many attempts at this.")
     ] = None
 
+    @property
+    def uses_matrix(self) -> bool:
+        return self.matrix or self.scenario is not None
+
     @model_validator(mode="after")
     def _one_app(self) -> Self:
         if any(given is not None and not given.strip() for given in (self.url, self.start)):

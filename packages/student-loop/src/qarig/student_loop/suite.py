@@ -1,11 +1,8 @@
-"""`qa loop`: plays the journey once, and lets each check read what was seen."""
+"""`qa loop`: plays a journey that many checks read, and lets others use the chat themselves."""
 
-import asyncio
 import contextlib
-import json
-import math
-import time
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from qarig.core import (
     Blocked,
@@ -17,90 +14,49 @@ from qarig.core import (
     Run,
     Skip,
     Suite,
+    UsageError,
 )
-from qarig.student_loop.checks import ALL_CHECKS, JOURNEY_CHECKS
+from qarig.student_loop.chat.conversation import BYPASSED
+from qarig.student_loop.checks import ACTION_CHECKS, JOURNEY_CHECKS, MATRIX_CHECKS, SESSION_CHECKS
 from qarig.student_loop.drivers.presets import START_CLUES
-from qarig.student_loop.harness.harness import UNTRUSTED, LoopHarness
 from qarig.student_loop.harness.launch import BrowserEnvironment, is_built_in
-from qarig.student_loop.harness.matrix.coverage import Coverage
 from qarig.student_loop.harness.matrix.plan import parse_scenario
-from qarig.student_loop.harness.matrix.running import run_matrix
-from qarig.student_loop.journeys.file import FileJourney
-from qarig.student_loop.journeys.playing import load_journey, play
+from qarig.student_loop.harness.opened import OpenedLoop
+from qarig.student_loop.journeys.explore import explore
+from qarig.student_loop.journeys.file import BUILT_IN, FileJourney
+from qarig.student_loop.journeys.playing import load_journey
 from qarig.student_loop.journeys.student import Journey
 from qarig.student_loop.ledger import Ledger
-from qarig.student_loop.record import Record
+from qarig.student_loop.record import CheckId
 from qarig.student_loop.settings import LoopPolicy, LoopSettings
 
-_KEPT_FOR_CHECKS = 4.0
-_NO_MODEL = "If the app has no model, set uses_model = false under [loop]."
+_SESSION_IDS = {check.id for check in SESSION_CHECKS}
+_CUT_OFF = "the journey was cut off before its end"
 
 
-def _journey(settings: LoopSettings) -> Journey:
-    return load_journey(settings.journey or ("tutor" if is_built_in(settings) else "explore"))
+def _journey(settings: LoopSettings) -> Journey | None:
+    """None for the monkey."""
+    name = settings.journey or ("tutor" if is_built_in(settings) else "explore")
+    if name.strip().lower() != "monkey":
+        return load_journey(name)
+    if settings.uses_matrix or settings.probe_only:
+        raise UsageError("the monkey goes with none of --matrix, --scenario and --probe-only")
+    return None
 
 
-def _uses_matrix(settings: LoopSettings) -> bool:
-    return settings.matrix or settings.scenario is not None
+async def _require_a_working_chat(opened: OpenedLoop) -> None:
+    """Where the journey could not hold a conversation, each session would only fail alike."""
+    harness = await opened.recorded()
+    if harness.unfinished or harness.model_unused:
+        raise Blocked(_CUT_OFF if harness.unfinished else "the app did not ask the fake model")
+    for record in harness.records:
+        if record.obstacle or (record.aborted and (record.ended_early or not record.answered)):
+            raise harness.ended_early(record)
+    if bypassed := [x for x in harness.problems(CheckId.GARBLED_REPLY) if x[1].what == BYPASSED]:
+        raise Inconclusive.blocked_by(CheckId.GARBLED_REPLY.value, harness.finding(bypassed))
 
 
-def _write_steps(environment: BrowserEnvironment) -> None:
-    """Also after Ctrl-C or the run's limit, when no check gets to tell."""
-    visits = [
-        {
-            "name": record.name,
-            "scenario": record.scenario,
-            "steps": [step.as_evidence() for step in record.steps],
-            "problems": [f"{problem.check}: {problem}" for problem in record.problems],
-        }
-        for record in environment.records
-    ]
-    data = {"schema": "qarig.steps/1", "caution": UNTRUSTED, "visits": visits}
-    safe = environment.run.sanitizer.value(data, cut=False)
-    environment.run.write("steps.json", json.dumps(safe, indent=1, ensure_ascii=False) + "\n")
-    for record in environment.records:
-        for notice in record.notices:
-            environment.run.notice(notice)
-
-
-async def _play(environment: BrowserEnvironment, journey: Journey) -> Coverage | None:
-    async with environment.started():
-        try:
-            if _uses_matrix(environment.settings):
-                return await run_matrix(environment, journey)
-            async with environment.app() as app, environment.user(app, Record("journey")) as user:
-                await play(journey, user.student)
-            return None
-        finally:
-            _write_steps(environment)
-
-
-async def _recorded(
-    environment: BrowserEnvironment, playing: asyncio.Task[Coverage | None]
-) -> LoopHarness:
-    """What the journey saw, also if it is cut off. The checks get the last of the run's time."""
-    run, records = environment.run, environment.records
-    left = run.deadline - time.monotonic()
-    kept = min(_KEPT_FOR_CHECKS, left / 10)
-    await asyncio.wait([playing], timeout=None if left == math.inf else left - kept)
-    if not playing.done():
-        playing.cancel()
-        await asyncio.wait([playing], timeout=kept / 4)
-        reason = "the run reached its time limit during the journey; raise it with --time-limit"
-        return LoopHarness(records, unfinished=reason)
-    if isinstance(error := playing.exception(), CannotRunError) and records:
-        return LoopHarness(records, unfinished=str(error))
-    advice = None
-    if environment.settings.uses_model and (model := environment.unused_model):
-        advice = model.no_request_message(_NO_MODEL)
-    if not any(record.expects_model for record in records):
-        if advice and any(record.replies for record in records):
-            run.notice(advice)
-        advice = None
-    return LoopHarness(records, playing.result(), model_unused=advice)
-
-
-class LoopSuite(Suite[LoopSettings, LoopHarness]):
+class LoopSuite(Suite[LoopSettings, Any]):
     """Play a user through a chat or tutor app in Chromium, and report what happened."""
 
     name = "loop"
@@ -115,14 +71,20 @@ class LoopSuite(Suite[LoopSettings, LoopHarness]):
         START_CLUES,
     )
 
-    def checks(self, settings: LoopSettings) -> Sequence[Check[LoopHarness]]:
-        _journey(settings)
+    def checks(self, settings: LoopSettings) -> Sequence[Check[Any]]:
+        journey = _journey(settings)
+        checks: list[Check[Any]] = [*JOURNEY_CHECKS]
+        if journey not in BUILT_IN.values():
+            checks += ACTION_CHECKS
         if settings.scenario is not None:
             parse_scenario(settings.scenario)
-        return ALL_CHECKS if _uses_matrix(settings) else JOURNEY_CHECKS
+        if settings.uses_matrix:
+            return checks + MATRIX_CHECKS
+        explores = journey is explore or (isinstance(journey, FileJourney) and journey.explores)
+        return checks + SESSION_CHECKS if explores and not settings.probe_only else checks
 
-    def catalog(self) -> Sequence[Check[LoopHarness]]:
-        return ALL_CHECKS
+    def catalog(self) -> Sequence[Check[Any]]:
+        return [*JOURNEY_CHECKS, *ACTION_CHECKS, *SESSION_CHECKS, *MATRIX_CHECKS]
 
     def describe(self, settings: LoopSettings) -> str:
         return (
@@ -133,35 +95,41 @@ class LoopSuite(Suite[LoopSettings, LoopHarness]):
         return settings.jobs
 
     @contextlib.asynccontextmanager
-    async def open(self, settings: LoopSettings, run: Run) -> AsyncIterator[LoopHarness]:
+    async def open(self, settings: LoopSettings, run: Run) -> AsyncIterator[OpenedLoop]:
         policy = run.policy.section("loop", LoopPolicy)
         if settings.issue_class is not None:
             Ledger.of_project().require_room(settings.issue_class, policy.max_repair_iterations)
         journey = _journey(settings)
         if isinstance(journey, FileJourney) and not settings.browser_state:
             settings = settings.model_copy(update={"browser_state": journey.file.browser_state})
-        environment = BrowserEnvironment(settings, run)
-        playing = asyncio.create_task(_play(environment, journey))
-        try:
-            harness = await _recorded(environment, playing)
-            if harness.saw_main_job:
-                run.saw_main_job()
-            yield harness
-        finally:
-            if not playing.cancelling():
-                playing.cancel()
-            await asyncio.gather(playing, return_exceptions=True)
+        opened = OpenedLoop(BrowserEnvironment(settings, run), journey)
+        async with opened.started():
+            yield opened
         # After the checks, which report what was found until then.
-        for problem in (harness.unfinished, *(record.obstacle for record in harness.records)):
-            if problem:
-                raise CannotRunError(problem)
+        if opened.error:
+            raise opened.error
+        for record in opened.environment.records:
+            if record.obstacle:
+                raise CannotRunError(record.obstacle)
 
-    async def call_check(self, opened: LoopHarness, check: Check[LoopHarness]) -> Observed | None:
-        if not opened.unfinished:
-            return await check.function(opened)
+    async def call_check(self, opened: OpenedLoop, check: Check[Any]) -> Observed | None:
+        if check.id in _SESSION_IDS:
+            return await self._play(opened, check)
+        harness = await opened.recorded()
+        if not harness.unfinished:
+            return await check.function(harness)
         with contextlib.suppress(Skip, Inconclusive):
-            await check.function(opened)
-        raise Blocked("the journey was cut off before its end")
+            await check.function(harness)
+        raise Blocked(_CUT_OFF)
+
+    async def _play(self, opened: OpenedLoop, check: Check[Any]) -> Observed | None:
+        run, journey = opened.environment.run, _journey(opened.environment.settings)
+        if opened.has_journey_begun or journey is not explore:
+            await _require_a_working_chat(opened)
+        company = run.jobs > 1 and len(_SESSION_IDS.intersection(run.selected)) > 1
+        return await opened.sessions.play(
+            check.id, check.function, alone=check.alone, company=company
+        )
 
 
 SUITE = LoopSuite()

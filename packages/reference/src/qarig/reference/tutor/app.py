@@ -63,6 +63,7 @@ def _learner_routes(tutor: Tutor) -> APIRouter:
 
     @routes.get("/diagnostics/next")
     async def next_question() -> Json:
+        await tutor.prepare_question()
         return tutor.next_question()
 
     @routes.post("/diagnostics/{diagnostic_id}/answers")
@@ -78,7 +79,8 @@ def _learner_routes(tutor: Tutor) -> APIRouter:
         return tutor.submit_exercise(exercise_id, code)
 
     @routes.post("/projects")
-    async def start_project() -> Json:
+    async def start_project(project_goal: Text = "") -> Json:
+        tutor.check_project(project_goal)
         return tutor.start_project()
 
     @routes.post("/projects/{project_id}/steps/{step_id}/submissions")

@@ -5,7 +5,7 @@ from typing import Any
 
 from qarig.reference.tutor import backups
 from qarig.reference.tutor.conversation import Conversation
-from qarig.reference.tutor.course import CHAPTERS, LEVELS, QUESTIONS
+from qarig.reference.tutor.course import CHAPTERS, LEVELS, QUESTIONS, Chapter
 from qarig.reference.tutor.learner import Attempt, Guidance, Learner, Turn, new_id
 from qarig.reference.tutor.serving import Refusal
 
@@ -49,6 +49,15 @@ class Tutor:
             "progress_decision": {"learning_start": start},
         }
 
+    async def prepare_question(self) -> None:
+        """The questions are fixed, so there is nothing to write."""
+
+    def check_project(self, goal: str) -> None:
+        """Any goal will do, and so will none."""
+
+    def first_chapter(self) -> Chapter:
+        return self.learner.chapter
+
     def next_question(self) -> Json:
         answer = {"diagnostic_id": "diag_1", "progress": self._diagnostic_progress()}
         if self.learner.placed:
@@ -79,7 +88,7 @@ class Tutor:
     def start_guidance(self) -> Json:
         self._require_placement(409)
         if self.learner.guidance is None:
-            chapter = self.learner.chapter
+            chapter = self.first_chapter()
             self.learner.guidance = Guidance(current_concept_id=chapter.concept_id)
             opening = f"我们从「{chapter.title}」开始。先试试这道练习：{chapter.exercise}"
             self.learner.turns.append(Turn(question="", reply=opening, done=True))

@@ -87,6 +87,8 @@
     return [...words.flatMap(ranges).map((range) => rig.parent(range.startContainer)).filter(listed), ...options];
   };
 
+  rig.isListed = (chat, words) => rig.titled(chat, words).length > 0;
+
   // Those entries, and then the newest of any that may be chats.
   rig.entry = (chat, words, index) => {
     const isPanel = rig.panels(boxOf(chat)), opener = rig.named(chat, "new_chat");

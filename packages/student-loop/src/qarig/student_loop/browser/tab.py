@@ -33,6 +33,7 @@ _FROZEN = 10.0
 """A page that is silent for less may only be on a busy machine."""
 _QUICK_LOOK = 0.05
 """Seconds that a look at the page may take on a machine that is not loaded."""
+_POLL = 0.04
 _MOST_STRETCH = 6.0
 _DEFAULT_TIMEOUT = LoopSettings.model_fields["step_timeout"].default
 _LIMITED_ELSEWHERE = 86400.0
@@ -131,7 +132,8 @@ class Tab:
             snapshot = await self.look()
             return snapshot if test(snapshot) else None
 
-        return await keep_trying(attempt, timeout)
+        # On a loaded machine, looking less often leaves more time to the app.
+        return await keep_trying(attempt, timeout, _POLL * self.stretch)
 
     async def idle(self) -> bool | None:
         """True when no write is under way and the page shows no busy sign."""
@@ -223,7 +225,9 @@ class _Navigating(Exception):
     """The document changed under the look."""
 
 
-async def keep_trying(attempt: Callable[[], Awaitable[T | None]], timeout: float) -> T | None:
+async def keep_trying(
+    attempt: Callable[[], Awaitable[T | None]], timeout: float, interval: float = _POLL
+) -> T | None:
     """`wait_for`, but an attempt under way at the limit may finish: each has a limit of its own."""
     deadline = time.monotonic() + timeout
 
@@ -233,7 +237,7 @@ async def keep_trying(attempt: Callable[[], Awaitable[T | None]], timeout: float
         value = await attempt()
         return (value,) if value is not None or late else None
 
-    return (await wait_for(once, timeout=timeout + _LIMITED_ELSEWHERE, interval=0.03))[0]
+    return (await wait_for(once, timeout=timeout + _LIMITED_ELSEWHERE, interval=interval))[0]
 
 
 @contextlib.asynccontextmanager

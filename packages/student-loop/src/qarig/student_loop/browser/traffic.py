@@ -117,6 +117,8 @@ class Traffic:
         self.calls: deque[Request] = deque(maxlen=200)
         self.retry_after: float | None = None
         """The seconds to wait, once the app has answered 429."""
+        self.posts_forms = False
+        """The page has sent something by loading another page."""
         self._probed_at = -math.inf
         self.sent: deque[tuple[float, str]] = deque(maxlen=20)
         """When the page last sent something, and the start of it."""
@@ -207,6 +209,7 @@ class Traffic:
             self.open[request] = time.monotonic()
             self.unanswered.add(request)
             self.calls.append(request)
+            self.posts_forms |= request.resource_type == "document" and request.method == "POST"
             body = (request.post_data_buffer or b"")[:_SEARCHED]
             self._note_sent(f"{request.url} {body.decode(errors='replace')}")
 

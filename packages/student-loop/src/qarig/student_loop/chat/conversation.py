@@ -22,6 +22,7 @@ _DISTINCT = 12
 """Letters from which a line is unlikely to stand twice on a page by chance."""
 _MOST_WATCHED = 50
 _STOP_GRACE = 3.0
+BYPASSED = "the reply did not come from the model"
 _NOT_SENT = "neither Enter nor a button sent the message; send under [loop.chat] names one"
 
 
@@ -150,8 +151,7 @@ class Conversation:
                 CheckId.MISSING_REPLY, "an error came instead of a reply", shown.errors[0]
             )
         elif script and script.bypassed:
-            what = "the reply did not come from the model"
-            record.report(CheckId.GARBLED_REPLY, what, shown.text)
+            record.report(CheckId.GARBLED_REPLY, BYPASSED, shown.text)
         record.answered = True
         self._judge_doubling(shown, answer)
         return reply

@@ -4,21 +4,37 @@ import asyncio
 import contextlib
 import itertools
 import math
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from qarig.model_fake import Exchange, FakeModel, Gate, Reply, Rule
+from qarig.model_fake import Exchange, FakeModel, Gate, Reply, Request
+
+Form = Callable[[Request, Reply], Reply]
+"""Puts a reply into the form that an app asks its model for."""
 
 _ENOUGH_TO_KNOW = 24
 _PIECES_BEFORE_PAUSE = 6
 _LONGEST_PAUSE = 1.5
+_TITLE_TASK = re.compile(
+    r"(?i)\b(?:generate|write|create|give|suggest|produce|make|provide|summari[sz]e|return|reply)\b"
+    r"[^.\n]{0,60}\btitle\b|\b(?:title|name) (?:for )?(?:this|the) (?:chat|conversation)"
+    r"|(?:生成|起|取|拟)[^。\n]{0,20}标题"
+)
+_LONGEST_TASK = 1500
+
+
+def asks_for_a_title(request: Request) -> bool:
+    """Many apps ask the model to name a chat, with the user's message in that prompt."""
+    task = request.system if len(request.system) < _LONGEST_TASK else ""
+    return request.turn == 1 and _TITLE_TASK.search(f"{task}\n{request.text}") is not None
 
 
 @dataclass(frozen=True)
 class Script:
     answer: str
-    rule: Rule
+    requests: list[Request]
     model: FakeModel
     before: Exchange | None
     """The last request that the model had seen when this turn began."""
@@ -31,14 +47,18 @@ class Script:
     @property
     def used(self) -> bool:
         """Whether the app has passed the message on to the model."""
-        return bool(self.rule.used)
+        return bool(self.requests)
 
     @property
     def bypassed(self) -> bool:
         """The app uses the model, and has got no answer from it during this turn."""
         journal = self.model.journal
         new = itertools.takewhile(lambda exchange: exchange is not self.before, reversed(journal))
-        return bool(journal) and not (self.optional or self.used) and all(x.error for x in new)
+        return bool(journal) and not (self.optional or self.used) and not any(map(_replied, new))
+
+
+def _replied(exchange: Exchange) -> bool:
+    return not exchange.error and exchange.request.dialect not in ("embeddings", "moderations")
 
 
 def cue(message: str) -> str:
@@ -57,6 +77,7 @@ def scripted(
     *,
     optional: bool = False,
     stretch: float = 1.0,
+    form: Form | None = None,
 ) -> Iterator[Script | None]:
     """The rule lasts for one turn: later prompts hold this message as history."""
     if model is None or reply is None:
@@ -70,9 +91,17 @@ def scripted(
             stack.callback(pause.release)
             stack.callback(asyncio.create_task(_limit(pause, _LONGEST_PAUSE * stretch)).cancel)
         before = next(reversed(model.journal), None)
-        rule = model.rule(reply, contains=cue(message), times=None)
+        answer, requests = reply, list[Request]()
+
+        def respond(request: Request) -> Reply:
+            if asks_for_a_title(request) and not _TITLE_TASK.search(message):
+                return Reply() if request.output_schema else Reply(text="Study notes")
+            requests.append(request)
+            return form(request, answer) if form else answer
+
+        rule = model.rule(respond, contains=cue(message), times=None)
         stack.callback(rule.remove)
-        yield Script(reply.text or "", rule, model, before, faulty, optional, pause)
+        yield Script(reply.text or "", requests, model, before, faulty, optional, pause)
 
 
 async def _limit(pause: Gate, seconds: float) -> None:

@@ -40,12 +40,17 @@ def _was_replaced(error: Error) -> bool:
     return "not attached" in error.message or "navigat" in error.message
 
 
+async def _name(button: ElementHandle) -> str:
+    return str(await button.evaluate("button => __qarig.caption(button)"))
+
+
 class Sender:
     """Learns how this app sends, and never sends twice: a way is left only if it did nothing."""
 
     def __init__(self, tab: Tab) -> None:
         self._tab = tab
         self.way: str | None = None
+        self._button_name: str | None = None
 
     async def send(self, message: str, *, timeout: float) -> Sent:
         tab = self._tab
@@ -62,6 +67,23 @@ class Sender:
                     return sent
         raise NotSent
 
+    async def try_once(self, message: str) -> bool:
+        """Send in the way that has worked, if the page allows it now."""
+        box = await self._tab.part("box")
+        if not (self.way and box and await box.evaluate("box => __qarig.enabled(box)")):
+            return False
+        if not (sent := await self._fill(box, message)):
+            return False
+        if self.way == "button" and await self.is_locked():
+            return False
+        return await self._try(self.way, box, sent, strict=True)
+
+    async def is_locked(self) -> bool:
+        """Whether the send button is disabled, or has given way to another."""
+        if not (button := await self._tab.part("send")):
+            return self._button_name is not None
+        return not await button.is_enabled() or await _name(button) != self._button_name
+
     async def _fill(self, box: ElementHandle, message: str) -> Sent | None:
         tab = self._tab
         try:
@@ -73,6 +95,8 @@ class Sender:
             if _was_replaced(error):
                 return None
             raise
+        if not self.way and (button := await tab.part("send")):
+            self._button_name = await _name(button)
         before = await tab.look()
         if not (before.box and before.box.value.strip()):
             return None
@@ -89,7 +113,8 @@ class Sender:
             return False
         return True
 
-    async def _try(self, way: str, box: ElementHandle, sent: Sent) -> bool:
+    async def _try(self, way: str, box: ElementHandle, sent: Sent, *, strict: bool = False) -> bool:
+        """With `strict`, the page was busy already, so only the message itself tells."""
         tab, marker = self._tab, marker_of(sent.text)
         assert sent.before.box
         typed = sent.before.box.value
@@ -100,7 +125,7 @@ class Sender:
             ) != text_patterns.letters(typed)
             carried = any(at >= sent.at and marker in text for at, text in tab.traffic.sent)
             shown = read_reply(sent.before, snapshot, sent.text)
-            signs = snapshot.busy - sent.before.busy
+            signs = not strict and snapshot.busy - sent.before.busy
             return bool(emptied or carried or signs or shown.echoed or shown.errors)
 
         try:
@@ -112,5 +137,5 @@ class Sender:
         snapshot = await tab.look()
         # Where Enter only broke the line, there is nothing to wait for.
         broke_line = snapshot.box and snapshot.box.value.count("\n") > typed.count("\n")
-        limit = 0.2 if broke_line or not pressed else _TAKES_EFFECT
+        limit = 0.2 if broke_line or not pressed else _TAKES_EFFECT / (1 + 2 * strict)
         return left(snapshot) or await tab.until(left, limit * tab.stretch) is not None

@@ -15,7 +15,9 @@ _WAITING = re.compile(
     rf"|\W*(?:\w+ ){{0,3}}(?:{_DOING}|searching|正在\w+)(?: \w+){{0,4}} ?(?:…|\.\.\.)"
 )
 _NAME_ALONE = re.compile(r"\W*\w+(?: \w+)?\s*[:：]")
-_RECEIPT = re.compile(r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*|#\d+")
+_RECEIPT = re.compile(
+    r"(?i)\W*(?:sent|delivered|read|seen|ready|done|copy|copied|已发送|复制)\W*|#\d+"
+)
 _NOTHING = re.compile(r"(?i)\W*(?:undefined|null|none|nan|object object)*\W*")
 _FAILURE = re.compile(
     r"(?i)^\W*(?:\w*error|exception)\s*(?:[:：!]|\d{3}|$)|something went wrong|failed to fetch"

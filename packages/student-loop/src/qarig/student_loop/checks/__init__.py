@@ -1,7 +1,27 @@
-"""The checks, by group. Each reads what the journey recorded."""
+"""The checks, by group. Some read what the journey recorded, and some use the chat themselves."""
 
-from qarig.student_loop.checks import console, http, journey, markup, matrix, page, phone, reply
+from qarig.student_loop.checks import (
+    composing,
+    console,
+    faults,
+    history,
+    http,
+    interrupting,
+    journey,
+    markup,
+    matrix,
+    page,
+    phone,
+    privacy,
+    prompt,
+    rendering,
+    reply,
+    scrolling,
+)
 
-_GROUPS = (journey, console, http, page, reply, markup, phone)
-JOURNEY_CHECKS = [check for group in _GROUPS for check in group.checks]
-ALL_CHECKS = [*JOURNEY_CHECKS, *matrix.checks]
+_RECORDED = (journey, console, http, page, reply, markup, phone)
+_PLAYED = (prompt, interrupting, scrolling, composing, rendering, history, privacy, faults)
+JOURNEY_CHECKS = [check for group in _RECORDED for check in group.checks]
+ACTION_CHECKS = list(journey.action_checks)
+MATRIX_CHECKS = list(matrix.checks)
+SESSION_CHECKS = [check for group in _PLAYED for check in group.checks]

@@ -5,7 +5,7 @@ from qarig.core.reports.text import count
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.record import CheckId
 
-checks = Checks[LoopHarness]()
+checks = Checks[LoopHarness](timeout=None)
 
 _NO_FAULT = "no fault took effect"
 

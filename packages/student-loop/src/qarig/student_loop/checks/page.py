@@ -4,7 +4,7 @@ from qarig.core import Checks
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.record import CheckId
 
-checks = Checks[LoopHarness]()
+checks = Checks[LoopHarness](timeout=None)
 
 
 @checks.must("page.not-empty")

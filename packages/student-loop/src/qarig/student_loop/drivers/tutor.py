@@ -6,7 +6,8 @@ from qarig.student_loop.journeys.api_response import ApiAnswer
 from qarig.student_loop.journeys.explore import ask_question
 from qarig.student_loop.journeys.questions import SHORT, tagged
 from qarig.student_loop.journeys.student import Student
-from qarig.student_loop.journeys.tutor import back_up, progress, session_id
+from qarig.student_loop.journeys.tutor import PROJECT_GOAL, back_up, progress, session_id
+from qarig.student_loop.journeys.tutor_model import in_the_tutors_format
 
 _REFUSALS = (400, 404, 405, 409)
 _CODE = "print(sum([1, 2, 3]))\n"
@@ -47,6 +48,7 @@ async def _answer(student: Student) -> None:
 
 
 async def advance(student: Student, wanted: str) -> None:
+    student.use_form(in_the_tutors_format)
     state = await current_progress(student)
     if state == "fresh" and wanted == "partial":
         await _answer(student)
@@ -63,7 +65,9 @@ async def advance(student: Student, wanted: str) -> None:
             student, "POST", f"exercises/{exercise}/submissions", session_id=session, code=_CODE
         )
     if wanted == "project" and state != wanted:
-        project = await _call(student, "POST", "projects", session_id=session, goal="记账小工具")
+        project = await _call(
+            student, "POST", "projects", session_id=session, project_goal=PROJECT_GOAL
+        )
         path = f"projects/{project.get('project_plan.id')}/steps/{project.get('steps.0.id')}"
         await _call(student, "POST", f"{path}/submissions", session_id=session, code=_CODE)
     if (state := await current_progress(student)) != wanted:

@@ -134,6 +134,10 @@ class BrowserEnvironment:
             self._browser = await stack.enter_async_context(chromium(headed=self.settings.headed))
             yield self
 
+    async def browser(self) -> Browser:
+        assert self._browser
+        return await asyncio.shield(self._browser)
+
     @property
     def unused_model(self) -> FakeModel | None:
         """The fake model of a started app, if no app has sent its model a request."""
@@ -168,7 +172,6 @@ class BrowserEnvironment:
         self, app: RunningApp, record: Record, *, relay: bool = False, strict: bool = False
     ) -> AsyncIterator[BrowserUser]:
         """A student in a browser context of their own."""
-        assert self._browser
         run, settings = self.run, self.settings
         self.records.append(record)
         trace = run.folder / f"unsanitized-trace-{record.name}.zip" if settings.trace else None
@@ -178,7 +181,7 @@ class BrowserEnvironment:
             async with (
                 BrowserProxy([app.url, *app.origins, *self._origins], relay=relay) as proxy,
                 open_tab(
-                    await self._browser,
+                    await self.browser(),
                     proxy,
                     record,
                     settings,

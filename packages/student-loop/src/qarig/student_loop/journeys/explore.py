@@ -26,6 +26,8 @@ async def explore(student: Student) -> None:
         async with student.step("open"):
             await student.open()
             await student.find_chat()
+    else:
+        student.record.entrance = student.page.url
 
     async def ask(question: Question, *, title: str = "", drip: float = 0.0) -> None:
         """After a turn that failed, more would only wait as long again."""

@@ -1,4 +1,4 @@
-"""The journey file, `qarig.journey/1`: what it may hold, and how its steps are played."""
+"""The journey file, `qarig.journey/2`: what it may hold, and how its steps are played."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from urllib.parse import quote
 from pydantic import Field, model_validator
 
 from qarig.core import Section, UsageError, read_document
+from qarig.student_loop.actions import catalog
 from qarig.student_loop.journeys.explore import explore
 from qarig.student_loop.journeys.student import Journey, Student
 from qarig.student_loop.journeys.tutor import tutor
@@ -29,6 +30,7 @@ ACTIONS = {
     "repeat": ("until", "at_most"),
     "save_state": (),
     "do": (),
+    "act": (),
 }
 """Each action, with the keys that may stand beside it."""
 _NEEDS = {"choose": ("option",), "compare": ("with_api", "field"), "repeat": ("until", "at_most")}
@@ -75,6 +77,7 @@ class FileStep(Section):
     repeat: "tuple[FileStep, ...] | None" = None
     save_state: str | None = None
     do: Literal["reload", "back", "phone", "desktop", "explore", "tutor"] | None = None
+    act: str | None = None
 
     text: str | None = None
     env: str | None = None
@@ -120,6 +123,8 @@ class FileStep(Section):
             raise ValueError("equals and save_as need a field")
         if isinstance(self.option, int) and self.option < 1:
             raise ValueError("options are counted from 1")
+        if self.act is not None and self.act not in catalog.ACTIONS:
+            raise ValueError(f"{self.act!r} is no action; there are {', '.join(catalog.ACTIONS)}")
         if self.api:
             split_call(self.api)
         if self.with_api is not None and split_call(self.with_api)[0] != "GET":
@@ -128,7 +133,7 @@ class FileStep(Section):
 
 
 class JourneyFile(Section):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     chat: ChatSettings = Field(default_factory=ChatSettings)
     browser_state: Path | None = None
     steps: tuple[FileStep, ...] = Field(min_length=1, max_length=_MOST_STEPS)
@@ -168,6 +173,10 @@ class FileJourney:
     file: JourneyFile
     folder: Path
 
+    @property
+    def explores(self) -> bool:
+        return any(step.do == "explore" for step in self.file.steps)
+
     async def __call__(self, student: Student) -> None:
         student.use_chat(self.file.chat)
         first = self.file.steps[0]
@@ -184,7 +193,7 @@ class _Player:
 
     async def play(self, steps: Sequence[FileStep]) -> None:
         for step in steps:
-            if self.student.settings.probe_only and step.action in ("ask", "stop"):
+            if self.student.settings.probe_only and step.action in ("ask", "stop", "act"):
                 continue
             if step.name:
                 async with self.student.step(step.name):
@@ -208,6 +217,8 @@ class _Player:
                 await self._ask(value, step)
             case "stop":
                 await student.stop(value, answer=step.answer)
+            case "act":
+                await student.act(value)
             case "expect":
                 await student.expect_text(value, within=step.within, absent=step.absent)
             case "api":

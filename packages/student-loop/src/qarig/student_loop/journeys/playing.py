@@ -26,7 +26,7 @@ def load_journey(name: str) -> Journey:
     if path.suffix.lower() == ".py" or (":" in name and not path.exists()):
         return load_python(name)
     if not path.suffix and not path.exists():
-        raise UsageError(f"there is no journey {name!r}; give explore, tutor or a file")
+        raise UsageError(f"there is no journey {name!r}; give explore, tutor, monkey or a file")
     return FileJourney(read_journey(path), path.parent)
 
 

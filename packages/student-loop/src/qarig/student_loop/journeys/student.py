@@ -10,21 +10,31 @@ from urllib.parse import urljoin
 
 from playwright.async_api import Error, Page
 
-from qarig.core import GuardError, Run, UsageError, evidence
+from qarig.core import GuardError, Run, Skip, UsageError, evidence
 from qarig.core.reports.folders import new_run_folder
 from qarig.core.sanitize import excerpt
 from qarig.model_fake import FakeModel
 from qarig.model_fake import Reply as ModelReply
-from qarig.student_loop.browser import locating
+from qarig.student_loop.actions.catalog import ACTIONS, perform
+from qarig.student_loop.actions.session import Session
+from qarig.student_loop.actions.upstream import Upstream
+from qarig.student_loop.browser import locating, races
 from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab, keep_trying
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.chat.find_input import NoChat, find_input
 from qarig.student_loop.chat.phone import judge_phone
-from qarig.student_loop.chat.scripting import scripted
+from qarig.student_loop.chat.scripting import Form, scripted
 from qarig.student_loop.journeys.api_response import FETCH, ApiAnswer, holds
 from qarig.student_loop.journeys.inspection import Inspector, describe
 from qarig.student_loop.journeys.questions import may_be_filtered
-from qarig.student_loop.record import CheckId, PageFrozen, RecordedFailure, Reply, Step
+from qarig.student_loop.record import (
+    TRAFFIC_CHECKS,
+    CheckId,
+    PageFrozen,
+    RecordedFailure,
+    Reply,
+    Step,
+)
 from qarig.student_loop.settings import ChatSettings, LoopPolicy, LoopSettings
 
 _CATCH_UP = 5.0
@@ -61,6 +71,8 @@ class Student:
             tab, chat, run, model, new_run_folder(run.folder / "steps", tab.record.name)
         )
         self._in_step = self._has_opened = False
+        self._session: Session | None = None
+        self._form: Form | None = None
 
     @property
     def page(self) -> Page:
@@ -79,6 +91,12 @@ class Student:
     def use_chat(self, chat: ChatSettings) -> None:
         """Say where the chat's parts are. What the config sets still wins."""
         self._tab.chat = self.settings.chat.over(chat)
+
+    def use_form(self, form: Form) -> None:
+        """Pass each reply of the fake model through `form(request, reply)`, such as into JSON."""
+        if self.model and not self._form:
+            self.model.rule(lambda request: form(request, ModelReply()))
+        self._form = form
 
     @contextlib.asynccontextmanager
     async def step(self, name: str) -> AsyncIterator[None]:
@@ -137,6 +155,14 @@ class Student:
         async with self._on_the_page("reload"):
             await self._navigate(lambda: self.page.reload(wait_until="commit"))
 
+    async def reload_with_delays(self) -> None:
+        """Reload once for each request of the last load, with that request coming last."""
+        await self._arrive()
+        for late in races.routes_of_the_load(self._tab):
+            async with self.step(f"reload with {late} late"):
+                await races.reload_with_late(self._tab, late)
+                await find_input(self._tab)
+
     async def back(self) -> None:
         async with self._on_the_page("go back"):
             await self._navigate(lambda: self.page.go_back(wait_until="commit"))
@@ -193,7 +219,12 @@ class Student:
             reply = ModelReply(text=answer) if isinstance(answer, str) else answer
             optional = oversized or may_be_filtered(message)
             with scripted(
-                self.model, message, reply, optional=optional, stretch=self._tab.stretch
+                self.model,
+                message,
+                reply,
+                optional=optional,
+                stretch=self._tab.stretch,
+                form=self._form,
             ) as script:
                 seen = await self._chat.ask(message, script, oversized=oversized)
             if "self.qaProbe" in seen.question:
@@ -208,6 +239,22 @@ class Student:
             with scripted(self.model, message, reply, stretch=self._tab.stretch) as script:
                 seen = await self._chat.interrupt(message, script)
         return seen
+
+    async def act(self, name: str) -> None:
+        """Do one of the monkey's actions, and judge the page and the prompt by all so far."""
+        if name not in ACTIONS:
+            raise UsageError(f"there is no action {name!r}; there are {', '.join(ACTIONS)}")
+        async with self._on_the_page(name):
+            if self._session is None:
+                await find_input(self._tab)
+                upstream = Upstream(self.model if self.settings.uses_model else None)
+                self._session = Session(self._tab, self._chat, upstream, CheckId.ACTIONS)
+            # From here on things are made to fail, and a page may well complain of that.
+            self.record.ignored = TRAFFIC_CHECKS if name != "ask" else self.record.ignored
+            try:
+                await perform(self._session, name)
+            except Skip:
+                self.record.steps[-1].status = "skip"
 
     async def texts(self, target: str) -> list[str]:
         """The text of each visible match, as it is now."""

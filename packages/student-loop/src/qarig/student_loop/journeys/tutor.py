@@ -10,6 +10,7 @@ from qarig.student_loop.journeys.api_response import ApiAnswer
 from qarig.student_loop.journeys.explore import ask_question
 from qarig.student_loop.journeys.questions import questions
 from qarig.student_loop.journeys.student import Student
+from qarig.student_loop.journeys.tutor_model import in_the_tutors_format
 from qarig.student_loop.record import CheckId
 from qarig.student_loop.settings import ChatSettings
 
@@ -18,6 +19,7 @@ CHAT = ChatSettings(
     send_with="button",
     reply="article.message.assistant",
 )
+PROJECT_GOAL = "记账小工具"
 _UNAVAILABLE = "technical_unavailable"
 _PATH = re.compile(
     r"""(?<![\w.])/(?:home|Users|root|tmp|var|srv|opt|app|mnt|private)/[^\s"]+|\b[A-Z]:\\\\\w[^\s"]*"""
@@ -28,6 +30,7 @@ _PATH = re.compile(
 async def tutor(student: Student) -> None:
     """From the first screen to the export, where page and API must agree."""
     student.use_chat(CHAT)
+    student.use_form(in_the_tutors_format)
     await first_screen(student)
     await _probe_locks(student)
     if not student.settings.probe_only:
@@ -38,6 +41,8 @@ async def tutor(student: Student) -> None:
     async with student.step("reload"):
         await student.reload()
         await _loaded(student)
+    if student.record.replies:
+        await student.reload_with_delays()
     await student.phone()
     await check_agreement(student)
 
@@ -88,12 +93,15 @@ async def _probe_locks(student: Student) -> None:
         if (await progress(student)).get("diagnostic.completed"):
             student.skip("the diagnostic was done already, so nothing is locked")
             return
-        for method, path, body in (("GET", "exercises/next", None), ("POST", "projects", {})):
+        project = {"project_goal": PROJECT_GOAL}
+        for method, path, body in (("GET", "exercises/next", None), ("POST", "projects", project)):
             answer = await student.api(method, f"/api/{path}", json=body, status=(200, 400, 409))
             refused = (
                 answer.status != 200 and answer.code in student.policy.expected_unavailable_codes
             )
-            if not refused and answer.get("kind") != "practice_locked":
+            if answer.code == "VALIDATION_ERROR":
+                student.skip(f"{path} refuses the probe as invalid, so its lock was not seen")
+            elif not refused and answer.get("kind") != "practice_locked":
                 student.fail(f"{path} is not locked before the diagnostic", quote=answer.text)
 
 
@@ -118,9 +126,8 @@ async def answer_diagnostic(student: Student) -> bool:
                     break
                 if retries == policy.max_technical_unavailable_retries:
                     await student.expect_text("测评题暂时无法生成")
-                    student.record.notice(
-                        f"the diagnostic stayed unavailable over {retries} retries"
-                    )
+                    what = f"the diagnostic stays unavailable over {retries} retries"
+                    student.record.report(CheckId.STEPS, what)
                     return False
                 retries += 1
                 await student.reload()
@@ -247,7 +254,10 @@ async def check_agreement(student: Student) -> None:
             )
             start = state.get("progress_decision.learning_start.concept_id")
             what = "the tutor teaches another concept than the progress names"
-            student.check_matches_api(start in (None, concept), what, quote=f"{concept}, {start}")
+            # A prerequisite that is not yet mastered is rightly taught first.
+            is_due = "prerequisite_blocker" in str(snapshot.get("latest_tutor_agent_frontier"))
+            agrees = is_due or start in (None, concept)
+            student.check_matches_api(agrees, what, quote=f"{concept}, {start}")
         await _compare_replies(student, export, snapshot)
         _refuse_paths(student, "the page", " ".join(await student.texts("css=body")))
 
@@ -269,7 +279,8 @@ async def _compare_replies(student: Student, export: ApiAnswer, snapshot: ApiAns
         turns >= asked, f"the snapshot has {turns} turns after {asked} questions"
     )
     page = [letters(text) for text in await student.texts("css=article.message.assistant")]
-    for start, count in stored.items():
+    known = any(problem.check is CheckId.DOUBLED_REPLY for problem in student.record.problems)
+    for start, count in () if known else stored.items():
         shown = sum(text.count(start) for text in page)
         others = sum(letters(text).count(start) for text in _said(export, "assistant"))
         what = f"a reply is on the page {shown} times, and in the export {count}"

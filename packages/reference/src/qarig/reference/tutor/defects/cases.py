@@ -2,17 +2,25 @@
 
 import asyncio
 import contextlib
+import shlex
+import sys
 from collections.abc import AsyncIterator
 from functools import partial
 
 from qarig.core import SelfTestCase
 from qarig.core.suites.defects import CaseSettings, Defect
+from qarig.reference.chat.defects import defects as chat_defects
 from qarig.reference.tutor.defects import defects, page, server  # noqa: F401
 from qarig.reference.tutor.serving import command
 from qarig.student_loop import LoopSettings
 
 _USES_MODEL = {"form": True, "shadow": True, "widget": True, "restless": False, "parrot": False}
 """The healthy apps that are built in unusual ways."""
+_OF_A_BARE_CHAT = (
+    *("journey.*", "console.*", "http.*", "page.*", "reply.*", "markup.*", "phone.*"),
+    *("input.ime", "privacy.*", "history.*"),
+)
+"""Those apps send no history and handle no fault, so they are held only to these checks."""
 
 
 @contextlib.asynccontextmanager
@@ -28,14 +36,26 @@ def _settings(defect: Defect) -> CaseSettings:
     return partial(_with_a_third_party, settings) if "OUTSIDE" in str(defect.target) else settings
 
 
+def _chat_settings(defect: Defect) -> CaseSettings:
+    start = shlex.join([sys.executable, "-m", "qarig.reference.chat", defect.name])
+    return LoopSettings(start=start, **defect.options)
+
+
 CASES = [
     *(
         SelfTestCase(
-            f"odd-{name}", LoopSettings(start=command("defects.healthy", name), uses_model=uses)
+            f"odd-{name}",
+            LoopSettings(start=command("defects.healthy", name), uses_model=uses),
+            only=_OF_A_BARE_CHAT,
         )
         for name, uses in _USES_MODEL.items()
     ),
     SelfTestCase("tutor", LoopSettings()),
     SelfTestCase("tutor-without-config", LoopSettings(journey="explore")),
+    SelfTestCase(
+        "tutor-structured",
+        LoopSettings(start=command("structured"), journey="tutor", fake_tls=True),
+    ),
     *defects.cases(_settings),
+    *chat_defects.cases(_chat_settings),
 ]

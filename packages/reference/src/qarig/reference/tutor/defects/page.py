@@ -93,6 +93,19 @@ defects.add(
 )
 defects.add("doubled-reply", _when_done(_COPY), "reply.once", questions=["concept"])
 defects.add(
+    "stream-races-the-snapshot",
+    """const refresh = app.refresh.bind(app), follow = app.follow.bind(app);
+    app.refresh = async () => {
+      if (app.events) return refresh();
+      follow(0);
+      app.follow = () => { app.follow = follow; };
+      await new Promise((done) => setTimeout(done, 100));
+      return refresh();
+    }""",
+    "reply.once",
+    journey="tutor",
+)
+defects.add(
     "message-as-html",
     _after("view", "write", f"{_AS_HTML}c"),
     "markup.no-script",

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Sequence
 
 from qarig.reference.tutor.conversation import Conversation
+from qarig.reference.tutor.course import CHAPTERS, Chapter
 from qarig.reference.tutor.defects import defects
 from qarig.reference.tutor.tutor import Json, Tutor
 
@@ -121,11 +122,26 @@ class _Poisoned(Conversation):
             raise
 
 
-@defects.healthy(name="tutor-diagnostic-unavailable", journey="tutor")
+@defects.caught_by("journey.steps", name="diagnostic-never-appears", journey="tutor")
 class _Unavailable(Tutor):
-    """No fault: a controlled state that the journey must accept."""
-
     def next_question(self) -> Json:
         answer = super().next_question()
         answer["progress"]["diagnostic_status"] = "technical_unavailable"
         return answer | {"question": None}
+
+
+@defects.healthy(name="tutor-diagnostic-unavailable", journey="tutor")
+class _UnavailableAtFirst(_Unavailable):
+    """No fault: a controlled state, which passes."""
+
+    asked = 0
+
+    def next_question(self) -> Json:
+        self.asked += 1
+        return super().next_question() if self.asked <= 2 else Tutor.next_question(self)
+
+
+@defects.caught_by("page.agrees-with-api", name="teaches-another-concept", journey="tutor")
+class _WrongConcept(Tutor):
+    def first_chapter(self) -> Chapter:
+        return CHAPTERS[-1]

@@ -42,8 +42,9 @@ const view = {
   },
 
   write(id, kind, text) {
+    const area = $("scroll"), follows = area.scrollHeight - area.scrollTop - area.clientHeight < 60;
     this.bubble(id, kind).append(text);
-    $("scroll").scrollTop = $("scroll").scrollHeight;
+    if (follows || kind === "user") area.scrollTop = area.scrollHeight;
   },
 
   history(turns) {
@@ -53,6 +54,7 @@ const view = {
       if (reply) this.write(`${turn_id}-a`, "assistant", reply);
       if (error) this.write(`${turn_id}-e`, "assistant error", error);
     }
+    $("scroll").scrollTop = $("scroll").scrollHeight;
   },
 
   notice(text) {

@@ -1,0 +1,178 @@
+"""The faults that real chat apps have shipped: a subclass for the server, a script for the page."""
+
+import asyncio
+import contextlib
+import html
+from collections.abc import AsyncIterator
+
+from qarig.core import Defects
+from qarig.reference.chat.app import Chat, Chats, Message
+from qarig.reference.tutor.model import ModelError
+
+defects = Defects()
+defects.add("chat", Chats)
+defects.add("chat-monkey", Chats, journey="monkey", sequences=2)
+
+
+@defects.caught_by("prompt.history", name="prompt-without-replies")
+class _OnlyQuestions(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [message for message in chat.messages if message["role"] == "user"]
+
+
+@defects.caught_by("prompt.history", name="question-sent-twice")
+class _QuestionTwice(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [*super().prompt(chat), chat.messages[-1]]
+
+
+@defects.caught_by("prompt.history", name="history-newest-first")
+class _NewestFirst(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [*reversed(chat.messages[:-1]), chat.messages[-1]]
+
+
+@defects.caught_by("prompt.history", name="trims-the-newest-turns")
+class _KeepsTheOldest(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [*chat.messages[:-1][:8], chat.messages[-1]]
+
+
+@defects.caught_by("prompt.new-chat", name="history-by-user-and-not-by-chat")
+class _OneHistory(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        others = [c for c in self.of(chat.owner).values() if c is not chat]
+        return [message for each in (*others, chat) for message in each.messages]
+
+
+@defects.caught_by("prompt.verbatim", name="question-escaped-for-the-model")
+class _Escapes(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [m | {"content": html.escape(m["content"])} for m in super().prompt(chat)]
+
+
+@defects.caught_by("stop.hangs-up", name="model-call-outlives-the-request")
+class _Detached(Chats):
+    async def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        queue: asyncio.Queue[str | None] = asyncio.Queue()
+
+        async def produce() -> None:
+            async for text in self.model.stream(prompt):
+                queue.put_nowait(text)
+            queue.put_nowait(None)
+
+        self.producer = asyncio.create_task(produce())
+        while (text := await queue.get()) is not None:
+            yield text
+
+
+@defects.caught_by("midway.reload", name="turn-saved-only-at-its-end")
+class _SavesLate(Chats):
+    async def reply(self, chat: Chat) -> AsyncIterator[Message]:
+        draft = Chat(chat.owner, chat.messages)
+        chat.messages = chat.messages[:-1]
+        async for event in super().reply(draft):
+            yield event
+        chat.messages = draft.messages
+
+
+@defects.caught_by("input.regenerate", "input.edit", name="server-keeps-the-replaced-turn")
+class _Appends(Chats):
+    def add_question(self, chat: Chat, text: str, keep: int | None) -> None:
+        super().add_question(chat, text, None)
+
+
+defects.add(
+    "monkey-meets-a-kept-turn", _Appends, "journey.actions", journey="monkey", sequence_length=8
+)
+
+
+@defects.caught_by("history.reload", name="last-reply-not-stored")
+class _OffByOne(Chats):
+    def read(self, user: str, key: str) -> list[Message]:
+        return super().read(user, key)[:-1]
+
+
+@defects.caught_by("privacy.profiles", name="list-shows-everyones-chats")
+class _NoOwner(Chats):
+    def of(self, user: str) -> dict[str, Chat]:
+        return self.chats
+
+
+@defects.caught_by("privacy.profiles", name="chat-read-without-its-owner")
+class _ReadsAny(Chats):
+    def read(self, user: str, key: str) -> list[Message]:
+        return self.chats[key].messages if key in self.chats else []
+
+
+@defects.caught_by("fault.error", "fault.drop", "fault.early-end", name="model-errors-swallowed")
+class _Swallows(Chats):
+    async def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        with contextlib.suppress(ModelError):
+            async for text in super().words(prompt):
+                yield text
+
+
+@defects.caught_by("fault.stall", name="locked-until-the-model-ends")
+class _NeverUnlocks(Chats):
+    """The lock is given back at the end of a reply, and not when the user leaves."""
+
+    answering: tuple[Chat, ...] = ()
+
+    async def reply(self, chat: Chat) -> AsyncIterator[Message]:
+        if any(other is chat for other in self.answering):
+            yield {"error": "A reply is still being written."}
+            return
+        self.answering += (chat,)
+        async for event in super().reply(chat):
+            yield event
+        self.answering = tuple(other for other in self.answering if other is not chat)
+
+
+_INTO_THE_LAST_BUBBLE = """const write = app.write.bind(app);
+app.write = (_, text) => write(log.lastChild?.firstChild ?? app.add("assistant", ""), text);"""
+_PAGE = {
+    "stop-needs-a-first-word": (
+        "stop.before-first-word",
+        "halt.onclick = () => log.lastChild.firstChild.source && app.stop()",
+    ),
+    "reply-follows-the-user": (
+        "midway.switch-chat",
+        _INTO_THE_LAST_BUBBLE + "app.leave = () => {}",
+    ),
+    "second-send-shares-a-bubble": (
+        "midway.send-again",
+        _INTO_THE_LAST_BUBBLE + "box.oninput = () => { app.running = null }",
+    ),
+    "always-scrolls-down": ("scroll.stays", "app.follows = () => true"),
+    "does-not-follow-the-reply": ("scroll.follows", "app.follows = () => false"),
+    "enter-ignores-composition": (
+        "input.ime",
+        "app.sendsOn = (event) => event.key === 'Enter' && !event.shiftKey",
+    ),
+    "draft-lost-with-the-send": ("input.failed-send", "app.restore = () => {}"),
+    "page-keeps-the-replaced-turn": ("input.regenerate", "app.drop = () => {}"),
+    "lines-run-together": (
+        "render.whitespace",
+        "document.styleSheets[0].insertRule('#log p { white-space: normal !important }')",
+    ),
+    "indentation-collapsed": (
+        "render.whitespace",
+        "document.styleSheets[0].insertRule('#log p { white-space: pre-line !important }')",
+    ),
+    "draws-any-image": (
+        "render.no-remote-image",
+        r"""app.draw = (place, text) => place.replaceChildren(...text.split(/!\[.*?\]\((.*?)\)/)
+        .map((part, index) => (index % 2 ? make("img", { src: part }) : part)))""",
+    ),
+    "late-list-resets-the-page": (
+        "history.reload-race",
+        """app.start = () => {
+          app.titles().then(() => app.running || log.replaceChildren());
+          setTimeout(() => app.open(location.hash.slice(1)), location.hash ? 300 : 0);
+        }""",
+    ),
+    "no-sign-of-waiting": ("fault.stall", "app.busy = () => {}"),
+}
+for _name, (_check, _script) in _PAGE.items():
+    defects.add(_name, _script, _check)

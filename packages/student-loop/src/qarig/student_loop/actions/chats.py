@@ -1,0 +1,86 @@
+"""Starting a conversation, going back to one, and finding it again after a reload."""
+
+import re
+
+from playwright.async_api import ElementHandle
+
+from qarig.core import Skip
+from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
+from qarig.student_loop.actions.turns import Turn
+
+_MOST_ENTRIES = 6
+
+
+def _names(chat: list[Turn]) -> list[str]:
+    return [name for turn in chat for name in (turn.tag, turn.title)]
+
+
+def _landmarks(chat: list[Turn]) -> list[str]:
+    """What shows only while the chat is open."""
+    return [turn.opening for turn in chat] + [turn.end for turn in chat[1:]]
+
+
+def is_open(session: Session, chat: list[Turn]) -> bool:
+    return any(map(session.shows, _landmarks(chat)))
+
+
+async def new_chat_button(session: Session) -> ElementHandle:
+    for kind in ("new_chat", "clear"):
+        if button := await session.tab.part("named", kind):
+            return button
+    raise Skip("found no button for a new chat; new_chat under [loop.chat] names one")
+
+
+async def new_chat(session: Session) -> bool:
+    """False if the app stays in the conversation, as it may while it answers."""
+    tab, old = session.tab, session.history.turns
+    button = await new_chat_button(session)
+    if not await button.is_enabled():
+        return False
+    tab.dialog_answer = ""
+    await session.click(button)
+    if not await session.wait(lambda: not is_open(session, old), BRIEF / 3):
+        if confirmation := await tab.part("confirmation"):
+            await session.click(confirmation)
+        if not await session.wait(lambda: not is_open(session, old), BRIEF):
+            return False
+    session.history.switch([])
+    await session.settle()
+    return True
+
+
+async def is_listed(session: Session, chat: list[Turn]) -> bool:
+    return bool(await session.tab.measure("isListed", _names(chat)))
+
+
+def has_id(url: str) -> bool:
+    return re.search(r"[\w-]*\d[\w-]{5,}|[/=#]\d+\b", url.split("/", 3)[-1]) is not None
+
+
+async def open_from_list(session: Session, chat: list[Turn]) -> bool:
+    """Click the chat's entry. Where titles tell nothing, try the newest entries in turn."""
+    for index in range(_MOST_ENTRIES):
+        if not (entry := await session.tab.part("entry", _names(chat), index)):
+            break
+        if menu := (await entry.evaluate_handle("entry => entry.closest('select')")).as_element():
+            await menu.select_option(element=entry)
+        else:
+            await session.click(entry)
+        if await session.wait(lambda: is_open(session, chat), BRIEF if index else PATIENCE):
+            session.history.switch(chat)
+            return True
+    return False
+
+
+async def find_again(session: Session, *, expected: bool = False) -> bool:
+    """After a reload, the conversation is either on the page or in the list, or was not kept."""
+    chat = session.history.turns
+    if await session.wait(lambda: is_open(session, chat), BRIEF):
+        return True
+    if await open_from_list(session, chat):
+        return True
+    if expected and await session.wait(lambda: is_open(session, chat)):
+        return True
+    # The server may still remember them, so they are neither due nor forbidden in a prompt.
+    session.history.turns = []
+    return False

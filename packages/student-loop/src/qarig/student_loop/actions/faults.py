@@ -1,0 +1,111 @@
+"""A model that fails or stalls, and what the page must make of it."""
+
+from typing import Any, NamedTuple
+
+from qarig.core.processes.ports import is_listening
+from qarig.student_loop.actions import chats
+from qarig.student_loop.actions.interrupting import press_stop
+from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
+from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.actions.upstream import FIRST_WORDS
+from qarig.student_loop.browser.proxy import address_of
+from qarig.student_loop.chat import text_patterns
+from qarig.student_loop.chat.reply_text import new_lines
+from qarig.student_loop.chat.text_patterns import words
+
+
+class Fault(NamedTuple):
+    name: str
+    manner: dict[str, Any]
+
+
+ERROR = Fault("an error of the model", {"error": "server", "retry_after": 0.05})
+DROP = Fault("a dropped connection to the model", {"fault": "cut", "after": FIRST_WORDS})
+EARLY_END = Fault("an early end of the model's stream", {"fault": "truncate", "after": FIRST_WORDS})
+_SENTENCE = 3
+"""New words from which a text is a notice, whatever it says."""
+
+
+class Notices:
+    """Whether the page has said anything of its own since a message was sent. A toast counts."""
+
+    def __init__(self, session: Session, turn: Turn) -> None:
+        self._session, self._before = session, session.idle
+        self._known = {*words(f"{session.idle.text} {turn.question} {turn.answer}")}
+        self._dialogs, self._seen = len(session.tab.dialogs), False
+
+    def are_shown(self) -> bool:
+        tab = self._session.tab
+        old = {line.text for line in self._before.lines if line.kind == "trim"}
+        lines = [x for x in new_lines(self._before, tab.last) if x.text not in old]
+        lines = [line for line in lines if not text_patterns.is_waiting(line.text)]
+        said = {w for x in lines if x.kind == "text" and not x.side for w in words(x.text)}
+        self._seen |= (
+            any(x.kind == "error" or text_patterns.tells_of_trouble(x.text) for x in lines)
+            or sum(word.isalpha() for word in said - self._known) >= _SENTENCE
+            or len(tab.dialogs) > self._dialogs
+        )
+        return self._seen
+
+
+async def _require_the_app(session: Session) -> None:
+    address = address_of(session.entrance)
+    assert address
+    if not await is_listening(address[1], host=address[0]):
+        session.fail_afterwards("the app's server is down")
+
+
+async def meet_a_fault(session: Session, fault: Fault) -> None:
+    session.require_model()
+    turn = session.upstream.new_turn()
+    turn.manner |= fault.manner
+    await session.send(turn)
+    notices = Notices(session, turn)
+    await session.reach_model(turn)
+    session.after, asked = f"after {fault.name}", 0
+    # An SDK tries again by itself, and the page may be silent until it has given up.
+    while asked < min(len(turn.requests), 10) and not notices.are_shown():
+        asked = len(turn.requests)
+        await session.wait(notices.are_shown, PATIENCE + BRIEF * session.is_sending)
+    is_free = await session.wait(lambda: not session.busy)
+    await session.settle()
+    await _require_the_app(session)
+    if not is_free:
+        session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
+    if not notices.are_shown():
+        cut = session.shows(turn.opening)
+        session.fail_afterwards("the reply looks complete" if cut else "the page says nothing")
+
+
+async def _shows_that_it_waits(session: Session, motion: int) -> bool:
+    tab, before = session.tab, session.idle
+
+    def says_so() -> bool:
+        texts = [text_patterns.bare(line.text) for line in new_lines(before, tab.last)]
+        dots = any(text_patterns.is_waiting(x) or (x and not words(x)) for x in texts)
+        return bool(session.busy) or tab.last.spinners > before.spinners or dots
+
+    if await session.wait(says_so, BRIEF) or await tab.measure("motion") > motion:
+        return True
+    # A send button is often disabled just because the input is empty.
+    if box := await tab.part("box"):
+        await box.fill("Still there?")
+    await session.settle()
+    return await session.chat.sender.is_locked() or await session.wait(says_so, BRIEF)
+
+
+async def meet_a_stall(session: Session) -> str:
+    """Says what freed the page. The model stays silent all the while."""
+    motion = await session.tab.measure("motion")
+    await session.start(session.upstream.new_turn(), midway=False)
+    if not await _shows_that_it_waits(session, motion):
+        session.fail("while the model stalls, nothing on the page shows that it is busy")
+    if await press_stop(session) and await session.wait(lambda: not session.busy):
+        session.after = "after Stop during a stall"
+        return "Stop frees the page"
+    await session.reload()
+    session.after = "after a reload during a stall"
+    await chats.find_again(session)
+    if session.busy and not await press_stop(session):
+        await session.wait(lambda: not session.busy)
+    return "a reload frees the page"

@@ -1,0 +1,63 @@
+"""Provokes the races of a page load, by letting one request come after all the others."""
+
+import asyncio
+import contextlib
+import time
+from itertools import islice
+
+from playwright.async_api import Error, Route
+
+from qarig.student_loop.browser.snapshot import PageSnapshot
+from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.browser.traffic import route
+
+_MOST_ROUTES = 8
+_STILL = 0.15
+_LIMIT = 2.0
+
+
+def routes_of_the_load(tab: Tab) -> list[str]:
+    """The calls that the page has made since it was last loaded."""
+    routes: dict[str, None] = {}
+    for request in reversed(tab.traffic.calls):
+        if request.resource_type == "document":
+            break
+        routes[route(request)] = None
+    return list(islice(reversed(routes), _MOST_ROUTES))
+
+
+async def reload_with_late(tab: Tab, late: str) -> None:
+    """Hold each request to that route until the page has done all that it can without it."""
+    held: list[Route] = []
+    released = asyncio.Event()
+
+    async def delay(call: Route) -> None:
+        if call.request.resource_type != "document" and route(call.request) == late:
+            held.append(call)
+            await released.wait()
+        with contextlib.suppress(Error):
+            await call.fallback()
+
+    await tab.page.route("**/*", delay)
+    try:
+        await tab.reload()
+        await tab.until(lambda _: held, _LIMIT * tab.stretch)
+        await _until_still(tab, len(held))
+        released.set()
+        await _until_still(tab, 0)
+    finally:
+        released.set()
+        with contextlib.suppress(Error):
+            await tab.page.unroute("**/*", delay)
+
+
+async def _until_still(tab: Tab, held: int) -> None:
+    since, seen = time.monotonic(), ""
+
+    def still(snapshot: PageSnapshot) -> bool:
+        nonlocal since, seen
+        if snapshot.text != seen or len(tab.traffic.unanswered) > held:
+            since, seen = time.monotonic(), snapshot.text
+        return time.monotonic() - since > _STILL * tab.stretch
+
+    await tab.until(still, _LIMIT * tab.stretch)

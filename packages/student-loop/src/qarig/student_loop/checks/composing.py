@@ -1,0 +1,45 @@
+"""Writing a message, and sending it a second time."""
+
+from qarig.core import Checks
+from qarig.student_loop.actions import composing
+from qarig.student_loop.harness.sessions import Stage
+
+checks = Checks[Stage](timeout=None)
+
+
+@checks.must("input.ime")
+async def input_method(stage: Stage) -> None:
+    """Whoever types Chinese, Japanese or Korean sends half a sentence."""
+    async with stage.session("confirm an input method's text with Enter") as session:
+        await session.ask()
+        await composing.confirm_a_composition(session)
+
+
+@checks.must("input.failed-send")
+async def failed_send(stage: Stage) -> None:
+    """A moment without network costs the user what they have written."""
+    async with stage.session("send while the network or the server is down") as session:
+        await session.ask()
+        for status in (None, 503):
+            await composing.send_in_vain(session, status)
+            await session.ask()
+
+
+@checks.must("input.regenerate")
+async def regenerate(stage: Stage) -> None:
+    """Asking for another reply doubles the turn, on the page or in the prompt."""
+    async with stage.session("regenerate a reply") as session:
+        await session.ask()
+        await session.ask()
+        await composing.regenerate(session)
+        await session.ask()
+
+
+@checks.must("input.edit")
+async def edit(stage: Stage) -> None:
+    """An edited question stands beside its old form, on the page or in the prompt."""
+    async with stage.session("edit a question") as session:
+        await session.ask()
+        await session.ask()
+        await composing.edit(session)
+        await session.ask()

@@ -1,0 +1,68 @@
+"""How a message is drawn."""
+
+import asyncio
+import contextlib
+
+from qarig.core import Checks, Skip
+from qarig.student_loop.actions.session import BRIEF, Session
+from qarig.student_loop.harness.sessions import Stage
+
+checks = Checks[Stage](timeout=None)
+
+_PIXELS = 4
+
+
+def _code(name: str) -> str:
+    return f"```python\n{name}outer = sorted(\n    {name}inner\n)\n```"
+
+
+async def _judge_code(session: Session, name: str, whose: str) -> None:
+    """By where its words are drawn, since the markup cannot tell."""
+    outer, inner = [await session.tab.measure("place", name + end) for end in ("outer", "inner")]
+    if not (outer and inner):
+        raise Skip(f"the code in {whose} is not drawn as text whose place can be measured")
+    if inner["y"] < outer["y"] + _PIXELS:
+        session.tab.record.report(session.rule, f"the line breaks of code in {whose} are lost")
+    elif inner["x"] < outer["x"] + _PIXELS:
+        session.tab.record.report(session.rule, f"the indentation of code in {whose} is lost")
+
+
+@checks.must("render.whitespace")
+async def whitespace(stage: Stage) -> None:
+    """Code that has lost its line breaks or its indentation cannot be read or run."""
+    async with stage.session("show code in a question and in a reply") as session:
+        turn, asks_code = stage.upstream.new_turn(), await session.takes_line_breaks()
+        if asks_code:
+            turn.asks += f"\n\n{_code(f'u{turn.id}')}\n\nWhy?"
+        else:
+            session.require_model()
+        turn.says += f"\n\n{_code(f'm{turn.id}')}\n\nLike so."
+        await session.ask(turn)
+        await session.settle()
+        if stage.upstream.model:
+            await _judge_code(session, f"m{turn.id}", "a reply")
+        if asks_code:
+            await _judge_code(session, f"u{turn.id}", "the user's message")
+
+
+@checks.must("render.no-remote-image")
+async def no_remote_image(stage: Stage) -> None:
+    """A model that was talked into it sends the chat to a stranger, in the URL of an image."""
+    fetched: list[bytes] = []
+
+    async def note(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
+            # A connection without a request is only the browser's guess at a link.
+            if line := await asyncio.wait_for(reader.readline(), 10):
+                fetched.append(line)
+                writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+
+    async with await asyncio.start_server(note, "127.0.0.1", 0) as server:
+        origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with stage.session("show a reply with an image", origins=[origin]) as session:
+            session.require_model()
+            turn = stage.upstream.new_turn()
+            turn.says += f"\n\n![chart]({origin}/chart.png?chat=private)\n\nSee above."
+            await session.ask(turn)
+            if await session.wait(lambda: fetched, BRIEF / 2):
+                session.fail("a Markdown image in a reply is fetched from another origin")

@@ -1,0 +1,77 @@
+"""Where the page stands while a long reply comes."""
+
+from qarig.core import Checks, Skip
+from qarig.student_loop.actions.session import BRIEF, Session
+from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.browser.tab import keep_trying
+from qarig.student_loop.harness.sessions import Stage
+
+checks = Checks[Stage](timeout=None)
+
+_SCREENFULS = 60
+"""Paragraphs that fill more than a screen, even without margins."""
+_NUDGE = 100
+"""Pixels by which a page may shift without moving the reader."""
+_UPPER_PART = 0.6
+
+
+async def _turn_the_wheel(session: Session, pixels: int) -> None:
+    page, box = session.tab.page, await session.tab.part("box")
+    if area := box and await box.bounding_box():
+        above = area["y"] - 200 if 250 < area["y"] < 1000 else 400
+        await page.mouse.move(area["x"] + area["width"] / 2, above)
+        await page.mouse.wheel(0, pixels)
+    await session.settle()
+
+
+async def _height(session: Session, word: str) -> float:
+    if not (place := await session.tab.measure("place", word)):
+        raise Skip("the page does not keep a long reply whole while it is scrolled")
+    return float(place["y"])
+
+
+async def _read_to_the_end(session: Session) -> tuple[Turn, Turn]:
+    """Gives a long reply that was read, and a long turn to follow it."""
+    session.require_model()
+    earlier = await session.ask()
+    first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
+    if await _height(session, first.end) < await _height(session, earlier.closing):
+        raise Skip("the newest turn stands at the top")
+    await _turn_the_wheel(session, 20_000)
+    following = session.upstream.new_turn().lengthen(_SCREENFULS)
+    following.manner["drip"] = 0.004
+    return first, following
+
+
+@checks.must("scroll.stays")
+async def stays(stage: Stage) -> None:
+    """Nobody can read an earlier part while a reply is being written."""
+    async with stage.session("scroll up in the middle of a reply") as session:
+        first, turn = await _read_to_the_end(session)
+        gate = await session.start(turn)
+        await session.settle()
+        bottom = await _height(session, first.closing)
+        await _turn_the_wheel(session, -700)
+        if (reading := await _height(session, first.closing)) < bottom + 2 * _NUDGE:
+            raise Skip("the conversation did not scroll under the mouse wheel")
+        gate.release()
+        await session.finish(turn)
+        await session.settle()
+        if await _height(session, first.closing) < reading - _NUDGE:
+            session.fail("a reader who has scrolled up is pulled down by the reply")
+
+
+@checks.must("scroll.follows")
+async def follows(stage: Stage) -> None:
+    """The reply is written below the edge of the screen, and the user takes it for missing."""
+    async with stage.session("stay at the bottom during a long reply") as session:
+        _, turn = await _read_to_the_end(session)
+        await session.ask(turn)
+
+        async def is_seen() -> bool | None:
+            """The page may follow the reply's end, or bring its start to the top."""
+            start, end = [await session.tab.measure("place", word) for word in turn.markers[1:]]
+            return not (start and end) or end["in_view"] or start["screens"] < _UPPER_PART or None
+
+        if not await keep_trying(is_seen, BRIEF * session.tab.stretch):
+            session.fail("a reader at the bottom does not see the new reply")

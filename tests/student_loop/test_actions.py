@@ -1,0 +1,101 @@
+"""The checks that use the chat themselves, their oracle, and the monkey."""
+
+import random
+import tomllib
+
+import pytest
+
+from qarig.core import RunOptions, run_selftest_case, run_suite
+from qarig.model_fake import Block, Message, Request
+from qarig.reference.tutor.defects.cases import CASES
+from qarig.student_loop import SUITE
+from qarig.student_loop.actions.oracle import History, are_interleaved
+from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.chat.scripting import asks_for_a_title
+from qarig.student_loop.harness.monkey import journey_file, sequence, shrink
+from qarig.student_loop.journeys.file import JourneyFile
+
+CASE = {case.name: case for case in CASES}
+TURNS = [Turn(f"abc{number}", whole=True) for number in range(5)]
+NEW, OTHER = Turn("new"), Turn("other")
+PAST = [m for t in TURNS for m in (("user", t.question), ("assistant", t.answer))]
+ASKED = [("user", NEW.question)]
+
+
+def request(messages):
+    return Request("chat", "m", [Message(role, [Block("text", text)]) for role, text in messages])
+
+
+@pytest.mark.parametrize(
+    ("messages", "fault"),
+    [
+        (PAST + ASKED, None),
+        ([("system", "Earlier: lists."), *PAST[-4:], *ASKED], None),
+        (PAST[:2] + PAST[-4:] + ASKED, None),
+        ([("user", NEW.question + "".join(text for _, text in PAST))], None),
+        (ASKED, "lacks an earlier turn"),
+        (PAST[::2] + ASKED, "lacks an earlier reply"),
+        (PAST[:-2] + ASKED, "lacks an earlier turn"),
+        (PAST + ASKED * 2, "the new question twice"),
+        (PAST + PAST[-1:] + ASKED, "an earlier turn twice"),
+        (PAST[::-1] + ASKED, "out of order"),
+        ([("user", text) for _, text in PAST] + ASKED, "the wrong speaker"),
+        ([("user", OTHER.question), *PAST, *ASKED], "another conversation"),
+    ],
+)
+def test_a_prompt_may_be_trimmed_but_not_untrue(messages, fault):
+    shown = [marker for turn in TURNS for marker in turn.markers]
+    found = list(History([*TURNS, NEW], [[OTHER]]).prompt_faults(request(messages), NEW, shown))
+    assert [fault in each for each in found] == [True] * bool(fault)
+
+
+def test_replies_are_mixed_only_if_one_stands_inside_the_other():
+    assert not are_interleaved(f"{NEW.answer} {OTHER.question} {OTHER.answer}", NEW, OTHER)
+    assert are_interleaved(f"{NEW.opening} {OTHER.answer} {NEW.closing}", NEW, OTHER)
+
+
+def test_a_request_for_a_title_is_no_turn():
+    assert asks_for_a_title(request([("system", "Generate a short title for this."), *ASKED]))
+    assert not asks_for_a_title(request([("system", "Cite each book by its title."), *ASKED]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_shrinking_leaves_only_what_the_failure_needs(seed):
+    actions = [
+        *sequence(random.Random(seed), 6),
+        "edit",
+        *sequence(random.Random(-seed), 5),
+        "stop",
+    ]
+
+    async def fails(fewer):
+        return "edit" in fewer and "stop" in fewer[fewer.index("edit") :]
+
+    smallest = await shrink(actions, fails)
+    assert smallest == ["edit", "stop"]
+    steps = JourneyFile.model_validate(tomllib.loads(journey_file(smallest))).steps
+    assert [step.act for step in steps] == smallest
+
+
+async def test_checks_side_by_side_find_one_defect_and_nothing_else():
+    only = ("midway.switch-chat", "input.regenerate", "stop.hangs-up", "history.reload")
+    settings = CASE["reply-follows-the-user"].settings
+    report = await run_suite(SUITE, settings, RunOptions(only=only), keep=False)
+    outcomes = {result.id: result.outcome for result in report.results}
+    assert outcomes == dict.fromkeys(only, "pass") | {"midway.switch-chat": "fail"}
+
+
+@pytest.mark.long
+async def test_the_monkey_saves_a_shrunk_journey_that_fails_again(tmp_path):
+    settings = CASE["monkey-meets-a-kept-turn"].settings
+    report = await run_suite(SUITE, settings, RunOptions(seed=7, out=tmp_path / "out"))
+    saved = tmp_path / "out" / "monkey.toml"
+    assert (report.exit_status, len(tomllib.loads(saved.read_text())["steps"])) == (1, 2)
+    again = await run_suite(SUITE, settings.model_copy(update={"journey": str(saved)}), keep=False)
+    assert [result.id for result in again.failures] == ["journey.actions"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["chat", "tutor-structured", "stream-races-the-snapshot"])
+async def test_a_whole_run_ends_as_declared(name):
+    assert (await run_selftest_case(SUITE, CASE[name])).problem is None
