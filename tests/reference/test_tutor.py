@@ -2,9 +2,9 @@ import httpx
 import pytest
 
 from qarig.core import wait_for
+from qarig.core.running.selftest import cases_of
 from qarig.model_fake import FakeModel
 from qarig.reference.tutor.app import create_app
-from qarig.reference.tutor.defects.cases import CASES
 from qarig.student_loop import SUITE
 
 
@@ -58,4 +58,5 @@ async def test_the_twenty_first_message_is_rate_limited(api, monkeypatch):
 
 
 def test_every_check_has_a_defect():
-    assert {id for case in CASES for id in case.catches} == {c.id for c in SUITE.catalog()}
+    caught = {id for case in cases_of(SUITE) for id in case.catches}
+    assert caught == {check.id for check in SUITE.catalog()}

@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from qarig.core import RunOptions, run_selftest_case, run_suite
+from qarig.core.running.selftest import cases_of
 from qarig.model_fake import Block, Message, Request
-from qarig.reference.tutor.defects.cases import CASES
 from qarig.student_loop import SUITE
 from qarig.student_loop.actions.oracle import History, are_interleaved
 from qarig.student_loop.actions.turns import Turn
@@ -15,7 +15,7 @@ from qarig.student_loop.chat.scripting import asks_for_a_title
 from qarig.student_loop.harness.monkey import journey_file, sequence, shrink
 from qarig.student_loop.journeys.file import JourneyFile
 
-CASE = {case.name: case for case in CASES}
+CASE = {case.name: case for case in cases_of(SUITE)}
 TURNS = [Turn(f"abc{number}", whole=True) for number in range(5)]
 NEW, OTHER = Turn("new"), Turn("other")
 PAST = [m for t in TURNS for m in (("user", t.question), ("assistant", t.answer))]

@@ -15,7 +15,18 @@ from qarig.student_loop.browser.proxy import BrowserProxy
 
 _LONGEST_TEMP = 28
 
+_UNWANTED = (
+    # Each browser context would otherwise start processes that draw a toolbar nobody sees.
+    "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton",
+    "WebUIOmniboxFullPopup,SpareRendererForSitePerProcess",
+    # This flag takes the place of Playwright's own, which turns these off.
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,LensOverlay",
+    "HttpsFirstBalancedModeAutoEnable,MediaRouter,PaintHolding,SuppressFullscreenFromUnfocusedView",
+    "ThirdPartyStoragePartitioning,AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints",
+    "NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch,Translate",
+)
 ARGUMENTS = (
+    f"--disable-features={','.join(_UNWANTED)}",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",

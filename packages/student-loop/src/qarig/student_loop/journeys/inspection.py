@@ -88,7 +88,12 @@ class Inspector:
                 record.report(CheckId.EMPTY_PAGE, "the page is empty")
             snapshot = await tab.look()
         record.judged.update(_ALWAYS)
+        doubles = record.judged[CheckId.DOUBLED_REPLY]
         self._chat.look_for_copies(snapshot)
+        if record.judged[CheckId.DOUBLED_REPLY] > doubles:
+            await self._scroll_to_the_input()
+            picture = await self._screenshot()
+            snapshot = await tab.look()
         if snapshot.ran:
             record.report(CheckId.SCRIPT, "script from a message ran in the page")
         for handler in snapshot.handlers:
@@ -111,10 +116,14 @@ class Inspector:
         tab, turns = self._tab, len(self._record.replies)
         is_turn, self._turns = turns > self._turns, turns
         bad = step.status == "fail" or tab.last.ran or tab.last.handlers
-        if is_turn and bad and (box := await tab.part("box")):
+        if is_turn and bad:
+            await self._scroll_to_the_input()
+
+    async def _scroll_to_the_input(self) -> None:
+        if box := await self._tab.part("box"):
             with contextlib.suppress(Error):
                 # On its way, this scrolls as far as a person could.
-                await tab.answered(box.evaluate("box => __qarig.obstacle(box)"))
+                await self._tab.answered(box.evaluate("box => __qarig.obstacle(box)"))
 
     async def _screenshot(self) -> bytes | None:
         if len(self._record.steps) <= _MOST_SCREENSHOTS:

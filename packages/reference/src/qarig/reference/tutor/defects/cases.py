@@ -2,14 +2,11 @@
 
 import asyncio
 import contextlib
-import shlex
-import sys
 from collections.abc import AsyncIterator
 from functools import partial
 
 from qarig.core import SelfTestCase
 from qarig.core.suites.defects import CaseSettings, Defect
-from qarig.reference.chat.defects import defects as chat_defects
 from qarig.reference.tutor.defects import defects, page, server  # noqa: F401
 from qarig.reference.tutor.serving import command
 from qarig.student_loop import LoopSettings
@@ -36,11 +33,6 @@ def _settings(defect: Defect) -> CaseSettings:
     return partial(_with_a_third_party, settings) if "OUTSIDE" in str(defect.target) else settings
 
 
-def _chat_settings(defect: Defect) -> CaseSettings:
-    start = shlex.join([sys.executable, "-m", "qarig.reference.chat", defect.name])
-    return LoopSettings(start=start, **defect.options)
-
-
 CASES = [
     *(
         SelfTestCase(
@@ -57,5 +49,4 @@ CASES = [
         LoopSettings(start=command("structured"), journey="tutor", fake_tls=True),
     ),
     *defects.cases(_settings),
-    *chat_defects.cases(_chat_settings),
 ]
