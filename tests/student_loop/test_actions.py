@@ -7,7 +7,8 @@ import pytest
 
 from qarig.core import RunOptions, run_selftest_case, run_suite
 from qarig.core.running.selftest import cases_of
-from qarig.model_fake import Block, Message, Request
+from qarig.model_fake import Request
+from qarig.model_fake.datamodel import Block, Message
 from qarig.student_loop import SUITE
 from qarig.student_loop.actions.oracle import History, are_interleaved
 from qarig.student_loop.actions.turns import Turn

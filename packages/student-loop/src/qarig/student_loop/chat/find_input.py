@@ -60,7 +60,9 @@ async def find_input(tab: Tab) -> PageSnapshot:
             ):
                 return snapshot
         working = snapshot.empty or is_loading(snapshot) or tab.traffic.open
-        if now - started > tab.timeout or (not working and now - since > _STILL * tab.stretch):
+        # A chat that is known to be here is waited for, also on a loaded machine.
+        is_still = not (working or tab.had_box) and now - since > _STILL * tab.stretch
+        if is_still or now - started > tab.timeout * (tab.stretch if tab.had_box else 1):
             raise _without_box(tab, snapshot)
 
 
@@ -91,7 +93,7 @@ def _without_box(tab: Tab, snapshot: PageSnapshot) -> StepFailed:
     if is_loading(snapshot):
         what = f"the page is still loading after {limit}"
         return tab.record.abort(CheckId.STUCK, what, snapshot.text)
-    if tab.record.replies:
+    if tab.had_box:
         return tab.record.abort(CheckId.STEPS, "the chat's input is gone", snapshot.text)
     login = any(control.startswith("password") for control in snapshot.controls)
     advice = (

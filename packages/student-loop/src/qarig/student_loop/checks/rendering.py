@@ -18,6 +18,8 @@ def _code(name: str) -> str:
 
 async def _judge_code(session: Session, name: str, whose: str) -> None:
     """By where its words are drawn, since the markup cannot tell."""
+    if not await session.wait(lambda: f"{name}inner" in session.tab.last.text):
+        session.fail(f"the code in {whose} is not shown")
     outer, inner = [await session.tab.measure("place", name + end) for end in ("outer", "inner")]
     if not (outer and inner):
         raise Skip(f"the code in {whose} is not drawn as text whose place can be measured")

@@ -65,6 +65,7 @@ class Stage:
             raise skip
 
     async def _enter(self, user: BrowserUser) -> Session:
+        user.tab.had_box = self._rule != _SURVEY
         user.student.use_chat(self._sessions.chat)
         await user.student.open(self._sessions.entrance)
         await user.student.find_chat()
