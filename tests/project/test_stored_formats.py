@@ -38,6 +38,8 @@ def test_a_policy_and_a_journey(tmp_path):
     assert policy.expects_api_error("POST", "/a/1", 429, "SLOW")
     files = ("--policy", FORMATS / "policy-1.toml", "--journey", FORMATS / "journey-1.toml")
     assert "journey" in qa("loop", *files, "--list", cwd=tmp_path)
+    acting = ("--journey", FORMATS / "journey-2.toml")
+    assert "journey.actions" in qa("loop", *acting, "--list", cwd=tmp_path)
 
 
 def test_rules(fake_model):

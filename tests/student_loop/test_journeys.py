@@ -18,7 +18,7 @@ BAD = {
     "[[steps]]\napi = 'FETCH it'": (1, "is not a call"),
     "steps = [\n {click = 'a'},\n {click = 'b'},\n {fill = 'c'},\n]": (4, "fill needs text"),
     "[[steps]]\ncompare = 'a'\nwith_api = 'POST /a'\nfield = 'a'": (1, "must be a GET"),
-    "version = 2\nsteps = [{open = '/'}]": (1, "version"),
+    "version = 3\nsteps = [{open = '/'}]": (1, "version"),
     "[[steps]]\nask = 'open": (None, "not valid TOML"),
     "": (1, "steps"),
 }

@@ -127,7 +127,9 @@
     const { left = 0, width = 0 } = box?.getBoundingClientRect() ?? {};
     if (box && !rig.covered(box) && width >= 24 && left < innerWidth - 40) return null;
     const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));
-    return fresh.find((button) => DISMISS.test(rig.caption(button))) ??
+    const cover = box && rig.covered(box);
+    const closes = (button) => cover && distance(cover, button) <= 1 && /clear|close/i.test(words(button));
+    return fresh.find(closes) ?? fresh.find((button) => DISMISS.test(rig.caption(button))) ??
       fresh.find((button) => (box ? DRAWER : LAUNCH).test(words(button))) ??
       (rig.used && fresh.find((button) => DRAWER.test(words(button)))) ?? null;
   };
