@@ -15,7 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jsonlines
+import orjson
 from scoreboard import alternating, finish, score, seconds
+from transcripts import FORMATS, write_transcript
 
 from qarig.core import temp_folder
 from qarig.wire_log import AppendLog, AsyncAppendLog
@@ -25,7 +27,7 @@ COUNT, WRITERS, EACH = 200_000, 64, 50
 # In a child of its own, since a process inherits its parent's peak memory.
 MEASURE = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+assert str(subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL).returncode) in sys.argv[1]
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), usage.ru_utime + usage.ru_stime)
 """
@@ -49,6 +51,12 @@ def afresh(path: Path, work: Callable[[], object]) -> Callable[[], float]:
 
 def compare(name: str, ours: float, theirs: float, at_least: float) -> None:
     score(name, theirs / ours, f"{ours:.2f} s against {theirs:.2f} s", at_least=at_least)
+
+
+def beside_orjson(name: str, ours: float, bare: float) -> None:
+    """No target: the bare loop changes NaN and huge integers, and stops at a torn line."""
+    detail = f"{ours:.2f} s against {bare:.2f} s"
+    print(f"{'':6}  {name}, against a bare orjson loop: {bare / ours:.2f} ({detail})", flush=True)
 
 
 def writing(path: Path) -> None:
@@ -75,9 +83,18 @@ def writing(path: Path) -> None:
             file.flush()
             os.fsync(file)
 
-    loop, lines, own = alternating(*(afresh(path, w) for w in (json_loop, with_jsonlines, ours)))
+    def orjson_loop() -> None:
+        with path.open("ab") as file:
+            for each in records:
+                file.write(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE))
+            file.flush()
+            os.fsync(file)
+
+    works = (json_loop, with_jsonlines, orjson_loop, ours)
+    loop, lines, bare, own = alternating(*(afresh(path, work) for work in works))
     compare("writing, against the json loop", own, loop, 2)
     compare("writing, against jsonlines", own, lines, 2)
+    beside_orjson("writing", own, bare)
 
 
 def reading(path: Path) -> None:
@@ -92,9 +109,13 @@ def reading(path: Path) -> None:
         with jsonlines.open(path) as reader:
             deque(reader, maxlen=0)
 
-    own, loop, lines = alternating(
-        *(lambda w=w: seconds(w) for w in (ours, json_loop, with_jsonlines))
-    )
+    def orjson_loop() -> None:
+        with path.open("rb") as file:
+            deque(map(orjson.loads, file), maxlen=0)
+
+    works = (ours, json_loop, with_jsonlines, orjson_loop)
+    own, loop, lines, bare = alternating(*(lambda work=work: seconds(work) for work in works))
+    beside_orjson("reading", own, bare)
     compare("reading, against the json loop", own, loop, 2)
     compare("reading, against jsonlines", own, lines, 1)
 
@@ -143,14 +164,20 @@ def durable_writers(path: Path) -> None:
     compare("64 durable tasks, against a lock and an fsync each", awaited, locked, 5)
 
 
+def cost(*words: object, statuses: str = "0") -> tuple[float, float]:
+    """The peak memory in MB, and the CPU seconds, of a `qa wire` command."""
+    command = [sys.executable, "-m", "qarig.cli", "wire", *map(str, words)]
+    peak, cpu = subprocess.check_output([sys.executable, "-c", MEASURE, statuses, *command]).split()
+    return int(peak) / 1e6, float(cpu)
+
+
 def checking(sample: Path, path: Path) -> None:
     def check(size: int) -> tuple[float, float]:
         with path.open("ab") as file:
             while file.tell() < size:
                 file.write(sample.read_bytes())
-        command = [sys.executable, "-m", "qarig.cli", "wire", "check", path]
-        peak, cpu = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
-        return int(peak) / 1e6, float(cpu) / path.stat().st_size * 1e9
+        peak, cpu = cost("check", path)
+        return peak, cpu / path.stat().st_size * 1e9
 
     (_, small), (peak, large) = check(10**9 // 4), check(10**9)
     score("check on 1 GB, peak memory over 100 MB", peak / 100, f"{peak:.0f} MB", at_most=1)
@@ -158,6 +185,40 @@ def checking(sample: Path, path: Path) -> None:
     score(
         "check, time per byte at 1 GB over that at a quarter", large / small, detail, at_most=1.25
     )
+    score("check on 1 GB, CPU over the 28 s of 913c20b", large / 28, detail, at_most=1 / 3)
+
+
+def scaling(folder: Path, small: int) -> None:
+    """Each command on each format at two sizes, without the time that starting takes."""
+    old, new, out = (folder / name for name in ("old.jsonl", "new.jsonl", "out"))
+    commands = {
+        "check": ("check", old),
+        "context": ("context", old),
+        "show": ("show", old),
+        "show --html": ("show", old, "--html", out),
+        "script": ("script", old),
+        "diff": ("diff", old, new),
+        "diff --records": ("diff", "--records", old, new),
+        "repair": ("repair", old, "--out", out),
+        "redact": ("redact", old, "--out", out),
+    }
+
+    def costs(format: str, size: int) -> dict[str, float]:
+        write_transcript(old, format, size, changed=False)
+        write_transcript(new, format, size, changed=True)
+        found = {}
+        for name, words in commands.items():
+            out.unlink(missing_ok=True)
+            found[name] = cost(*words, statuses="01" if "diff" in name else "0")[1]
+        return found
+
+    for format in FORMATS:
+        start, short, long = (costs(format, size) for size in (1, small, 10 * small))
+        for name in commands:
+            ratio = (long[name] - start[name]) / 10 / max(short[name] - start[name], 0.05)
+            detail = f"{short[name]:.1f} and {long[name]:.1f} CPU seconds"
+            sizes = f"at {small // 10**5} MB over that at {small // 10**6} MB"
+            score(f"{name} of {format}, time per byte {sizes}", ratio, detail, at_most=1.5)
 
 
 if __name__ == "__main__":
@@ -166,4 +227,5 @@ if __name__ == "__main__":
         reading(folder / "wire.jsonl")
         durable_writers(folder / "durable.jsonl")
         checking(folder / "wire.jsonl", folder / "large.jsonl")
+        scaling(folder, 10**7)
     finish()

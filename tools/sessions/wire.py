@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import nox
-from sessions.workspace import conda_prefix, install, run_tests
+from sessions.workspace import conda_prefix, install, install_clients, run_tests
 
 
 @nox.session(name="wire-kills", venv_backend="none", tags=["nightly"])
@@ -32,3 +32,11 @@ def kimi_code(session: nox.Session) -> None:
     session.env["KIMI_NODE"] = f"{folder}/node"
     session.env["KIMI_MAIN"] = str(prefix / "node_modules" / ".bin" / "kimi")
     run_tests(session, "tests/downstream/test_kimi_code.py")
+
+
+@nox.session(name="downstream-transcripts", tags=["downstream", "nightly"])
+def transcripts(session: nox.Session) -> None:
+    """We read what Claude Code and Codex write, and they resume what we repaired."""
+    install_clients(session)
+    install(session)
+    run_tests(session, "tests/downstream/test_transcripts.py")

@@ -13,17 +13,20 @@ from qarig.core import UsageError
 from qarig.core.reports.terminal import say
 from qarig.core.running.command import command_of
 from qarig.core.running.redact_options import PolicyFile, SecretEnv, sanitizer_for
+from qarig.core.sanitize import current_sanitizer
 from qarig.wire_log.inspection.check import Inspection
-from qarig.wire_log.inspection.compare import difference, message_lines, record_lines
+from qarig.wire_log.inspection.compare import message_lines, record_lines
+from qarig.wire_log.inspection.line_diff import difference
 from qarig.wire_log.inspection.reader import MOST_SHOWN, Reader, nesting_errors
 from qarig.wire_log.inspection.redaction import Hide
 from qarig.wire_log.inspection.repair import Outcome, rewrite_log, unused_name
+from qarig.wire_log.inspection.script import rules_for
 from qarig.wire_log.inspection.show import cards, render_html
-from qarig.wire_log.inspection.terminal import print_cards, print_live
+from qarig.wire_log.inspection.terminal import print_cards, print_live, print_styled
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import write_file
 from qarig.wire_log.suite import SUITE
-from qarig.wire_log.transcript import log_path
+from qarig.wire_log.transcript import file_format, known_format, log_path
 
 app = typer.Typer(no_args_is_help=True, help="Read, compare and repair agent transcripts.")
 
@@ -34,6 +37,13 @@ InPlace = Annotated[bool, typer.Option("--in-place", help="Replace the log, and 
 # Valid in JSON as they are, but a terminal acts on them, and surrogates have no UTF-8 form.
 # A CI runner takes `##[error]` for a command anywhere in a line.
 _ESCAPED = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|#(?=#\\w*\\[)")
+_LINES_ONLY = "This is no transcript of Claude Code, Codex or Kimi Code, so only its lines were {}."
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _as_json(value: object) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
 
 
 def _plural(count: int, noun: str) -> str:
@@ -56,6 +66,8 @@ def check(file: File) -> None:
     notes += f" (the first {MOST_SHOWN} are shown)" if max(damage, warnings) > MOST_SHOWN else ""
     summary = f"{path}: {_plural(inspection.records, 'record')}, {verdict}{notes}"
     say(summary, style="bold red" if damage else "bold green")
+    if inspection.format == "unknown":
+        say(_LINES_ONLY.format("checked"), style="yellow")
     if damage and inspection.records:
         say("`qa wire repair` saves every whole record.")
     raise typer.Exit(1 if damage else 0)
@@ -64,9 +76,23 @@ def check(file: File) -> None:
 @app.command()
 def context(file: File) -> None:
     """Print the messages as a JSON array, unchanged: secrets and media included."""
-    text = json.dumps(Reader(file).messages(), ensure_ascii=False, indent=2)
-    safe = _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    sys.stdout.buffer.write(f"{safe}\n".encode())
+    sys.stdout.buffer.write(_as_json(Reader(file).messages()))
+
+
+@app.command()
+def script(file: File, out: Out = None) -> None:
+    """Print rules that make the fake model give this session's replies, without its secrets."""
+    reader = Reader(file)
+    if not (rules := rules_for(reader.messages(compacted=False))):
+        raise UsageError(f"{reader.path} holds no reply of a model, so there is nothing to script")
+    document = _as_json({"schema": "qarig.rules/2", "recording": True, "rules": rules})
+    if out is None:
+        sys.stdout.buffer.write(document)
+    elif out.exists():
+        raise UsageError(f"{out} exists; name a new file")
+    else:
+        write_file(FileStorage(out.resolve().parent), "", out.resolve().name, [document])
+        say(f"wrote {out}: {_plural(len(rules), 'rule')}")
 
 
 @app.command()
@@ -80,7 +106,9 @@ def show(
     if live and html:
         raise UsageError("give either --follow or --html")
     if live:
-        if not reader.path.exists():
+        if reader.path.exists():
+            known_format(reader.path)
+        else:
             say(f"waiting for {reader.path}", style="dim", err=True)
         with suppress(KeyboardInterrupt), nesting_errors(reader.path):
             print_live(reader)
@@ -106,6 +134,9 @@ def diff(
 ) -> None:
     """Compare two logs by meaning, ignoring times and ids. Exits 1 if they differ."""
     readers = Reader(old), Reader(new)
+    if not records and all(file_format(reader.path) == "unknown" for reader in readers):
+        say(_LINES_ONLY.format("compared"), style="yellow", err=True)
+        records = True
     sides = [] if records else [list(message_lines(reader.messages())) for reader in readers]
     # Two logs without a conversation must not pass as equal for that reason.
     what = "conversation" if any(sides) else "records"
@@ -113,8 +144,8 @@ def diff(
         with nesting_errors(new):
             sides = [list(record_lines(reader.records())) for reader in readers]
     lines = difference(sides[0], sides[1], (str(old), str(new)))
-    for line in lines:
-        say(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[0], ""))
+    hide = current_sanitizer().redact_message
+    print_styled((hide(line), _DIFF_STYLES.get(line[0], "")) for line in lines)
     if not lines:
         say(f"the same {what}")
     raise typer.Exit(1 if lines else 0)
@@ -128,6 +159,8 @@ def _rewrite(file: Path, out: Path | None, in_place: bool, hide: Hide | None) ->
     with nesting_errors(path):
         outcome = rewrite_log(path, out, hide=hide)
     say(f"wrote {outcome.out}: {_plural(outcome.records, 'record')}, {outcome.changed} changed")
+    if outcome.format == "unknown":
+        say(_LINES_ONLY.format("repaired"), style="yellow")
     if outcome.set_aside:
         say(f"set aside {_plural(outcome.lost, 'damaged piece')} in {outcome.set_aside}")
     if outcome.backup:

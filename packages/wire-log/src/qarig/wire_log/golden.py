@@ -7,14 +7,15 @@ from pathlib import Path
 from qarig.core.reports.text import printable
 from qarig.core.sanitize import current_sanitizer
 from qarig.wire_log.codec import Record, encode
-from qarig.wire_log.inspection.compare import difference, meaning, message_lines
+from qarig.wire_log.inspection.compare import meaning, message_lines
+from qarig.wire_log.inspection.line_diff import difference
 from qarig.wire_log.inspection.redaction import redact_value
 from qarig.wire_log.migrations import header
 from qarig.wire_log.recorder import Recorder
 from qarig.wire_log.replay.context import Context
 from qarig.wire_log.replay.messages import Message
 from qarig.wire_log.scanning import Damage
-from qarig.wire_log.transcript import AnyPath, log_path, read_records
+from qarig.wire_log.transcript import AnyPath, known_format, log_path, read_messages, read_records
 
 Transcript = Recorder | Context | AnyPath | Iterable[Record]
 
@@ -39,6 +40,8 @@ def _messages(transcript: Transcript) -> list[Message]:
     if isinstance(transcript, Context):
         return _replayed(transcript, "the transcript")
     if isinstance(transcript, str | os.PathLike):
+        if known_format(log_path(transcript)) != "wire":
+            return read_messages(transcript, on_damage=refuse)
         return _replayed(Context(read_records(transcript, on_damage=refuse)), transcript)
     items = list(transcript)
     are_messages = all("role" in item and "type" not in item for item in items)
@@ -47,7 +50,7 @@ def _messages(transcript: Transcript) -> list[Message]:
 
 def _comparable(transcript: Transcript) -> list[Message]:
     """Without secrets, since a golden file gets committed."""
-    clean = redact_value(meaning(_messages(transcript)), current_sanitizer().gate)
+    clean = redact_value(meaning(_messages(transcript)), current_sanitizer().redact_message)
     return meaning(clean)
 
 

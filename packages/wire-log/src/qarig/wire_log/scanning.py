@@ -33,6 +33,7 @@ class Whole(NamedTuple):
     offset: int
     raw: bytes
     record: Record
+    after_bom: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def _is_top_level(record: Record) -> bool:
     kind = record.get("type")
     if not isinstance(kind, str):
         return "timestamp" in record and "message" in record
+    if "sessionId" in record or ("timestamp" in record and "payload" in record):
+        return True
     return "time" in record or "protocol_version" in record or kind.startswith("context.")
 
 
@@ -129,7 +132,7 @@ def _scan_lines(lines: list[bytes], first: int, offset: int) -> Iterator[Whole |
         if not raw or raw.isspace():
             continue
         if (record := decode(raw)) is not None:
-            yield Whole(line, start, raw.strip(), record)
+            yield Whole(line, start, raw.strip(), record, len(raw) < len(whole_line))
         else:
             yield from _salvage(raw.removesuffix(b"\r"), line, start)
 
@@ -141,6 +144,27 @@ def scan(chunks: Iterable[bytes]) -> Iterator[Whole | Damage]:
         lines = block.split(b"\n")
         yield from _scan_lines(lines, line, offset)
         line, offset = line + len(lines) - 1, offset + len(block)
+
+
+def scan_doubtful(
+    chunks: Iterable[bytes], is_plain: Callable[[Record], bool], mark: bytes
+) -> Iterator[Whole | Damage | int]:
+    """As `scan`, but plain records are only counted, unless `mark` is near. Numbers may round."""
+    line, offset, loads = 1, 0, orjson.loads
+    for block in _blocks(chunks):
+        lines, plain, unmarked = io.BytesIO(block), 0, block.rfind(mark) < 0
+        for number, raw in enumerate(lines, line):
+            try:
+                record = loads(raw)
+            except orjson.JSONDecodeError:
+                record = None
+            if unmarked and type(record) is dict and is_plain(record):
+                plain += 1
+            else:
+                start = offset + lines.tell() - len(raw)
+                yield from _scan_lines([raw.removesuffix(b"\n")], number, start)
+        yield plain
+        line, offset = number + block.endswith(b"\n"), offset + len(block)
 
 
 def scan_records(

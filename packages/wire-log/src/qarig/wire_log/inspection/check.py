@@ -1,7 +1,6 @@
-"""Finds what is wrong with a log in one pass, in memory that does not grow with it."""
+"""Finds what is wrong with a log. A wire log takes one pass, in memory that does not grow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,12 +8,14 @@ from qarig.core.sanitize import excerpt
 from qarig.wire_log.blobs import REFERENCE, map_media
 from qarig.wire_log.codec import Record
 from qarig.wire_log.errors import RecordError
+from qarig.wire_log.inspection.mending import mended
+from qarig.wire_log.inspection.problem import Problem, interrupted
 from qarig.wire_log.migrations import Migrator
 from qarig.wire_log.replay.history import History
 from qarig.wire_log.replay.kimi_cli import apply_cli_record, is_cli_record
 from qarig.wire_log.replay.rules import RULES, PositionError
-from qarig.wire_log.scanning import Damage, Whole, scan
-from qarig.wire_log.transcript import blobs_beside, file_chunks, has_references
+from qarig.wire_log.scanning import Damage, Whole, scan_doubtful
+from qarig.wire_log.transcript import blobs_beside, file_chunks, file_format, has_references
 
 _RUN_EVENTS = {
     "step.begin": "begin",
@@ -26,20 +27,6 @@ _RUN_EVENTS = {
     "TurnBegin": "end",
     "TurnEnd": "end",
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    line: int
-    offset: int
-    text: str
-    damage: bool = True
-    """Otherwise a warning: the bytes are sound."""
-
-    def __str__(self) -> str:
-        return (
-            f"line {self.line}, byte {self.offset}: {'' if self.damage else 'warning: '}{self.text}"
-        )
 
 
 def references(piece: Whole) -> list[str]:
@@ -83,23 +70,39 @@ class _Run:
         call_id = str(body.get("toolCallId") or body.get("tool_call_id") or body.get("id"))
         what = _RUN_EVENTS.get(str(event.get("type")))
         if what == "call":
-            self._calls[call_id] = _interrupted(piece, f"the tool call {call_id} has no result")
+            self._calls[call_id] = interrupted(piece, f"the tool call {call_id} has no result")
         elif what == "result":
             self._calls.pop(call_id, None)
         elif what:
             if what == "end":
                 cut_short = body.get("finishReason") == "interrupted"
-                self._step = _interrupted(piece, "this step was stopped") if cut_short else None
+                self._step = interrupted(piece, "this step was stopped") if cut_short else None
             yield from self.end()
-            self._step = _interrupted(piece, "this step never ended") if what == "begin" else None
+            self._step = interrupted(piece, "this step never ended") if what == "begin" else None
 
     def end(self) -> list[Problem]:
         calls, self._calls = list(self._calls.values()), {}
         return calls or ([self._step] if self._step else [])
 
 
-def _interrupted(piece: Whole, what: str) -> Problem:
-    return Problem(piece.line, piece.offset, f"interrupted: {what}", damage=False)
+def is_plain(record: Record) -> bool:
+    """A quick way to tell that the commonest records are well formed and end no step or call."""
+    kind = record.get("type")
+    if kind == "context.append_message":
+        message = record.get("message")
+        if type(message) is not dict or type(message.get("role")) is not str:
+            return False
+        content = message.get("content")
+        if type(content) is list:
+            for part in content:
+                if type(part) is not dict:
+                    return False
+        elif type(content) is not str:
+            return False
+        return not message.get("toolCalls")
+    if kind == "context.append_loop_event" and type(event := record.get("event")) is dict:
+        return event.get("type") == "content.part" and type(event.get("part")) is dict
+    return type(kind) is str and kind not in RULES and kind != "metadata"
 
 
 class Inspection:
@@ -107,12 +110,29 @@ class Inspection:
 
     def __init__(self, path: Path) -> None:
         self.records = 0
+        self.format = file_format(path)
         self._path = path
 
     def __iter__(self) -> Iterator[Problem]:
+        return self._in_wire_log() if self.format == "wire" else self._in_other()
+
+    def _in_other(self) -> Iterator[Problem]:
+        counted = -1
+        for found in mended(self._path, self.format):
+            if isinstance(found, Whole):
+                # A record that `repair` would add has the place of the one that follows it.
+                self.records += found.offset != counted
+                counted = found.offset
+            else:
+                yield found if isinstance(found, Problem) else Problem.at(found, found.meaning)
+
+    def _in_wire_log(self) -> Iterator[Problem]:
         blob_state = lru_cache(4096)(blobs_beside(self._path).state)
         run, migrate = _Run(), Migrator()
-        for piece in scan(file_chunks(self._path)):
+        for piece in scan_doubtful(file_chunks(self._path), is_plain, REFERENCE.encode()):
+            if isinstance(piece, int):
+                self.records += piece
+                continue
             if isinstance(piece, Damage):
                 yield Problem(piece.line, piece.offset, piece.meaning)
                 continue

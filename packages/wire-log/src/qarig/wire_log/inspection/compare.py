@@ -1,6 +1,5 @@
 """Two transcripts mean the same if they differ only in times, ids and spelling of JSON."""
 
-import difflib
 import hashlib
 import json
 import re
@@ -106,9 +105,3 @@ def record_lines(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
         if record.get("type") != "metadata":
             yield _canonical(without_incidentals(map_media(record, brief_url)))
-
-
-def difference(old: Iterable[str], new: Iterable[str], names: tuple[str, str]) -> list[str]:
-    """A unified diff, empty if there is none."""
-    before, after = list(old), list(new)
-    return [] if before == after else list(difflib.unified_diff(before, after, *names, lineterm=""))

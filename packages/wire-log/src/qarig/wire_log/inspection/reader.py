@@ -7,10 +7,17 @@ from pathlib import Path
 from qarig.core import UsageError
 from qarig.core.reports.terminal import say
 from qarig.wire_log.blobs import MISSING, map_media
+from qarig.wire_log.clients.common import table
 from qarig.wire_log.codec import DEEPEST, Record
 from qarig.wire_log.replay.context import Context
 from qarig.wire_log.replay.messages import Message
-from qarig.wire_log.transcript import log_path, not_a_log, read_records
+from qarig.wire_log.transcript import (
+    client_messages,
+    known_format,
+    log_path,
+    not_a_log,
+    read_records,
+)
 
 MOST_SHOWN = 200
 
@@ -21,6 +28,12 @@ def nesting_errors(path: Path) -> Iterator[None]:
         yield
     except RecursionError:
         raise UsageError(f"{path} has a record that is nested over {DEEPEST} levels deep") from None
+
+
+def _unless_compaction(record: Record) -> Record:
+    """An empty record keeps the line, since branches count lines."""
+    kind = record.get("type") or table(record.get("message")).get("type")
+    return {} if kind in ("context.apply_compaction", "CompactionEnd") else record
 
 
 class Reader:
@@ -46,9 +59,13 @@ class Reader:
         if not found:
             self.warn("the file is empty")
 
-    def messages(self) -> list[Message]:
+    def messages(self, *, compacted: bool = True) -> list[Message]:
+        """Without `compacted`, the turns that a summary replaced are still there."""
+        format, records = known_format(self.path), self.records()
         with nesting_errors(self.path):
-            context = Context(self.records())
+            if format != "wire":
+                return client_messages(self.path, format, records, self.warn, compacted=compacted)
+            context = Context(records if compacted else map(_unless_compaction, records))
             messages: list[Message] = map_media(context.messages, self._note_missing)
         for number, reason in context.skipped.items():
             self.warn(f"record {number} was skipped: {reason}")

@@ -14,11 +14,20 @@ from qarig.wire_log.replay.kimi_cli import is_cli_record
 Hide = Callable[[str], str]
 _Streams = dict[str, dict[int, str]]
 """The pieces of each stream, by the number of their record."""
+_ENCODED = {"data": "base64", "signature": "thinking", "encrypted_content": "reasoning"}
 
 
 def _is_media(url: object) -> bool:
     """Redacting base64 or a digest by accident would destroy the picture."""
     return isinstance(url, str) and url.startswith(("data:", REFERENCE))
+
+
+def _is_encoded(holder: Record, key: str) -> bool:
+    """The same for the media of Claude Code and Codex, and for the thoughts that a vendor signs."""
+    value = holder[key]
+    if key == "image_url":
+        return _is_media(value)
+    return isinstance(value, str) and key in _ENCODED and _ENCODED[key] == holder.get("type")
 
 
 def redact_value(value: Any, hide: Hide, *, under: str = "") -> Any:
@@ -34,7 +43,9 @@ def redact_value(value: Any, hide: Hide, *, under: str = "") -> Any:
     for key, item in value.items():
         name = hide(key)
         name = f"{name} #{len(result)}" if name in result else name
-        if key in MEDIA_FIELDS and isinstance(item, dict) and _is_media(item.get("url")):
+        if _is_encoded(value, key) and not under:
+            result[name] = item
+        elif key in MEDIA_FIELDS and isinstance(item, dict) and _is_media(item.get("url")):
             result[name] = redact_value(item | {"url": ""}, hide) | {"url": item["url"]}
         else:
             result[name] = redact_value(item, hide, under=secret_field(key, item, value, under))

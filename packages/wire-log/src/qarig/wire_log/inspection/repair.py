@@ -12,14 +12,17 @@ from typing import IO
 from qarig.core.errors import UsageError
 from qarig.wire_log.blobs import MISSING, REFERENCE, map_media
 from qarig.wire_log.codec import Record, encode
+from qarig.wire_log.formats import Format
 from qarig.wire_log.inspection.check import malformation, references
+from qarig.wire_log.inspection.mending import mended
+from qarig.wire_log.inspection.problem import Problem
 from qarig.wire_log.inspection.redaction import Hide, Redactor
 from qarig.wire_log.migrations import Migrator
 from qarig.wire_log.replay.numbering import renumbered
 from qarig.wire_log.scanning import Damage, Whole, scan
 from qarig.wire_log.store.files import FileStorage
 from qarig.wire_log.store.storage import CHUNK, staged, storage_errors, write_file
-from qarig.wire_log.transcript import blobs_beside, file_chunks, not_a_log
+from qarig.wire_log.transcript import blobs_beside, file_chunks, file_format, not_a_log
 
 _SET_ASIDE_HEADER = b"# qarig.set-aside/1\n"
 
@@ -27,6 +30,7 @@ _SET_ASIDE_HEADER = b"# qarig.set-aside/1\n"
 @dataclass
 class Outcome:
     out: Path
+    format: Format
     records: int = 0
     changed: int = 0
     lost: int = 0
@@ -44,21 +48,21 @@ def unused_name(path: Path, tag: str, *, keep_suffix: bool = False) -> Path:
 
 class _Copy:
     def __init__(self, source: Path, out: Path, hide: Hide | None, aside: IO[bytes]) -> None:
-        self.outcome = Outcome(out)
+        self.outcome = Outcome(out, file_format(source))
         self._source, self._hide, self._aside = source, hide, aside
         self._blobs, self._new_blobs = blobs_beside(source), blobs_beside(out)
 
     def lines(self) -> Iterator[bytes]:
         records = (piece.record for piece in self._pieces() if isinstance(piece, Whole))
         redact = Redactor(records, self._hide) if self._hide else None
-        migrate, damaged = Migrator(), False
+        migrate, damaged, is_wire = Migrator(), False, self.outcome.format == "wire"
         for piece in self._pieces():
             if isinstance(piece, Damage):
                 self._set_aside(piece, piece.kind, piece.raw)
                 damaged = True
                 continue
-            record = self._with_media(piece)
-            if malformation(migrate(record)):
+            record = self._with_media(piece) if is_wire else piece.record
+            if is_wire and malformation(migrate(record)):
                 self._set_aside(piece, "malformed", piece.raw)
                 # It keeps its line, since branches count lines.
                 record = {"type": "qarig.set_aside", "line": piece.line}
@@ -72,7 +76,10 @@ class _Copy:
             raise not_a_log(self._source)
 
     def _pieces(self) -> Iterator[Whole | Damage]:
-        return renumbered(scan(file_chunks(self._source)))
+        if self.outcome.format == "wire":
+            return renumbered(scan(file_chunks(self._source)))
+        found = mended(self._source, self.outcome.format)
+        return (piece for piece in found if not isinstance(piece, Problem))
 
     def _with_media(self, piece: Whole) -> Record:
         def carry_over(url: str) -> str:

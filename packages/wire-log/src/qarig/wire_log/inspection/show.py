@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,13 @@ from qarig.wire_log.inspection.compare import brief_url, joined_parts
 from qarig.wire_log.replay.context import Context
 from qarig.wire_log.replay.messages import Message, origin_of
 from qarig.wire_log.scanning import scan
-from qarig.wire_log.store.append_log import OnDamage
-from qarig.wire_log.transcript import blobs_beside, file_chunks, whole_records
+from qarig.wire_log.transcript import (
+    blobs_beside,
+    client_messages,
+    file_chunks,
+    file_format,
+    whole_records,
+)
 
 _SAFE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+")
 _POLL = 0.2
@@ -93,7 +98,7 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
         held.append(chunk[cut:])
 
 
-def follow(path: Path, on_damage: OnDamage) -> Iterator[list[Message]]:
+def follow(path: Path, warn: Callable[[object], None]) -> Iterator[list[Message]]:
     """The conversation now and after each change, also when the file is rewritten. Never ends."""
     seen = None
     while True:
@@ -102,7 +107,11 @@ def follow(path: Path, on_damage: OnDamage) -> Iterator[list[Message]]:
         started = time.monotonic()
         if state and state != seen:
             seen = state
-            records = whole_records(scan(_whole_lines(path)), blobs_beside(path), on_damage)
-            yield Context(records).so_far
+            records = whole_records(scan(_whole_lines(path)), blobs_beside(path), warn)
+            # A new file may not yet have a record that tells its format.
+            if (format := file_format(path)) == "wire":
+                yield Context(records).so_far
+            elif format != "unknown":
+                yield client_messages(path, format, records, warn, running=True)
         # Files send no portable event. A large log is read less often.
         time.sleep(max(_POLL, time.monotonic() - started))

@@ -1,10 +1,11 @@
 """Prints a conversation, at once or as it grows."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 from operator import eq
 
-from qarig.core.reports.terminal import say
+from qarig.core.reports.terminal import say, write
 from qarig.wire_log.inspection.reader import Reader
 from qarig.wire_log.inspection.show import Card, cards, follow
 
@@ -19,10 +20,22 @@ def _lines(card: Card) -> Iterator[str]:
             yield f"  {line}"
 
 
+def print_styled(texts: Iterable[tuple[str, str]]) -> None:
+    """Texts that are redacted already, each with its style. A pipe gets them many at a time."""
+    texts = iter(texts)
+    if sys.stdout.isatty():
+        for text, style in texts:
+            say(text, style=style)
+    while batch := list(islice(texts, 500)):
+        write("".join(f"{text}\n" for text, _ in batch))
+
+
 def print_cards(shown: Iterable[Card]) -> None:
-    for card in shown:
-        say(card.title, style=_COLOURS.get(card.style, "dim"))
-        say("\n".join([*_lines(card), ""]), style="dim" if card.style == "aside" else "")
+    def texts(card: Card) -> Iterator[tuple[str, str]]:
+        yield card.title, _COLOURS.get(card.style, "dim")
+        yield "\n".join([*_lines(card), ""]), "dim" if card.style == "aside" else ""
+
+    print_styled(text for card in shown for text in texts(card))
 
 
 def print_live(reader: Reader) -> None:

@@ -43,6 +43,7 @@ def _appended(entry: Entry) -> Message:
 class Tree:
     def __init__(self) -> None:
         self._branches = [_Branch("main", 0)]
+        self._named = {"main": self._branches[0]}
 
     @property
     def last_switch(self) -> int:
@@ -53,15 +54,16 @@ class Tree:
         self._branches[-1].entries.append(entry)
 
     def switch(self, line: int, name: object, base: tuple[str, int]) -> None:
-        named = (branch for branch in reversed(self._branches) if branch.name == base[0])
-        parent = next(named, None) or self._owner(base[1])
-        self._branches.append(_Branch(name, line, parent, base[1]))
+        parent = self._named.get(base[0]) or self._owner(base[1])
+        self._branches.append(branch := _Branch(name, line, parent, base[1]))
+        self._named[str(name)] = branch
 
     def drop(self, line: int) -> None:
         """Forget the newest line."""
         newest = self._branches[-1]
         if newest.start == line:
             self._branches.pop()
+            self._named = {str(branch.name): branch for branch in self._branches}
         elif newest.entries and newest.entries[-1].line == line:
             newest.entries.pop()
 

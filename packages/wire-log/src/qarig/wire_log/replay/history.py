@@ -37,6 +37,11 @@ class History:
         self.messages = messages
         self._step, self._reply, self._unanswered, self._waiting = None, None, [], []
 
+    def _cut(self, length: int) -> None:
+        """`restart` from the first messages, without the cost of copying them."""
+        del self.messages[length:]
+        self.restart(self.messages)
+
     def begin_step(self, step: object) -> None:
         self.settle()
         self._step, self._reply = step, message("assistant", None)

@@ -4,8 +4,6 @@ A `SubagentEvent` changes nothing: a subagent has a context of its own, and its 
 gets only the tool call's result.
 """
 
-from itertools import takewhile
-
 from qarig.wire_log.codec import Record
 from qarig.wire_log.migrations import flat_call
 from qarig.wire_log.replay.history import History
@@ -108,7 +106,8 @@ def apply_cli_record(history: History, record: Record) -> None:
             history.answer(_result(payload))
         case "StepRetry" if reply:
             # What the failed attempt had streamed never joins the context.
-            history.restart(list(takewhile(lambda each: each is not reply, history.messages)))
+            places = reversed(range(len(history.messages)))
+            history._cut(next(index for index in places if history.messages[index] is reply))
         case "CompactionEnd":
             _compact(history)
         case "TurnEnd" | "StepInterrupted":

@@ -59,10 +59,13 @@ def _replace(history: History, record: Record) -> None:
 
 
 def _remove(history: History, record: Record) -> None:
-    left = list(history.messages)
-    for removal in expect(_arguments(record, 1)[0], list, "the removals"):
-        del left[_index(expect(removal, dict, "a removal").get("index"), len(left))]
-    history.messages = left
+    removals = expect(_arguments(record, 1)[0], list, "the removals")
+    indexes = [
+        _index(expect(removal, dict, "a removal").get("index"), len(history.messages) - gone)
+        for gone, removal in enumerate(removals)
+    ]
+    for index in indexes:
+        del history.messages[index]
 
 
 def _loop_event(history: History, record: Record) -> None:
@@ -94,27 +97,26 @@ def _loop_event(history: History, record: Record) -> None:
 
 def _undo(history: History, record: Record) -> None:
     count, messages = field(record, "count", int), history.messages
-    turns: list[int] = []
-    for index, each in enumerate(messages):
-        if origin_of(each).get("kind") == "compaction_summary":
-            # What a summary stands for cannot be taken back, nor anything before it.
-            turns.clear()
-        elif starts_turn(each):
-            turns.append(index)
-    if not 0 < count <= len(turns):
+    cut = len(messages)
+    if count <= 0:
         return
-    cut = turns[-count]
+    while count:
+        cut -= 1
+        # What a summary stands for cannot be taken back, nor anything before it.
+        if cut < 0 or origin_of(messages[cut]).get("kind") == "compaction_summary":
+            return
+        count -= starts_turn(messages[cut])
     prompt_id = messages[cut].get("id")
     # The reminders that were injected just ahead of the prompt go with it.
     while prompt_id and cut and origin_of(messages[cut - 1]).get("ownerPromptId") == prompt_id:
         cut -= 1
-    history.restart(messages[:cut])
+    history._cut(cut)
 
 
 def _exit_swarm_mode(history: History, _: Record) -> None:
     last = history.messages[-1] if history.messages else {}
     if is_injection(last) and origin_of(last).get("variant") == "swarm_mode":
-        history.restart(history.messages[:-1])
+        history._cut(len(history.messages) - 1)
 
 
 RULES: dict[str, Rule] = {
