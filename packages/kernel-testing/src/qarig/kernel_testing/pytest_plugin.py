@@ -1,6 +1,7 @@
 """The fixtures. All are sync, so they serve any test; nothing is imported until one is used."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -9,12 +10,74 @@ if TYPE_CHECKING:
     import psycopg
 
     from qarig.kernel_testing import Database, Databases, Migrations
+    from qarig.kernel_testing.stores.pinned import PinnedDatabase
 
 _THROWAWAY_URL = pytest.StashKey[str]()
+_PINNED: "pytest.StashKey[PinnedDatabase]" = pytest.StashKey()
+_WIDER = ("qa_class_database", "qa_module_database")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("qa_migrations", "SQL files or folders that build qa_database", type="paths")
+    parser.addini(
+        "qa_database_env",
+        "variables that name qa_database from before collection: NAME, or NAME={host} and the like",
+        type="linelist",
+    )
+    parser.addini("qa_database_scheme", "the scheme of that URL", default="postgresql")
+    parser.addini("qa_postgres_locale", "of the throwaway server: de_DE.UTF-8, icu:de or C")
+
+
+def _locale(config: pytest.Config) -> str | None:
+    return str(config.getini("qa_postgres_locale")).strip() or None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest file, since one may import the app."""
+    if not (lines := early_config.getini("qa_database_env")):
+        return
+    from qarig.core import QarigError
+    from qarig.kernel_testing.stores.environment import pinned_database
+
+    early_config.add_cleanup((stack := ExitStack()).close)
+    scheme, locale = early_config.getini("qa_database_scheme"), _locale(early_config)
+    try:
+        early_config.stash[_PINNED] = stack.enter_context(pinned_database(lines, scheme, locale))
+    except QarigError as error:
+        raise pytest.UsageError(str(error)) from None
+    early_config.pluginmanager.register(_EveryTest())
+
+
+class _EveryTest:
+    """The app can reach its database from any test, also one that asks for no fixture."""
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        item.config.stash[_PINNED].reset()
+
+    @pytest.fixture(scope="session", autouse=True)
+    def _qa_migrated_before_wider_fixtures(self, request: pytest.FixtureRequest) -> None:
+        _migrate_pinned(request)
+
+    @pytest.fixture(autouse=True)
+    def _qa_migrated_for_this_test(self, request: pytest.FixtureRequest) -> None:
+        _migrate_pinned(request)
+
+
+def _migrations(request: pytest.FixtureRequest) -> "Migrations | None":
+    from qarig.kernel_testing import Migrations
+
+    if not isinstance(migrations := request.getfixturevalue("qa_migrations"), Migrations | None):
+        pytest.fail("qa_migrations must return Migrations.sql, .command or .function", False)
+    return migrations
+
+
+def _migrate_pinned(request: pytest.FixtureRequest) -> None:
+    from qarig.core import QarigError
+
+    try:
+        request.config.stash[_PINNED].migrate(_migrations(request))
+    except QarigError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 @pytest.fixture(scope="session")
@@ -24,16 +87,19 @@ def qa_postgres(request: pytest.FixtureRequest) -> Iterator[str]:
     from qarig.kernel_testing.stores.connections import own_server
     from qarig.kernel_testing.stores.reset import SERVER_SETTINGS
 
-    if url := own_server("postgres"):
+    if pinned := request.config.stash.get(_PINNED, None):
+        yield pinned.server_url
+    elif url := own_server("postgres"):
         yield url
     elif worker := getattr(request.config, "workerinput", None):
         from qarig.kernel_testing.stores.shared import shared_postgres
 
         above_workers = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
-        with shared_postgres(above_workers / f"qarig-{worker['testrunuid']}") as url:
+        folder = above_workers / f"qarig-{worker['testrunuid']}"
+        with shared_postgres(folder, _locale(request.config)) as url:
             yield url
     else:
-        with throwaway_postgres(settings=SERVER_SETTINGS) as server:
+        with throwaway_postgres(settings=SERVER_SETTINGS, locale=_locale(request.config)) as server:
             request.config.stash[_THROWAWAY_URL] = server.url
             yield server.url
 
@@ -50,33 +116,23 @@ def qa_migrations(pytestconfig: pytest.Config) -> "Migrations | None":
 @pytest.fixture(scope="session")
 def _qa_templates(qa_postgres: str) -> Iterator[Any]:
     """Apart from `qa_migrations`, so that folders and modules may each override that."""
-    from contextlib import ExitStack
-
     with ExitStack() as stack:
         yield stack, {}
 
 
-@pytest.fixture
-def _qa_databases(
-    qa_postgres: str,
-    qa_migrations: "Migrations | None",
-    _qa_templates: Any,
-    pytestconfig: pytest.Config,
-) -> "Databases":
+def _databases(request: pytest.FixtureRequest) -> "Databases":
     from qarig.core import QarigError
     from qarig.core.blocking import entered
-    from qarig.kernel_testing import Migrations, open_databases
+    from qarig.kernel_testing import open_databases
 
-    if not isinstance(qa_migrations, Migrations | None):
-        pytest.fail("qa_migrations must return Migrations.sql, .command or .function", False)
-    stack, opened = _qa_templates
-    key = qa_postgres, qa_migrations and qa_migrations.fingerprint
-    if key not in opened:
-        run_id = getattr(pytestconfig, "workerinput", {}).get("testrunuid")
-        disposable = pytestconfig.stash.get(_THROWAWAY_URL, None) == qa_postgres
+    url, migrations = request.getfixturevalue("qa_postgres"), _migrations(request)
+    stack, opened = request.getfixturevalue("_qa_templates")
+    if (key := (url, migrations and migrations.fingerprint)) not in opened:
+        run_id = getattr(request.config, "workerinput", {}).get("testrunuid")
+        disposable = request.config.stash.get(_THROWAWAY_URL, None) == url
         try:
             opening = open_databases(
-                qa_postgres, migrations=qa_migrations, run_id=run_id, disposable=disposable
+                url, migrations=migrations, run_id=run_id, disposable=disposable
             )
             opened[key] = stack.enter_context(entered(opening))
         except QarigError as error:
@@ -86,12 +142,43 @@ def _qa_databases(
     return databases  # type: ignore[no-any-return]
 
 
-@pytest.fixture
-def qa_database(_qa_databases: "Databases") -> "Iterator[Database]":
-    """A migrated database with its seed rows, and nothing that another test wrote."""
+def _lease(request: pytest.FixtureRequest) -> "AbstractContextManager[Database]":
     from qarig.core.blocking import entered
 
-    with entered(_qa_databases.lease()) as database:
+    if pinned := request.config.stash.get(_PINNED, None):
+        _migrate_pinned(request)
+        return pinned.held()
+    return entered(_databases(request).lease())
+
+
+# Each names the fixtures that it reads, so that pytest sees when those are parametrized.
+@pytest.fixture
+def qa_database(
+    request: pytest.FixtureRequest, qa_postgres: str, qa_migrations: "Migrations | None"
+) -> "Iterator[Database]":
+    """A migrated database with its seed rows, and nothing that another test wrote."""
+    if wider := next((name for name in _WIDER if name in request.fixturenames), None):
+        yield request.getfixturevalue(wider)
+    else:
+        with _lease(request) as database:
+            yield database
+
+
+@pytest.fixture(scope="class")
+def qa_class_database(
+    request: pytest.FixtureRequest, qa_postgres: str, qa_migrations: "Migrations | None"
+) -> "Iterator[Database]":
+    """A database that the tests of one class share. It is their `qa_database` too."""
+    with _lease(request) as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def qa_module_database(
+    request: pytest.FixtureRequest, qa_postgres: str, qa_migrations: "Migrations | None"
+) -> "Iterator[Database]":
+    """A database that the tests of one module share. It is their `qa_database` too."""
+    with _lease(request) as database:
         yield database
 
 

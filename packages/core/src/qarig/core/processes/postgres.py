@@ -7,6 +7,7 @@ import secrets
 import shutil
 import signal
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -27,7 +28,7 @@ _INITDB = (
     "--auth=md5",  # SCRAM would cost each of a suite's many connections several milliseconds
     "--username=postgres",
     "--encoding=UTF8",
-    "--locale=C",
+    "--lc-messages=C",
     "--no-sync",
     "--wal-segsize=2",
 )
@@ -48,6 +49,15 @@ _SETTINGS = {
     # Its files then lie in the data folder, and go with it after a kill.
     "dynamic_shared_memory_type": "mmap",
 }
+
+
+def _locale_options(locale: str | None) -> tuple[str, ...]:
+    """By default text sorts by code point, as on every machine, and letter case knows Unicode."""
+    ctype = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+    usual = ("--locale=C", f"--lc-ctype={ctype}")
+    if locale and locale.lower().startswith("icu:"):
+        return (*usual, "--locale-provider=icu", f"--icu-locale={locale.partition(':')[2]}")
+    return (f"--locale={locale}",) if locale else usual
 
 
 def _open_to_all(path: Path) -> bool:
@@ -122,9 +132,10 @@ class Postgres:
         self.stop(crash=crash)
         self.start()
 
-    def _create(self) -> None:
+    def _create(self, locale: str | None) -> None:
         """From the cache if that works, and else with `initdb`."""
-        cached = cluster_cache.entry_for(self._program, _INITDB, self._prefix, self._popen)
+        options = (*_INITDB, *_locale_options(locale))
+        cached = cluster_cache.entry_for(self._program, options, self._prefix, self._popen)
         if cached and cluster_cache.unpack(cached, self._folder):
             try:
                 self._password = (self._folder / "password").read_text()
@@ -133,17 +144,17 @@ class Postgres:
             except (CannotRunError, OSError):
                 self.stop(crash=True)
         shutil.rmtree(self._data, ignore_errors=True)
-        self._initdb()
+        self._initdb(options)
         if cached:
             cluster_cache.store(cached, self._folder, "data", "password")
         self._start_on_any_port()
 
-    def _initdb(self) -> None:
+    def _initdb(self, options: tuple[str, ...]) -> None:
         password = self._folder / "password"
         password.write_text(self._password)
         if self._popen:
             os.chown(password, self._popen["user"], self._popen["group"])
-        with self._run("initdb", *_INITDB, f"--pwfile={password}") as initdb:
+        with self._run("initdb", *options, f"--pwfile={password}") as initdb:
             if initdb.wait(timeout=120):
                 raise CannotRunError(f"initdb failed:\n{initdb.tail()}")
 
@@ -180,16 +191,17 @@ class Postgres:
 
 @contextlib.contextmanager
 def throwaway_postgres(
-    *, settings: Mapping[str, str] | None = None, log: Path | None = None
+    *, settings: Mapping[str, str] | None = None, log: Path | None = None, locale: str | None = None
 ) -> Iterator[Postgres]:
     """Start a new server, and remove it with its data on exit, or if this process is killed.
 
-    `settings` are those of `postgresql.conf`. Raises `CannotRunError` without the binaries.
+    `settings` are those of `postgresql.conf`. `locale` is one of the system's, or ICU's, as in
+    `icu:de`. Raises `CannotRunError` without the binaries.
     """
     with temp_folder("postgres", parent=_parent_folder()) as folder:
         server = Postgres(folder, settings or {}, log)
         try:
-            server._create()
+            server._create(locale)
             yield server
         finally:
             server.stop(crash=True)

@@ -3,17 +3,20 @@
 import asyncio
 import hashlib
 import inspect
+import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 import asyncpg
 
 from qarig.core import CannotRunError, UsageError, read_text
 from qarig.core.waiting import OverdueError, finish_within
 from qarig.kernel_testing.stores.connections import connection_to
+from qarig.kernel_testing.stores.statements import batches
 
 _UNDO_FILE = re.compile(r"(?:.*[._-])?down\.sql|U\d.*__.*", re.IGNORECASE)
 _UNDO_SECTION = re.compile(r"^--\s*(?:migrate:|\+goose |\+migrate )down\b", re.I | re.M)
@@ -52,14 +55,23 @@ def _contents(paths: Sequence[str | Path]) -> list[str | bytes]:
     return [part for file in _files(paths, bool) for part in (file.name, file.read_bytes())]
 
 
-async def _execute(url: str, sql: str) -> None:
+async def _execute(url: str, file: Path, script: str) -> None:
     # A connection each, so that one file's `SET` does not reach the next.
     async with connection_to(url) as connection:
-        try:
-            await connection.execute(f"{sql}\n;select")
-        except asyncpg.ActiveSQLTransactionError:
-            # `CREATE INDEX CONCURRENTLY` and its like have to be sent alone.
-            await connection.execute(sql)
+        for offset, sql in batches(script):
+            try:
+                await connection.execute(sql)
+            except asyncpg.PostgresError as error:
+                start = len(sql) - len(sql.lstrip()) + 1 if offset else 0
+                before = script[: offset + int(error.position or start)]
+                line = f":{len(before.split(chr(10)))}" if before else ""
+                raise CannotRunError(f"the migration {file}{line} failed: {error}") from None
+
+
+def _as_the_app_spells_it(url: str) -> str:
+    """`qa_database_env` may have set `DATABASE_URL` to this database, with another scheme."""
+    given = os.environ.get("DATABASE_URL", "")
+    return given if urlsplit(url).path in given else url
 
 
 @dataclass(frozen=True)
@@ -94,12 +106,7 @@ class Migrations:
 
         async def apply(url: str) -> None:
             for file, script in scripts:
-                try:
-                    await _execute(url, script)
-                except asyncpg.PostgresError as error:
-                    before = script[: int(error.position or 0)]
-                    line = f":{len(before.split(chr(10)))}" if before else ""
-                    raise CannotRunError(f"the migration {file}{line} failed: {error}") from None
+                await _execute(url, file, script)
 
         return cls(apply, _digest(["sql", *(script for _, script in scripts)]), lasting=True)
 
@@ -124,7 +131,8 @@ class Migrations:
         settings = AppSettings(start=command, cwd=cwd, env=env or {})
 
         async def apply(url: str) -> None:
-            async with launch(settings, {"DATABASE_URL": url}, port=0, name="the migration") as run:
+            stores = {"DATABASE_URL": _as_the_app_spells_it(url)}
+            async with launch(settings, stores, port=0, name="the migration") as run:
                 if status := await asyncio.to_thread(run.wait, timeout=timeout):
                     raise CannotRunError(
                         f"the migration `{command}` exited with status {status}:\n{run.tail()}"

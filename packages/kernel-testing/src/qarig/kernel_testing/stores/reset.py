@@ -6,8 +6,11 @@ sequences shows exactly what a test changed, by whatever route it did so. The ca
 when the server's log shows no write to them.
 """
 
+import contextlib
 import io
+import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from qarig.core import WaitTimeoutError, wait_for
@@ -45,7 +48,8 @@ select c.oid::regclass::text as name, c.relkind = 'S' as is_sequence,
        and not exists (select from pg_rewrite where ev_class = c.oid and ev_enabled in ('A', 'R'))
        as restorable
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
-where c.relkind in ('r', 'm', 'S') and not c.relisshared
+where c.relkind in ('r', 'm', 'S') and not c.relisshared and c.relispopulated
+  and c.relpersistence <> 't'
 """
 # The rows about this database in the catalogs that all databases share.
 _SHARED = {
@@ -53,13 +57,18 @@ _SHARED = {
     "pg_db_role_setting": "setdatabase",
     "pg_shdescription": "objoid",
 }
-_LOG_END_IF_ALONE = f"""
+_OTHERS = """
+from pg_stat_activity where datname = current_database()
+and pid <> pg_backend_pid() and backend_type <> 'autovacuum worker'
+"""
+_AT_WORK = "(state not like 'idle%' or backend_xid is not null)"
+_LOG_END_UNLESS = f"""
 select case when not (
-    exists (select from pg_stat_activity where datname = current_database()
-            and pid not in (pg_backend_pid(), $1) and backend_type <> 'autovacuum worker')
+    exists (select {_OTHERS} and case when $1::int is null then {_AT_WORK} else pid <> $1 end)
     or exists (select from pg_prepared_xacts where database = current_database())
 ) then {FLUSH} end
 """
+_END_THOSE_AT_WORK = f"select count(pg_terminate_backend(pid)) {_OTHERS} and {_AT_WORK}"
 _NOW = "select pg_current_xact_id()::xid"
 
 
@@ -98,6 +107,8 @@ class Baseline:
         self._probe_tables, self._probe_catalogs = probes
         self._catalogs, self._mark = catalogs, mark
         self._dead_rows = 0
+        self.ended_sessions = 0
+        """By the last `restore`."""
 
     @classmethod
     async def take(cls, url: str) -> Self | None:
@@ -106,8 +117,10 @@ class Baseline:
         try:
             if connection.get_settings().is_superuser == "on":
                 return await cls._read(connection)
-        except LOST:
-            pass  # such as more tables than one query may lock
+        except LOST as error:
+            # Such as more tables than one query may lock.
+            log = logging.getLogger("qarig.kernel_testing")
+            log.warning("each test gets a clone, since the quick reset failed: %s", error)
         except BaseException:
             connection.terminate()
             raise
@@ -142,19 +155,15 @@ class Baseline:
                 relation.rows = rows.getvalue()
         return cls(connection, relations, probes, catalogs, mark)
 
-    async def restore(self, spare: int) -> bool:
+    async def restore(self, spare: int | None) -> bool:
         """Undo what was written. False means that the database must not be used again.
 
         `spare` is the process id of a session that may stay, since no test can reach it any more.
+        With `None`, all idle sessions may stay, and the others are ended.
         """
         connection = self._connection
         try:
-            # A leaked connection could write later, and a leaked pool could come back.
-            log_end = await wait_for(
-                lambda: connection.fetchval(_LOG_END_IF_ALONE, spare),
-                timeout=_CLOSING_TIME,
-                interval=0.002,
-            )
+            log_end = await self._log_end_once_quiet(spare)
             found = await self._probe_tables.fetch(self._mark)
             if not await self._catalogs.untouched(connection, log_end):
                 found += await self._probe_catalogs.fetch(self._mark)
@@ -175,6 +184,16 @@ class Baseline:
 
     def close(self) -> None:
         self._connection.terminate()
+
+    async def _log_end_once_quiet(self, spare: int | None) -> Any:
+        """A leaked connection could write later, and a leaked pool could come back."""
+        ask = partial(self._connection.fetchval, _LOG_END_UNLESS, spare)
+        self.ended_sessions = 0
+        if spare is None:
+            with contextlib.suppress(WaitTimeoutError):
+                return await wait_for(ask, timeout=_CLOSING_TIME, interval=0.002)
+            self.ended_sessions = await self._connection.fetchval(_END_THOSE_AT_WORK)
+        return await wait_for(ask, timeout=_CLOSING_TIME, interval=0.002)
 
     async def _undo(self, changed: list[_Relation]) -> None:
         connection = self._connection

@@ -15,9 +15,10 @@ from typing import Any
 
 import asyncpg
 
-from qarig.core import CannotRunError
-from qarig.kernel_testing.stores.connections import LOST, connect, quoted, with_database
+from qarig.core import CannotRunError, WaitTimeoutError, wait_for
+from qarig.kernel_testing.stores.connections import LOST, connect, with_database
 from qarig.kernel_testing.stores.migrations import Migrations
+from qarig.kernel_testing.stores.properties import copy_properties
 
 _NAME = re.compile(r"qarig_(cache|[0-9a-f]{12})_([0-9a-f]+)_[0-9a-f]{8}")
 _KEPT_TEMPLATES = 10
@@ -26,9 +27,9 @@ _ALL = """
 select datname, array(select application_name from pg_stat_activity) as connected
 from pg_database where pg_has_role(datdba, 'usage') order by oid desc
 """
-_SETTINGS = """
-select unnest(setconfig) from pg_db_role_setting s join pg_database d on d.oid = s.setdatabase
-where d.datname = $1 and s.setrole = 0
+_END_SESSIONS = """
+select count(pg_terminate_backend(pid)) from pg_stat_activity
+where datname = $1 and backend_type = 'client backend'
 """
 
 
@@ -47,8 +48,8 @@ class Server:
     def url_of(self, name: str) -> str:
         return with_database(self._url, name)
 
-    async def template(self, migrations: Migrations | None) -> str:
-        """The template for these migrations. Of several processes, one builds it."""
+    async def template(self, migrations: Migrations | None, *, draft: str = "") -> str:
+        """The template for these migrations. Of several processes, one builds it, as `draft`."""
         if migrations is None:
             return "template0"
         name = _name("cache" if migrations.lasting else self._owner, migrations.fingerprint)
@@ -57,21 +58,22 @@ class Server:
             await admin.execute("select pg_advisory_lock($1)", lock)
             try:
                 if not await admin.fetchval("select 1 from pg_database where datname = $1", name):
-                    await self._build(admin, migrations, name)
+                    await self._build(admin, migrations, name, draft)
             finally:
                 with contextlib.suppress(*LOST):
                     await admin.execute("select pg_advisory_unlock($1)", lock)
         return name
 
-    async def clone(self, template: str) -> str:
+    async def make_template_of(self, database: str) -> str:
         async with self._admin() as admin:
-            name = await self._create(admin, template)
-            # A clone does not inherit `ALTER DATABASE ... SET`.
-            for (setting,) in await admin.fetch(_SETTINGS, template):
-                key, _, value = setting.partition("=")
-                async with admin.transaction():
-                    await admin.execute("select set_config($1, $2, true)", key, value)
-                    await admin.execute(f"alter database {name} set {quoted(key)} from current")
+            await _seal(admin, database, name := _name(self._owner, secrets.token_hex(6)))
+            return name
+
+    async def clone(self, template: str, name: str = "") -> str:
+        async with self._admin() as admin:
+            name = await self._create(admin, template, name)
+            if template != "template0":
+                await copy_properties(admin, template, name)
             return name
 
     async def drop(self, name: str) -> None:
@@ -110,8 +112,8 @@ class Server:
                     raise CannotRunError("PostgreSQL 13 or later is needed")
             yield self._connection
 
-    async def _create(self, admin: Any, template: str) -> str:
-        name = _name(self._owner, secrets.token_hex(6))
+    async def _create(self, admin: Any, template: str, name: str) -> str:
+        name = name or _name(self._owner, secrets.token_hex(6))
         # Copying files is quicker than logging them, where its two checkpoints cost nothing.
         copy = (
             admin.get_server_version().major >= 15 and await admin.fetchval("show fsync") == "off"
@@ -123,22 +125,29 @@ class Server:
             raise CannotRunError(f"{error}: give the role CREATEDB, or use another") from None
         return name
 
-    async def _build(self, admin: Any, migrations: Migrations, name: str) -> None:
+    async def _build(self, admin: Any, migrations: Migrations, name: str, draft: str) -> None:
         """It gets its name last, so that a half-built template is never found."""
-        draft = await self._create(admin, "template0")
+        draft = await self._create(admin, "template0", draft)
         try:
             await migrations._apply(self.url_of(draft))
-            await admin.execute(f"alter database {draft} allow_connections false")
-            await admin.execute(
-                "select pg_terminate_backend(pid) from pg_stat_activity "
-                "where datname = $1 and backend_type = 'client backend'",
-                draft,
-            )
-            await admin.execute(f"alter database {draft} rename to {name}")
+            await _seal(admin, draft, name)
         except BaseException:
             with contextlib.suppress(*LOST):
                 await admin.execute(f"drop database {draft} with (force)")
             raise
+
+
+async def _seal(admin: Any, draft: str, name: str) -> None:
+    """A template can be copied only while nobody is connected to it."""
+
+    async def is_empty() -> bool:
+        return not await admin.fetchval(_END_SESSIONS, draft)
+
+    await admin.execute(f"alter database {draft} allow_connections false")
+    # The server would wait for them too, but a tenth of a second at a time.
+    with contextlib.suppress(WaitTimeoutError):
+        await wait_for(is_empty, timeout=5, interval=0.002)
+    await admin.execute(f"alter database {draft} rename to {name}")
 
 
 async def _sweep(admin: Any) -> None:

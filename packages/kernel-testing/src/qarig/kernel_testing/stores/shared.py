@@ -21,9 +21,9 @@ from qarig.core import CannotRunError, QarigError, throwaway_postgres
 from qarig.kernel_testing.stores.reset import SERVER_SETTINGS
 
 
-def _start_keeper(folder: Path) -> None:
+def _start_keeper(folder: Path, locale: str | None) -> None:
     keeper = subprocess.Popen(
-        [sys.executable, "-m", __name__, str(folder)],
+        [sys.executable, "-m", __name__, str(folder), locale or ""],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -46,14 +46,14 @@ def _is_free(file: IO[str], mode: int) -> bool:
 
 
 @contextlib.contextmanager
-def shared_postgres(folder: Path) -> Iterator[str]:
+def shared_postgres(folder: Path, locale: str | None = None) -> Iterator[str]:
     """The URL of the server of all processes that name this private folder."""
     folder.mkdir(mode=0o700, exist_ok=True)
     with (folder / "users").open("a") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         with FileLock(folder / "start", timeout=300):
             if not (folder / "url").exists():
-                _start_keeper(folder)
+                _start_keeper(folder, locale)
         try:
             yield (folder / "url").read_text()
         finally:
@@ -64,10 +64,10 @@ def shared_postgres(folder: Path) -> Iterator[str]:
                     pass
 
 
-def _keep(folder: Path) -> None:
+def _keep(folder: Path, locale: str | None) -> None:
     with FileLock(folder / "keeper"), (folder / "users").open("a") as users:
         try:
-            with throwaway_postgres(settings=SERVER_SETTINGS) as server:
+            with throwaway_postgres(settings=SERVER_SETTINGS, locale=locale) as server:
                 (folder / "url").write_text(server.url)
                 try:
                     print(json.dumps(None), flush=True)
@@ -79,4 +79,4 @@ def _keep(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _keep(Path(sys.argv[1]))
+    _keep(Path(sys.argv[1]), sys.argv[2] or None)
