@@ -63,7 +63,7 @@ def test_a_feature_needs_only_earlier_ones_and_a_profile_only_its_dialects():
     names = list(FEATURES)
     assert all(names.index(n) < names.index(f.name) for f in FEATURES.values() for n in f.needs)
     for profile in PROFILES:
-        for feature in map(FEATURES.get, profile.opening + profile.later):
+        for feature in map(FEATURES.get, profile.features):
             assert profile.dialect in feature.only
             assert not feature.gateway_only
 

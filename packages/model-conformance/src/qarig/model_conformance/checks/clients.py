@@ -37,11 +37,11 @@ def _breaks(harness: EndpointHarness, outcome: Outcome) -> list[Break]:
 
 async def _requests(profile: Profile, harness: EndpointHarness) -> AsyncIterator[Break]:
     judge, sound = judge_of(harness), []
-    for name in (*profile.opening, *profile.later):
+    for name in profile.features:
         outcome = await judge.outcome(FEATURES[name])
         for found in _breaks(harness, outcome):
             yield found
-        if outcome.served and not outcome.losses:
+        if outcome.served and not outcome.losses and name not in profile.alone:
             sound.append(outcome.feature)
     for features in ([f for f in sound if f.name in profile.opening], sound):
         together = await judge.combination(features) if features else None

@@ -136,7 +136,10 @@ class FeatureJudge:
             stopped = reason
         reports = [report for outcome in outcomes for report in self.reports(outcome)]
         if own := [finding for reporter, finding in reports if reporter == check_id]:
-            raise one_finding(own)
+            # A check that is not selected cannot report its share.
+            selected = self.trials.harness.transport.run.selected
+            others = [f for to, f in reports if to not in selected and not to.endswith(EXTENSIONS)]
+            raise one_finding(own + others * (check != EXTENSIONS))
         if stopped:
             raise stopped
         for reporter, finding in reports:

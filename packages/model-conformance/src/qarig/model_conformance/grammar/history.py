@@ -162,16 +162,30 @@ add("a PDF in a tool's result", "pdf", PDF, RESULT, RESULT_PARTS, only=_WITH_MED
 )
 
 
-@add("a `custom` tool's call and output", "extensions", RESULT, CUSTOM, **CODEX)
-def _(r: RequestBuilder) -> None:
-    r.tools.append(tool := custom_tool(r))
-    text, call_id = r.text("call"), f"call_{r.word()}"
+def _custom_call(r: RequestBuilder, *, in_namespace: bool = False) -> None:
+    tool, text, call_id = custom_tool(r), r.text("call"), f"call_{r.word()}"
+    r.tools.append(kit := namespace(r, tool) if in_namespace else tool)
     r.expected.calls.append((tool["name"], text))
     wire = {"type": "custom_tool_call", "call_id": call_id, "name": tool["name"], "input": text}
     wire |= {"id": f"ctc_{r.word()}", "status": "completed"}
     call = Call(tool["name"], call_id, text.partition(" ")[0], wire)
-    output = {"type": "custom_tool_call_output", "id": f"ctco_{r.word()}"}
-    r.step([call], [r.result(call) | output])
+    result = r.result(call) | {"type": "custom_tool_call_output", "id": f"ctco_{r.word()}"}
+    if in_namespace:
+        wire |= r.keep("namespace", kit["name"])
+        result["output"] = [r.part(result["output"])]
+    r.step([call], [result])
+
+
+CUSTOM_CALL = "a `custom` tool's call and output"
+add(CUSTOM_CALL, "extensions", RESULT, CUSTOM, **CODEX)(_custom_call)
+add(
+    "a `custom` call in a `namespace`, with parts as output",
+    "extensions",
+    CUSTOM_CALL,
+    NAMESPACE,
+    RESULT_PARTS,
+    **CODEX,
+)(partial(_custom_call, in_namespace=True))
 
 
 @add("a call in a `namespace`", "results", RESULT, NAMESPACE, **CODEX)

@@ -256,3 +256,8 @@ def _(r: RequestBuilder) -> None:
 @add("`client_metadata`", "extensions", **CODEX)
 def _(r: RequestBuilder) -> None:
     r.options["client_metadata"] = {"session_id": r.word()}
+
+
+@add("an empty `include`", "options", only="responses")
+def _(r: RequestBuilder) -> None:
+    r.options.setdefault("include", [])

@@ -26,6 +26,12 @@ class Profile:
     """Those that its later requests add."""
     strict_on: tuple[str, ...] = ()
     """Rules that it depends on, beside those whose violation garbles a reply for any client."""
+    alone: tuple[str, ...] = ()
+    """Features that it sends at other times, and that would not fit into the same request."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.opening + self.later + self.alone
 
 
 _BARE = "a tool with empty `properties`"
@@ -35,6 +41,7 @@ _STEPS = (TURNS, "text before a call", PARALLEL, RESULT)
 _ITEMS = ("messages with `type`, `id` and `status`", "a call with its `id` and `status`")
 _STRICT, _LAX = "a tool with `strict: true`", "a tool with `strict: false`"
 _ASSISTANT_PARTS = "an assistant's turn as a list of parts"
+_STATELESS = "`store: false` with encrypted reasoning"
 _BLOCK_RULES = ("stream.event-name", "blocks.index")
 
 PROFILES = (
@@ -73,6 +80,7 @@ PROFILES = (
             "a cache mark on a result",
         ),
         _BLOCK_RULES,
+        alone=("a cache mark on a user's text",),
     ),
     Profile(
         "codex",
@@ -80,7 +88,7 @@ PROFILES = (
         "responses",
         (
             STREAM,
-            "`store: false` with encrypted reasoning",
+            _STATELESS,
             "`reasoning` with a summary and a context",
             "`prompt_cache_key`",
             "`client_metadata`",
@@ -104,6 +112,7 @@ PROFILES = (
             "a call in a `namespace`",
             "a result as a list of parts",
             "a `custom` tool's call and output",
+            "a `custom` call in a `namespace`, with parts as output",
         ),
     ),
     Profile(
@@ -118,7 +127,7 @@ PROFILES = (
         "vercel-ai",
         "Vercel AI SDK",
         "responses",
-        (STREAM, DEVELOPER, "two `system` messages", *_ZOD, _LAX, PARTS),
+        (STREAM, DEVELOPER, "two `system` messages", *_ZOD, _LAX, PARTS, _STATELESS),
         (_ASSISTANT_PARTS, *_ITEMS, *_STEPS, "an image in a tool's result"),
         ("items.id", "items.index", "items.lifecycle"),
     ),
@@ -126,7 +135,7 @@ PROFILES = (
         "openai-agents",
         "OpenAI Agents",
         "responses",
-        (STREAM, SYSTEM, *_PYDANTIC, _STRICT),
+        (STREAM, SYSTEM, *_PYDANTIC, _STRICT, "an empty `include`"),
         (*_ITEMS, *_STEPS),
     ),
     Profile(
@@ -163,7 +172,7 @@ PROFILES = (
         "pydantic-ai",
         "Pydantic AI",
         "messages",
-        (STREAM, SYSTEM, *_PYDANTIC, "`tool_choice` auto", PARTS),
+        (STREAM, "a system prompt in several parts", *_PYDANTIC, CLOSED, "`tool_choice` auto"),
         (*_STEPS, "a result as a list of parts", "a result that is an error"),
         _BLOCK_RULES,
     ),

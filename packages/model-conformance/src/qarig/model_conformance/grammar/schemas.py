@@ -10,7 +10,7 @@ Fact = tuple[str, str, str]
 
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _INNER = ("items", "additionalProperties", "propertyNames")
-_NO_MEANING = ("$schema", "$defs", "definitions", "title", "propertyOrdering")
+_NO_MEANING = ("$schema", "$defs", "definitions", "title", "propertyOrdering", "encrypted")
 _IN_GOOGLES_FORM = ("type", "description", "required", "enum")
 
 

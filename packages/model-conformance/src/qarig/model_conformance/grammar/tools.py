@@ -138,7 +138,7 @@ def _strict(value: bool, r: RequestBuilder) -> None:
     function = r.offer(r.schema() | {"additionalProperties": False})
     # Chat is not strict unless told, and Responses is.
     upstreams = f"{r.dialect} {OPENAI}" if value else "responses"
-    function.update(r.keep("strict", value, beside=str(function["name"]), upstreams=upstreams))
+    function.update(r.keep("strict", value, beside=function["name"], upstreams=upstreams))
 
 
 add("a tool with `strict: true`", "tools", CLOSED, only=NOT_GEMINI)(partial(_strict, True))
@@ -188,7 +188,8 @@ def custom_tool(r: RequestBuilder) -> Json:
 
 
 def namespace(r: RequestBuilder, *more: Json) -> Json:
-    function = r.function(r.schema() | {"additionalProperties": False}) | {"strict": False}
+    function = r.function(r.schema() | {"additionalProperties": False})
+    function |= r.keep("strict", False, beside=function["name"])
     name = r.keep("name", f"kit_{r.word()}", beside=function["name"])
     text = r.keep("description", f"Tools of {r.word()}.")
     return {"type": "namespace", **name, **text, "tools": [function, *more]}
@@ -207,7 +208,9 @@ def _(r: RequestBuilder) -> None:
 @add("an `additional_tools` item", "tools", CLOSED, DEVELOPER, **CODEX)
 def _(r: RequestBuilder) -> None:
     item = {"type": "additional_tools", "id": f"at_{r.word()}", **r.keep("role", "developer")}
-    r.system.append(item | {"tools": [namespace(r, custom_tool(r))]})
+    kit = namespace(r, custom_tool(r))
+    kit["tools"][0]["parameters"]["properties"]["query"] |= r.keep("encrypted", True)
+    r.system.append(item | {"tools": [kit]})
 
 
 @add("a `tool_search` tool", "extensions", TOOL, **CODEX)

@@ -82,7 +82,9 @@ class RecordedResponse:
 
     def finding_for(self, violation: Violation, prefix: str = "") -> Finding:
         at = violation.event if violation.event >= 0 else None
-        return stable_finding(prefix + violation.message, self.refusal, **self._evidence(at))
+        # Why the upstream sent an error says nothing about the error's shape.
+        refusal = None if violation.rule == "errors.shape" else self.refusal
+        return stable_finding(prefix + violation.message, refusal, **self._evidence(at))
 
     def blocked(self, summary: str) -> Blocked:
         return Blocked(with_refusal(summary, self.refusal), **self._evidence())
