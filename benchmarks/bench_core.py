@@ -1,4 +1,7 @@
-"""The sanitizer against the same rules in `re`, its growth, and the start of `qa`."""
+# /// script
+# dependencies = ["logfire"]
+# ///
+"""The sanitizer against Logfire and the same rules in `re`, its growth, and the start of `qa`."""
 
 import json
 import random
@@ -9,6 +12,7 @@ from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from logfire._internal.scrubbing import Scrubber
 from scoreboard import alternating, finish, score, seconds
 
 from qarig.core import Sanitizer, temp_folder
@@ -66,12 +70,24 @@ def with_re(data: bytes) -> bytes:
     return data
 
 
+def with_logfire(data: bytes) -> list[str]:
+    """It knows keywords alone, and replaces a whole value, so each line is one."""
+    scrub = Scrubber(None).scrub_value
+    return [scrub(("attributes", "line"), line)[0] for line in data.decode().splitlines()]
+
+
 def sanitizer_speed() -> None:
     redact = Sanitizer(secrets=[SECRET]).redact_bytes
     sample = log_text(MB)
     assert b"hunter2" not in redact(sample) + with_re(sample)
-    ours, theirs = alternating(
-        lambda: seconds(lambda: redact(sample)), lambda: seconds(lambda: with_re(sample)), rounds=3
+    assert "hunter2" not in "".join(with_logfire(sample))
+    works = (partial(work, sample) for work in (redact, with_re, with_logfire))
+    ours, theirs, peer = alternating(*(partial(seconds, work) for work in works), rounds=3)
+    score(
+        "sanitizer, times Logfire",
+        peer / ours,
+        f"{1 / ours:.0f} and {1 / peer:.1f} MB/s",
+        at_least=1,
     )
     score(
         "sanitizer, times re",

@@ -86,6 +86,8 @@ _BLOCK_HEAD = rf"{_INDENT}{_WHOLE_NAME}:[ \t]*[|>][0-9+-]*[ \t]*\r?\n"
 _NO_VALUE = re.compile(rb"(?i)(?:null|none|nil|true|false|undefined|[|>][0-9+-]*|[\[\]{}]+|\*+),?")
 _KEY_SHAPE = rf"(?:{_VENDOR_PREFIXES})[\w-]{{20,}}|A[KS]IA[A-Z0-9]{{16,}}"
 _JWT = r"eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*"
+# A match costs a hundred times what a scanned byte does, so the pattern itself passes over prose.
+_NO_WORD = r"[\w.~+/=-]*[0-9][\w.~+/=-]*|[\w.~+/=-]{24,}"
 _NAME_BACKWARDS = re.compile(rb"(?:['\"][bru](?=[ =]))?\W*([\w.-]*?)(?:[nt]\\|[^\w.-]|$)")
 _STANDARD = re.compile(rb"(?i)(?:oauth ?2|rfc-?\d+|base64|[hre]s256)[a-z.-]*")
 _LINE = re.compile(rb"([ \t]*)([^\r\n]*)\r?\n?")
@@ -176,7 +178,7 @@ SECRET_RULES = (
         "header", rf"{BOUNDARY}{_HEADER}{_PAINT}:[ \t]*({REFERENCE}'|[^\s\"'\\]{_REST}*)", _if_value
     ),
     Rule("header pair", rf"""\(b?['"]{_HEADER}['"], ?b?'({_SINGLE_STRING}+)"""),
-    Rule("bearer", rf"{BOUNDARY}(?i:bearer) +([\w.~+/=-]+)", _if_bearer),
+    Rule("bearer", rf"{BOUNDARY}(?i:bearer) +({_NO_WORD})", _if_bearer),
     Rule("basic", rf"{BOUNDARY}(?i:basic) +([\w.~+/=-]+)", _if_basic),
     Rule("url password", r"""(?:://|:\\/\\/)[^\s/:@"'\\]*:([^\s/"\\]+)@"""),
     Rule("url password with slash", r"""://[\w.-]*:([0-9]*[A-Za-z+][^\s@"'\\]*)@"""),
