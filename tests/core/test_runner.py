@@ -55,12 +55,14 @@ async def test_no_file_holds_a_secret_even_one_registered_late(run):
         register_secret("late-secret")
 
     report = await run(
-        Toy(a=Finding("late-secret \x00\ud800 <b>", log=["late-secret"]), b=register)
+        Toy(a=Finding("late-secret \x00\ud800 <blink>", log=["late-secret"]), b=register)
     )
     for file in report.folder.iterdir():
         assert "late-secret" not in file.read_text()
     ElementTree.parse(report.folder / "junit.xml")
-    assert "<b>" not in (report.folder / "report.html").read_text().partition("<main>")[2]
+    page = (report.folder / "report.html").read_text()
+    assert "<blink>" not in page
+    assert "&lt;blink&gt;" in page
 
 
 async def test_a_cancelled_run_cleans_up_and_still_reports(run, tmp_path):
