@@ -22,6 +22,8 @@ nav:
       - ci.md
       - agent-testing.md
       - kernel-testing.md
+      - kernel-drivers.md
+      - databases.md
       - model-conformance.md
       - student-loop.md
       - model-fake.md

@@ -56,7 +56,9 @@ def faults_page(note: str) -> str:
                 faults[known.note].append(f"`{known.id}`")
         if faults:
             rows = [[", ".join(ids), fault.replace("<", "&lt;")] for fault, ids in faults.items()]
-            text += f"\n## {target.program}: {target.label}\n\n```console\n"
+            alone = target.label.replace("-", "_") == target.folder
+            which = f"qa {target.suite}" if alone else target.label
+            text += f"\n## {target.program} ({which})\n\n```console\n"
             text += f"cd tests/downstream/{target.folder}\n{target.command}\n```\n\n"
             text += table("Check, Fault", rows)
     return text

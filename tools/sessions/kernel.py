@@ -1,10 +1,12 @@
 """The long runs of `qa kernel`, and its runs on other people's agent servers."""
 
+import shutil
 import sys
 
 import nox
-from sessions.workspace import REPORTS, conda_program, install, install_npm, run_tests
+from sessions.workspace import REPORTS, conda_prefix, conda_program, install, install_npm, run_tests
 
+from qarig.core import temp_folder
 from qarig.core.processes.apps import NO_TELEMETRY
 
 _SUITE = "tests/reference/test_kernel_suite.py"
@@ -27,6 +29,19 @@ def chaos(session: nox.Session) -> None:
 def loaded(session: nox.Session) -> None:
     """The healthy kernel passes 20 runs in a row while every core is busy."""
     run_tests(session, "-m", "long", "-k", "loaded", _SUITE)
+
+
+@nox.session(name="postgres-18", venv_backend="none", tags=["nightly"])
+def newest_postgres(session: nox.Session) -> None:
+    """What uses PostgreSQL, on conda-forge's version 18."""
+    prefix = conda_prefix(session, "postgresql=18", instead="leave this session out")
+    # Not in place: as root the server runs as `nobody`, who may not reach the checkout.
+    with temp_folder() as folder:
+        folder.chmod(0o755)
+        copy = shutil.copytree(prefix, folder / "postgres", symlinks=True)
+        session.env["QA_POSTGRES"] = str(copy / "bin" / "postgres")
+        run_tests(session, "-m", "not long", "tests/kernel_testing", "tests/tool_offload")
+        session.run("qa", "kernel", "--out", str(REPORTS / session.name))
 
 
 @nox.session(name="kernel-redis", venv_backend="none", tags=["nightly"])
