@@ -68,7 +68,7 @@ def drop_definitions(exchange: RelayedExchange) -> None:
 
 
 @defects.caught_by(
-    "tools.definitions", *{f"client.{profile.client}" for profile in PROFILES}, before=True
+    "tools.definitions", *sorted({f"client.{profile.client}" for profile in PROFILES}), before=True
 )
 def _(exchange: RelayedExchange) -> None:
     """all tools are dropped"""
