@@ -104,3 +104,13 @@ async def test_the_tables_of_the_offload_bus(qa_database):
     assert "42 files built" in waiting
     assert "'export'" in lost
     assert "was lost" in lost
+
+
+async def test_a_plugins_migrated_config(tmp_path):
+    from qarig.plugin_platform import Worker
+    from qarig.plugin_platform.defects.planted import SamplePlugin
+
+    plugin = SamplePlugin(run="return dict(ok=await self.host.get_config('WORD'))")
+    shutil.copy(FORMATS / "plugin-config-1.json", tmp_path / ".qarig-config.json")
+    async with Worker(plugin.write(tmp_path / "plugin"), storage=tmp_path) as worker:
+        assert await worker.call("specimen.run") == {"ok": "kept"}

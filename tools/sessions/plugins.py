@@ -19,4 +19,4 @@ def gate(session: nox.Session) -> None:
 @nox.session(name="plugin-kills", venv_backend="none", tags=["nightly"])
 def plugin_kills(session: nox.Session) -> None:
     """After 200 worker kills under load, each call has had one answer and nothing has leaked."""
-    run_tests(session, "-m", "long", "tests/plugin_platform/test_kills.py")
+    run_tests(session, "-m", "long", "tests/plugin_platform")

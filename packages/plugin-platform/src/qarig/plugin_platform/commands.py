@@ -43,6 +43,9 @@ def _flag(name: str, metavar: str, text: str) -> Any:
 
 
 AllowHosts = Annotated[list[str] | None, _flag("--allow-host", "HOST", "Let plugins reach it.")]
+AllowInstalls = Annotated[
+    bool, typer.Option("--allow-installs", help="Let uv install dependencies.")
+]
 Platforms = Annotated[list[Path] | None, _flag("--platform", "DIR", "The platform's own code.")]
 Forbid = Annotated[list[str] | None, _flag("--forbid", "GLOB", "A symbol that it must not hold.")]
 Public = Annotated[list[str] | None, _flag("--public", "MODULE", "One that plugins may import.")]
@@ -57,7 +60,11 @@ class _Say(logging.Handler):
 
 
 def _host(
-    config: Path | None, policy: Path | None, hosts: list[str] | None, dictionaries: Path | None
+    config: Path | None,
+    policy: Path | None,
+    hosts: list[str] | None,
+    dictionaries: Path | None,
+    installs: bool,
 ) -> Host:
     """Declared keys come from the environment, or else from `[plugins.config]`."""
     logging.getLogger("qarig.plugin_platform").handlers = [_Say()]
@@ -70,6 +77,7 @@ def _host(
         dictionaries=read_document(dictionaries).parse(tables).root if dictionaries else {},
         policy=Policy.load(policy) if policy else Policy(),
         allow_hosts=settings.allow_hosts,
+        allow_installs=installs or settings.allow_installs,
     )
 
 
@@ -125,9 +133,13 @@ def call(
     dictionaries: Dictionaries = None,
     policy: PolicyFile = None,
     config: ConfigFile = None,
+    allow_installs: AllowInstalls = False,
 ) -> None:
     """Call one operation, and print its result as JSON. Bytes are printed as base64."""
-    payload, host = _parse_input(input), _host(config, policy, allow_hosts, dictionaries)
+    payload, host = (
+        _parse_input(input),
+        _host(config, policy, allow_hosts, dictionaries, allow_installs),
+    )
     worker = Worker(load_package(package_folder(dir)), host=host, storage=storage)
     try:
         result = run_until_signal(_call_once(worker, operation, payload))
@@ -184,6 +196,7 @@ def serve(
     dictionaries: Dictionaries = None,
     policy: PolicyFile = None,
     config: ConfigFile = None,
+    allow_installs: AllowInstalls = False,
 ) -> None:
     """Run plugins behind an admin API. Its token is QA_PLUGINS_TOKEN, or is made and saved."""
     from qarig.plugin_platform.platform.serving import serve
@@ -191,7 +204,7 @@ def serve(
     for root in roots:
         if not root.is_dir() or (root / "plugin.json").exists():
             raise UsageError(f"{root} is not a folder that holds packages")
-    host = _host(config, policy, allow_hosts, dictionaries)
+    host = _host(config, policy, allow_hosts, dictionaries, allow_installs)
     token = os.environ.get(_TOKEN_VARIABLE, "").strip() or _saved_token(state / "token")
     run_until_signal(serve(Platform(*roots, state=state, host=host), port=port, token=token))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 __all__ = ["SDK_VERSION", "HostError", "Options", "PluginHost", "Runtime"]
@@ -34,6 +35,17 @@ class Runtime(NamedTuple):
     installation_id: str
     descriptor: Mapping[str, Any]
     """`key`, `root`, `entry`, `entryFile` and `manifest`."""
+
+
+class Migration(NamedTuple):
+    """What a migration's `migrate` is given. It changes `storage` and `config` in place."""
+
+    storage: Path
+    config: dict[str, Any]
+    """The values that are set for the keys of either version, without defaults."""
+    from_version: str
+    to_version: str
+    host: PluginHost
 
 
 class Options(NamedTuple):

@@ -29,3 +29,5 @@ class PluginsSettings(Section):
     """Globs of symbols that platform code must not hold."""
     public: Annotated[tuple[str, ...], Flag("MODULE", "One that plugins may import.")] = ()
     """Modules of the platform that plugins may import."""
+    allow_installs: Annotated[bool, Flag(None, "Let uv install the plugins' dependencies.")] = False
+    upgrade_from: Annotated[Path | None, Flag("DIR", "Earlier versions, to upgrade from.")] = None

@@ -38,6 +38,7 @@ class FakeHost(Host):
         config: Mapping[str, Any] | None = None,
         dictionaries: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
         extensions: Sequence[object] = (),
+        allow_installs: bool = False,
     ) -> None:
         self.journal: list[HostCall] = []
         self.requests: list[httpx.Request] = []
@@ -49,6 +50,7 @@ class FakeHost(Host):
             transport=httpx.MockTransport(self._respond),
             clock=ManualClock(),
             extensions=extensions,
+            allow_installs=allow_installs,
             on_call=self.journal.append,
         )
 

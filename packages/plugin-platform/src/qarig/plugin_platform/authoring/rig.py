@@ -14,6 +14,7 @@ from qarig.plugin_platform.authoring.fake_host import FakeHost
 from qarig.plugin_platform.errors import RouteError
 from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import load_package, package_folder
+from qarig.plugin_platform.workers.backups import back_up, settle
 from qarig.plugin_platform.workers.lifecycle import StopReport
 from qarig.plugin_platform.workers.worker import Limits, Trigger, Worker
 
@@ -32,10 +33,12 @@ class PluginRig:
         self.host = host or FakeHost()
         package = load_package(package_folder(Path(folder)))
         with ExitStack() as stack:
-            self.storage = stack.enter_context(temp_folder("storage"))
-            self.worker = Worker(
-                package, host=self.host, storage=self.storage, limits=limits, in_process=in_process
+            self.storage = stack.enter_context(temp_folder("storage")) / "storage"
+            self.storage.mkdir()
+            self._new_worker = partial(
+                Worker, host=self.host, storage=self.storage, limits=limits, in_process=in_process
             )
+            self.worker = self._new_worker(package)
             run_blocking(self.worker.start())
             self._resources: ExitStack | None = stack.pop_all()
 
@@ -68,6 +71,22 @@ class PluginRig:
         """A new worker on the same storage, with a new snapshot of the config."""
         run_blocking(self.worker.stop())
         run_blocking(self.worker.start())
+
+    def upgrade(self, folder: Path | str) -> None:
+        """Migrate to that package and run it. After an error the old one runs, on its old data."""
+        old, package = self.worker, load_package(package_folder(Path(folder)))
+        new = self._new_worker(package, installation_id=old.installation_id)
+        run_blocking(old.stop())
+        try:
+            back_up(self.storage, "old")
+            run_blocking(new.migrate(old.descriptor.manifest))
+            run_blocking(new.start())
+        except Exception:
+            settle(self.storage, "old")
+            run_blocking(old.start())
+            raise
+        self.worker = new
+        settle(self.storage, "new")
 
     def stop(self) -> StopReport:
         resources, self._resources = self._resources, None

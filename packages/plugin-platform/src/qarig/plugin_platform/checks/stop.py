@@ -1,6 +1,6 @@
-"""Stopping a plugin, and starting it again on the same storage."""
+"""Stopping a plugin, and starting it or its next version on the same storage."""
 
-from qarig.core import Checks
+from qarig.core import Checks, Observed, Skip
 from qarig.plugin_platform.harness.harness import PluginsHarness
 
 checks = Checks[PluginsHarness]()
@@ -33,3 +33,14 @@ async def restart(harness: PluginsHarness) -> None:
     harness.require_none(
         [record.restart_error for record in harness.started if record.restart_error]
     )
+
+
+@checks.must("lifecycle.upgrade")
+async def upgrade(harness: PluginsHarness) -> Observed:
+    """A version that fails on an earlier version's data cannot be used where that is installed."""
+    tried = [(r.package.key, *upgrade) for r in harness.started for upgrade in r.upgrades]
+    if not tried:
+        raise Skip("no plugin has migrations or upgrade cases, and --upgrade-from is not given")
+    failed = [f"{key} from {old}" for key, old, errors in tried if errors]
+    harness.require_none([error for *_, errors in tried for error in errors], upgrades=failed)
+    return Observed(", ".join(f"{key} from {old}" for key, old, _ in tried))

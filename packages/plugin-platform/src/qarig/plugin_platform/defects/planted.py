@@ -252,3 +252,24 @@ defects.add(
     ),
 )
 defects.add("uses-the-sdk", SamplePlugin(run="from qarig.plugin_platform.sdk import HostError"))
+
+
+def _counting_in_a_table(migration: str | None) -> SamplePlugin:
+    """Version 0.9.0 stored its count as a bare number."""
+    case = '{"upgrades": [{"from": "0.9.0", "storage": {"count": 7}}]}'
+    return SamplePlugin(
+        run="""
+            try:
+                stored = await self.host.read_json_file("count")
+            except Exception:
+                stored = {"total": 0}
+            await self.host.write_json_file("count", {"total": stored["total"] + 1})""",
+        manifest={"migrations": [{"version": "1.0.0", "path": "up.py"}] if migration else []},
+        files={"plugin.cases.json": case, "up.py": f"async def migrate(m):\n    {migration}"},
+    )
+
+
+_WRAP = "await m.host.write_json_file('count', dict(total=await m.host.read_json_file('{}')))"
+defects.add("forgets-to-migrate", _counting_in_a_table(None), "lifecycle.upgrade")
+defects.add("migrates-wrong-file", _counting_in_a_table(_WRAP.format("cnt")), "lifecycle.upgrade")
+defects.add("migrates", _counting_in_a_table(_WRAP.format("count")))

@@ -89,7 +89,11 @@ class Proxy:
         snapshot.missed = missed
         descriptor = _Table(start["descriptor"])
         runtime = Runtime(snapshot, start["installationId"], descriptor)
-        return Options(descriptor.manifest, _Host(self._ask), runtime, normalize_error, self._now)
+        return Options(descriptor.manifest, self.host, runtime, normalize_error, self._now)
+
+    @property
+    def host(self) -> _Host:
+        return _Host(self._ask)
 
     def answer(self, number: int, answer: dict[str, Any]) -> None:
         if (future := self._waiting.get(number)) and not future.done():

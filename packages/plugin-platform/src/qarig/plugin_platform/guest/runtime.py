@@ -12,13 +12,14 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from qarig.plugin_platform.guest.loading import ContractError, Modules, find_handlers, method
 from qarig.plugin_platform.guest.memory import MemoryWatch
 from qarig.plugin_platform.guest.proxy import REQUEST, Proxy, normalize_error
 from qarig.plugin_platform.ipc import Channel, EncodingError, encode
-from qarig.plugin_platform.sdk import HostError
+from qarig.plugin_platform.sdk import HostError, Migration
 
 _BRIEF = 0.001
 """A call this short cannot have touched much memory, so it is spared the look."""
@@ -63,7 +64,10 @@ class Guest:
         self._proxy = Proxy(self._channel)
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._on_threads: set[int] = set()
-        self._handlers: dict[str, Callable[..., Any] | None] = {"load": self._load}
+        self._handlers: dict[str, Callable[..., Any] | None] = {
+            "load": self._load,
+            "migrate": self._migrate,
+        }
         self._sync: set[str] = set()
         self._threads: ThreadPoolExecutor | None = None
         self._memory: MemoryWatch | None = None
@@ -159,6 +163,19 @@ class Guest:
         steps = {name: step(name) for name in ("activate", "health", "deactivate", "dispose")}
         self._handlers = {**handlers, **steps, "threads": self._live_threads}
         return [scope for scope, handler in handlers.items() if handler is None]
+
+    async def _migrate(self, step: dict[str, Any]) -> dict[str, Any]:
+        """Returns the config as the migration left it."""
+        if self._modules:
+            self._modules.forget(self._earlier_modules)
+        self._modules = Modules(step["root"], str(Path(step["root"], step["path"])))
+        if (migrate := method(self._modules.load(), "migrate")) is None:
+            raise ContractError(f"{step['path']} defines no migrate(migration)")
+        storage, config = Path(step["storage"]), dict(step["config"])
+        await _settled(
+            migrate(Migration(storage, config, step["from"], step["to"], self._proxy.host))
+        )
+        return config
 
     def _live_threads(self, _: object) -> list[str]:
         """Those that would keep an ordinary process from exiting."""

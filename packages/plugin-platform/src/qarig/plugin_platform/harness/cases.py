@@ -10,7 +10,7 @@ from qarig.core.documents.reading import read_document
 from qarig.core.documents.sections import Section
 from qarig.core.errors import UsageError, suggest
 from qarig.plugin_platform.packages.discovery import Descriptor
-from qarig.plugin_platform.packages.manifest import HandlerSpec
+from qarig.plugin_platform.packages.manifest import HandlerSpec, InnerPath, Version
 from qarig.plugin_platform.packages.schemas import Schema
 
 CASES = "plugin.cases.json"
@@ -35,12 +35,21 @@ class Case(Section):
     output: Any = None
 
 
+class Upgrade(Section):
+    """What an installation of an earlier version held."""
+
+    from_version: Version = Field(alias="from")
+    storage: dict[InnerPath, Any] = Field(default_factory=dict)
+    config: dict[str, Any] = Field(default_factory=dict)
+
+
 class Cases(Section):
     schema_version: Literal[1] = 1
     config: dict[str, Any] = Field(default_factory=dict)
     dictionaries: dict[str, list[dict[str, Any]]] = Field(default_factory=dict)
     http: tuple[Answer, ...] = ()
     calls: tuple[Case, ...] = ()
+    upgrades: tuple[Upgrade, ...] = ()
 
 
 class Planned(NamedTuple):

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 
-from qarig.core import Blocked, Finding, Inconclusive, Run
+from qarig.core import Blocked, Finding, Inconclusive, Run, UsageError
 from qarig.core.reports.identity import cause_of
 from qarig.plugin_platform.errors import PluginError
 from qarig.plugin_platform.harness.cases import Cases, read_cases
-from qarig.plugin_platform.harness.lifecycle import LifecycleRecord, run_lifecycle
+from qarig.plugin_platform.harness.lifecycle import OUT_OF_TIME, LifecycleRecord, run_lifecycle
+from qarig.plugin_platform.harness.upgrades import run_upgrades
 from qarig.plugin_platform.host_api.host import Host
-from qarig.plugin_platform.packages.discovery import Discovery
+from qarig.plugin_platform.packages.discovery import Discovery, packages_in
 from qarig.plugin_platform.settings import PluginsSettings
 from qarig.plugin_platform.static.gate import Breach, run_gate
 
@@ -23,15 +24,31 @@ class PluginsHarness:
         self.settings = settings
         self.records = [LifecycleRecord(package) for package in self.packages]
         self._cases = [read_cases(package) for package in self.packages]
+        earlier = packages_in(settings.upgrade_from).descriptors if settings.upgrade_from else []
+        self._earlier = {package.key: package for package in earlier}
+        if settings.upgrade_from and not self._earlier.keys() & {p.key for p in self.packages}:
+            raise UsageError(f"{settings.upgrade_from} holds no valid version of these plugins")
+        for package in () if settings.allow_installs else (*self.packages, *earlier):
+            if package.manifest.dependencies:
+                raise UsageError(f"plugin {package.key} has dependencies; give --allow-installs")
 
     async def run_all(self, run: Run) -> None:
         settings, slots = self.settings, asyncio.Semaphore(run.jobs)
-        host = Host(config=settings.config, policy=run.policy, allow_hosts=settings.allow_hosts)
+        host = Host(
+            config=settings.config,
+            policy=run.policy,
+            allow_hosts=settings.allow_hosts,
+            allow_installs=settings.allow_installs,
+        )
         network = bool(settings.allow_hosts or run.policy.allowed_hosts)
 
         async def one(record: LifecycleRecord, cases: Cases) -> None:
             async with slots:
                 await run_lifecycle(record, cases, host, network=network, timeout=settings.timeout)
+                if not (record.start_error or record.unfinished):
+                    earlier, limit = self._earlier.get(record.package.key), settings.timeout
+                    await run_upgrades(record, cases, earlier, host, network=network, timeout=limit)
+                record.upgrades_finished = True
             if record.output:
                 run.write(f"{record.package.key}.log", record.output)
 
@@ -74,6 +91,8 @@ class PluginsHarness:
         for record in self.records:
             if record.unfinished:
                 raise Blocked(record.unfinished)
+            if not record.upgrades_finished:
+                raise Blocked(OUT_OF_TIME)
 
     def require_started(self) -> None:
         for record in self.records:

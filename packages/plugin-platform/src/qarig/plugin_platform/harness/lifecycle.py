@@ -15,6 +15,8 @@ from qarig.plugin_platform.packages.discovery import Descriptor
 from qarig.plugin_platform.workers.lifecycle import StopReport
 from qarig.plugin_platform.workers.worker import Limits, Worker
 
+OUT_OF_TIME = "the run reached its time limit; raise it with --time-limit"
+
 
 class Attempt(NamedTuple):
     planned: Planned
@@ -30,7 +32,7 @@ class LifecycleRecord:
     start_error: PluginStartError | None = None
     restart_error: PluginStartError | None = None
     restarted: bool = False
-    unfinished: str | None = "the run reached its time limit; raise it with --time-limit"
+    unfinished: str | None = OUT_OF_TIME
     """Why not every call was made. `None` once all were."""
     missing_handlers: list[str] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
@@ -38,6 +40,9 @@ class LifecycleRecord:
     stops: list[StopReport] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
     output: str = ""
+    upgrades: list[tuple[str, list[Exception]]] = field(default_factory=list)
+    """Each version that it was upgraded from, with what then failed."""
+    upgrades_finished: bool = False
 
     @property
     def failed_to_load(self) -> bool:
@@ -49,7 +54,7 @@ class LifecycleRecord:
         return any(call.error in ("http_failed", "host_refused") for call in self.journal)
 
 
-def _host(record: LifecycleRecord, cases: Cases, given: Host, *, network: bool) -> Host:
+def host_for(record: LifecycleRecord, cases: Cases, given: Host, *, network: bool) -> Host:
     schema = record.package.manifest.config_schema or {}
     required = next(iter(samples(schema)), None) if schema.get("required") else None
     config = {**(required if isinstance(required, dict) else {}), **cases.config, **given.config}
@@ -72,6 +77,7 @@ def _host(record: LifecycleRecord, cases: Cases, given: Host, *, network: bool) 
         allow_hosts=["*"],
         transport=fake.transport,
         on_call=record.journal.append,
+        allow_installs=given.allow_installs,
     )
 
 
@@ -89,7 +95,7 @@ async def _attempt(worker: Worker, planned: Planned, record: LifecycleRecord) ->
     return Attempt(planned, answer, error, any(call.error for call in record.journal[seen:]))
 
 
-async def _exercise(
+async def exercise(
     worker: Worker, record: LifecycleRecord, cases: Cases, timeout: float
 ) -> str | None:
     """Makes the calls, or says why not all. A handler that has cost a worker gets no more."""
@@ -119,7 +125,7 @@ async def run_lifecycle(
 ) -> None:
     """Fills in the record as it goes, so that a run that is cut off keeps what was seen."""
     package, unfinished = record.package, None
-    before, host = file_hashes(package.root), _host(record, cases, given, network=network)
+    before, host = file_hashes(package.root), host_for(record, cases, given, network=network)
     with temp_folder("storage") as storage:
         stop_timeout = max(Limits.stop_timeout, timeout / 12)
         limits = Limits(
@@ -129,7 +135,7 @@ async def run_lifecycle(
         try:
             await worker.start()
             record.missing_handlers = worker.missing_handlers
-            unfinished = await _exercise(worker, record, cases, timeout)
+            unfinished = await exercise(worker, record, cases, timeout)
             record.stops.append(await worker.stop())
             record.output += worker.output
             record.restarted = True

@@ -27,6 +27,7 @@ class Bridge:
         self.descriptor, self.installation_id = descriptor, installation_id
         self._host, self._storage, self._manifest = host, storage, descriptor.manifest
         self._built_in = BuiltInMethods(descriptor, host, storage)
+        self.config = self._built_in.config
         self._added = host.added_methods()
         self._system_time = type(host.clock) is Clock
         self._grants = {

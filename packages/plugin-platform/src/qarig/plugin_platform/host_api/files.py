@@ -11,6 +11,7 @@ import orjson
 
 from qarig.core.errors import GuardError
 from qarig.core.policy.guards import path_inside
+from qarig.plugin_platform.host_api.config import MIGRATED_CONFIG
 from qarig.plugin_platform.sdk import HostError
 
 _LARGEST = 128 << 20
@@ -21,7 +22,9 @@ def _inside(root: Path, path: object, place: str) -> Iterator[Path]:
     if not isinstance(path, str) or not path:
         raise HostError("the path must be text", code="bad_arguments")
     try:
-        yield path_inside(root, path)
+        if (file := path_inside(root, path)).name == MIGRATED_CONFIG:
+            raise HostError(f"{path!r} is the platform's own", code="outside")
+        yield file
     except GuardError:
         raise HostError(f"{path!r} leads outside the {place}", code="outside") from None
     except OSError as error:

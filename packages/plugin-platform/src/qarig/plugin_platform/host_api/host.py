@@ -48,6 +48,8 @@ class Host:
     extensions: Sequence[object] = ()
     """Modules or objects that implement the hook `plugin_host_methods`."""
     on_call: Callable[[HostCall], None] | None = None
+    allow_installs: bool = False
+    """Whether uv may install a plugin's `dependencies`. If not, such a plugin does not start."""
 
     def added_methods(self) -> dict[str, hooks.HostMethod]:
         registry = pluggy.PluginManager(hooks.PROJECT)

@@ -1,13 +1,13 @@
 """The host methods that every host has."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qarig.core.sanitize import current_sanitizer, excerpt
+from qarig.plugin_platform.host_api.config import PluginConfig
 from qarig.plugin_platform.host_api.files import Files
 from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.packages.discovery import Descriptor
@@ -36,17 +36,6 @@ NEEDS: dict[str, str | None] = {
 """The built-in methods, and the permission that each needs."""
 
 
-def _typed(value: Any, schema: Any) -> Any:
-    """A variable is always text, even where the schema asks for a number."""
-    kinds = schema.get("type", "string") if isinstance(schema, dict) else "string"
-    if isinstance(value, str) and "string" not in kinds:
-        try:
-            return json.loads(value)
-        except ValueError:
-            return value
-    return value
-
-
 def undeclared_key(key: object) -> HostError:
     message = f"the config key {key!r} is not declared in runtime.configKeys or configSchema"
     return HostError(message, code="undeclared_key")
@@ -57,6 +46,7 @@ class BuiltInMethods:
 
     def __init__(self, descriptor: Descriptor, host: Host, storage: Path) -> None:
         self._host, self._manifest = host, descriptor.manifest
+        self.config = PluginConfig(host.config, storage)
         self._files = Files(descriptor.root, storage)
         self._http: Http | None = None
 
@@ -74,7 +64,7 @@ class BuiltInMethods:
     def get_config(self, key: str) -> Any:
         if key not in self._manifest.config_keys:
             raise undeclared_key(key)
-        return _typed(self._host.config.get(key), self._manifest.config_properties.get(key))
+        return self.config.value(key, self._manifest)
 
     def get_config_many(self, keys: Sequence[str]) -> dict[str, Any]:
         if not isinstance(keys, list | tuple):

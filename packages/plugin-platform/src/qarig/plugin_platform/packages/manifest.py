@@ -76,6 +76,10 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
+_REQUIREMENT = _matching(
+    r"[A-Za-z0-9][A-Za-z0-9._-]*(\[[\w ,.-]*\])? *([<>=!~][\w<>=!~ ,.*+-]*)?(;[^\n]*)?",
+    "a package's name with optional versions, as 'httpx>=0.27'",
+)
 _KEY = _matching(KEY_PATTERN, KEY_RULE)
 _DOTTED = _matching(r"[a-z][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)*", "dotted lower case, as 'a.b-c'")
 _VERSION = _matching(
@@ -85,6 +89,7 @@ Text = Annotated[str, StringConstraints(min_length=1)]
 PluginKey = Annotated[str, _KEY[0], _KEY[1]]
 DottedKey = Annotated[str, _DOTTED[0], _DOTTED[1]]
 Version = Annotated[str, _VERSION[0], _VERSION[1]]
+Requirement = Annotated[str, _REQUIREMENT[0], _REQUIREMENT[1]]
 InnerPath = Annotated[Text, AfterValidator(_relative)]
 Positive = Annotated[int, Field(gt=0, le=2**31 - 1, strict=True), BeforeValidator(_whole)]
 Names = Annotated[tuple[str, ...], AfterValidator(_distinct)]
@@ -192,6 +197,7 @@ class Manifest(Part):
     tasks: tuple[TaskSpec, ...] = ()
     assets: tuple[FileSpec, ...] = ()
     migrations: tuple[FileSpec, ...] = ()
+    dependencies: tuple[Requirement, ...] = ()
 
     @classmethod
     def spellings(cls) -> dict[str, str]:

@@ -21,6 +21,7 @@ from qarig.plugin_platform.platform.scheduler import Scheduler
 from qarig.plugin_platform.platform.store import Installation, PluginVersion, Store, TaskRun
 from qarig.plugin_platform.platform.views import Delivery, PluginStatus, TaskStatus
 from qarig.plugin_platform.platform.worker_pool import WorkerPool
+from qarig.plugin_platform.workers.backups import settle
 from qarig.plugin_platform.workers.worker import Limits
 
 log = logging.getLogger("qarig.plugin_platform")
@@ -60,7 +61,12 @@ class Platform:
             self._resources.callback(self._store.close)
             self._scheduler = Scheduler(self._store, self._host.clock)
             self._pool = WorkerPool(
-                self._code, self._scheduler, self._host, self._limits, run_tasks=self._run_tasks
+                self._code,
+                self._store,
+                self._scheduler,
+                self._host,
+                self._limits,
+                run_tasks=self._run_tasks,
             )
             self._resources.push_async_callback(self._pool.stop)
             await self._restore()
@@ -81,7 +87,7 @@ class Platform:
     def operations(self) -> list[Operation]:
         """Those of the enabled plugins, sorted by key."""
         found = sorted(self._routes.operations.items())
-        return [operation for _, operation in found if operation.plugin in self._pool.workers]
+        return [operation for _, operation in found if self._pool.serves(operation.plugin)]
 
     async def call(
         self,
@@ -93,7 +99,7 @@ class Platform:
     ) -> Any:
         """Call an operation by key or alias. Raises `RouteError` or a `PluginError`."""
         route = self._routes.operation(operation, plugin)
-        worker = self._pool.worker(route.plugin)
+        worker = await self._pool.worker(route.plugin)
         return await worker.call(route.key, input, correlation_id=correlation_id)
 
     async def emit(
@@ -103,7 +109,8 @@ class Platform:
 
         async def deliver(plugin: str, key: str) -> Delivery:
             try:
-                work = self._pool.worker(plugin).deliver(key, event, correlation_id=correlation_id)
+                worker = await self._pool.worker(plugin)
+                work = worker.deliver(key, event, correlation_id=correlation_id)
                 return Delivery(plugin, key, await work, None)
             except PluginError as error:
                 return Delivery(plugin, key, None, error)
@@ -115,7 +122,7 @@ class Platform:
     async def run_task(self, key: str) -> Any:
         """Raises `PluginBusyError` while an earlier run goes on."""
         owner = self._routes.task_owner(key)
-        return await self._scheduler.run(self._pool.worker(owner), key)
+        return await self._scheduler.run(await self._pool.worker(owner), key)
 
     async def wait_for_tasks(self) -> None:
         """Until the runs that have begun, such as those of the bootstrap, have ended."""
@@ -157,7 +164,7 @@ class Platform:
             return await self._adopt(package, new)
 
     async def upgrade(self, folder: Path | str) -> PluginStatus:
-        """Switch to the package's present content. If that is not healthy, the old one stays."""
+        """Switch to the package's present content. If that fails, the old one keeps its data."""
         package = load_package(folder, roots=self.roots)
         async with self._changing[package.key]:
             return await self._adopt(package, self._record(package.key))
@@ -217,7 +224,7 @@ class Platform:
 
     async def _adopt(self, package: Descriptor, record: Installation) -> PluginStatus:
         """Shelve the package and try it. The record changes only once it has proved healthy."""
-        key, kept, worker = package.key, record.content_hash, None
+        key, kept = package.key, record.content_hash
         self._routes.require_free(package.manifest)
         try:
             digest = await asyncio.to_thread(self._code.add, package)
@@ -225,17 +232,19 @@ class Platform:
             new = record._replace(content_hash=digest, version=manifest.version)
             if digest == kept and key in self._pool.workers:
                 return self._status(record)
-            worker = await self._pool.launch(new)
-            # Another plugin may have taken a key while this one started.
-            self._routes.require_free(manifest)
-            self._store.save(new, manifest, self._host.clock.now().isoformat())
-            kept = digest
-            self._publish(key, manifest)
-            if new.enabled:
-                await self._pool.switch(key, worker)
+            old = self._store.manifest(record) if kept and kept != digest else None
+            async with self._pool.upgrading(record, new, old), AsyncExitStack() as unless_kept:
+                worker = await self._pool.launch(new, old)
+                unless_kept.push_async_callback(worker.stop)
+                # Another plugin may have taken a key while this one started.
+                self._routes.require_free(manifest)
+                self._store.save(new, manifest, self._host.clock.now().isoformat())
+                kept = digest
+                self._publish(key, manifest)
+                if new.enabled:
+                    unless_kept.pop_all()
+                    await self._pool.switch(key, worker)
         finally:
-            if worker and self._pool.workers.get(key) is not worker:
-                await worker.stop()
             self._code.prune(key, kept)
             if not kept:
                 shutil.rmtree(self._code.storage(record.id), ignore_errors=True)
@@ -244,6 +253,7 @@ class Platform:
     async def _restore(self) -> None:
         records = self._store.installations()
         for key, record in records.items():
+            settle(self._code.storage(record.id), record.content_hash)
             try:
                 self._manifests[key] = self._code.load(key, record.content_hash).manifest
             except QarigError as error:

@@ -96,6 +96,14 @@ class Store:
             PluginVersion(*row) for row in self._db.execute(f"{query} ORDER BY rowid", [plugin])
         ]
 
+    def manifest(self, installation: Installation) -> Manifest:
+        """Also where the installed code is lost."""
+        query = "SELECT manifest FROM versions WHERE plugin = ? AND content_hash = ?"
+        (text,) = self._db.execute(
+            query, [installation.plugin, installation.content_hash]
+        ).fetchone()
+        return Manifest.model_validate(orjson.loads(text))
+
     @staticmethod
     def new_id() -> str:
         return str(uuid.uuid4())

@@ -9,6 +9,7 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from qarig.core.sanitize import excerpt
@@ -51,9 +52,16 @@ class Call:
 
 
 class Connection:
-    def __init__(self, bridge: Bridge, freed: Callable[[], None], *, in_process: bool) -> None:
+    def __init__(
+        self,
+        bridge: Bridge,
+        freed: Callable[[], None],
+        *,
+        in_process: bool,
+        python: Path | None = None,
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        self.process = InProcess() if in_process else OwnProcess()
+        self.process = InProcess() if in_process else OwnProcess(python)
         self.pending: dict[int, Call] = {}
         self.overdue: set[int] = set()
         """Calls that were told to stop and have not. Until they do, no other is sent."""

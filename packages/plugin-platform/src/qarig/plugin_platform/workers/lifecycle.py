@@ -8,11 +8,12 @@ from typing import Any
 
 import psutil
 
-from qarig.core.sanitize import excerpt
+from qarig.core.sanitize import current_sanitizer, excerpt
 from qarig.core.waiting import WaitTimeoutError, wait_for
 from qarig.plugin_platform.errors import PluginError, PluginStartError, PluginUnavailableError
 from qarig.plugin_platform.host_api.dispatch import Bridge
 from qarig.plugin_platform.ipc import encode
+from qarig.plugin_platform.packages.manifest import Manifest
 from qarig.plugin_platform.sdk import SDK_VERSION
 from qarig.plugin_platform.workers.connection import Call, Connection
 from qarig.plugin_platform.workers.contracts import is_healthy
@@ -98,6 +99,35 @@ async def start(link: Connection, bridge: Bridge, seconds: float) -> list[str]:
         raise PluginStartError(key, f"did not start: {why}", details=details) from None
     link.served = False  # Only a real call shows that a restart has helped.
     return list(answers["load"])
+
+
+async def migrate(
+    link: Connection, bridge: Bridge, steps: list[dict[str, str]], old: Manifest, seconds: float
+) -> None:
+    """Runs each step in a worker that loads no plugin, and keeps the config that they leave."""
+    key = bridge.descriptor.key
+    before = config = bridge.config.to_migrate(old, bridge.descriptor.manifest)
+    current_sanitizer().register_environment(
+        {k: v for k, v in before.items() if isinstance(v, str)}
+    )
+    await link.open()
+    try:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(link.ready.wait(), _INTERPRETER_LIMIT)
+        for each in steps:
+            try:
+                config = await step(link, bridge, "migrate", seconds, {**each, "config": config})
+            except PluginError as error:
+                why = f"failed in {each['path']}: {str(error).removeprefix(f'plugin {key}: ')}"
+                details = {**error.details, "phase": "migrate", "cause": error.code}
+                raise PluginStartError(key, why, details=details) from None
+    finally:
+        await link.close()
+    try:
+        bridge.config.keep(before, config)
+    except (TypeError, OSError) as error:
+        why = f"cannot keep its migrated config: {error}"
+        raise PluginStartError(key, why, details={"phase": "migrate"}) from None
 
 
 async def _leftovers(link: Connection, bridge: Bridge, seconds: float) -> list[str]:

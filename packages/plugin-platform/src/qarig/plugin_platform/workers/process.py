@@ -8,6 +8,7 @@ import socket
 import sys
 from pathlib import Path
 
+import orjson
 import psutil
 
 from qarig.core.errors import CannotRunError
@@ -19,6 +20,12 @@ _BOOT = (
     "import sys; sys.path += sys.argv[2:]; "
     "from qarig.plugin_platform.guest.runtime import main; main(int(sys.argv[1]))"
 )
+_BOOT_APART = (
+    "import sys; own = sys.path[:]; sys.path += sys.argv[2:]; "
+    "from qarig.plugin_platform.guest.runtime import main; "
+    "sys.path[:] = own; main(int(sys.argv[1]))"
+)
+"""In an environment of its own, a plugin cannot import what only the host has."""
 _EXIT_WAIT = 1.0
 
 
@@ -26,7 +33,7 @@ def _import_paths() -> list[str]:
     """The worker has no `PYTHONPATH`, yet must find what we found through ours."""
     ours = [Path(folder).parent for folder in sys.modules["qarig"].__path__]
     extra = [Path(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
-    return [str(folder.absolute()) for folder in (*ours, *extra)]
+    return [str(folder.absolute()) for folder in (*ours, *extra, Path(orjson.__file__).parents[1])]
 
 
 def _resident(process: psutil.Process) -> int:
@@ -64,12 +71,15 @@ class InProcess:
 class OwnProcess:
     pid: int | None = None
 
+    def __init__(self, python: Path | None = None) -> None:
+        self._python, self._boot = str(python or sys.executable), _BOOT_APART if python else _BOOT
+
     async def start(self, key: str, sock: socket.socket) -> None:
         # -B keeps bytecode out of the package; a relative path lands in the scratch folder.
-        python = [sys.executable, "-P", "-B", "-u", "-X", "utf8", "-X", "faulthandler"]
+        python = [self._python, "-P", "-B", "-u", "-X", "utf8", "-X", "faulthandler"]
         with contextlib.ExitStack() as stack:
             self._child = Child(
-                [*python, "-c", _BOOT, str(sock.fileno()), *_import_paths()],
+                [*python, "-c", self._boot, str(sock.fileno()), *_import_paths()],
                 name=f"the worker of {key}",
                 env={},
                 cwd=stack.enter_context(temp_folder("plugin")),

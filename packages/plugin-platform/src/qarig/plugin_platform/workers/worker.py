@@ -18,9 +18,12 @@ from qarig.plugin_platform.host_api.dispatch import Bridge
 from qarig.plugin_platform.host_api.host import Host
 from qarig.plugin_platform.ipc import EncodingError, encode
 from qarig.plugin_platform.packages.discovery import Descriptor, load_package
+from qarig.plugin_platform.packages.manifest import Manifest
+from qarig.plugin_platform.packages.upgrades import migrations_for
 from qarig.plugin_platform.workers import lifecycle
 from qarig.plugin_platform.workers.connection import Call, Connection
 from qarig.plugin_platform.workers.contracts import Contract, contracts, outline
+from qarig.plugin_platform.workers.environments import python_for
 from qarig.plugin_platform.workers.lifecycle import StopReport
 
 State = Literal["stopped", "starting", "running", "restarting", "failed"]
@@ -45,6 +48,8 @@ class Limits:
     backoff: float = 0.1
     """Before the first restart. It doubles with each."""
     longest_backoff: float = 10.0
+    migration_timeout: float = 300.0
+    """For each migration of an upgrade."""
 
 
 class Worker:
@@ -88,6 +93,7 @@ class Worker:
         self._numbers, self._prefix = itertools.count(1), secrets.token_hex(4)
         self._resources = contextlib.AsyncExitStack()
         self._link: Connection | None = None
+        self._python: Path | None = None
         self._supervisor: asyncio.Task[None] | None = None
 
     @property
@@ -99,6 +105,37 @@ class Worker:
         """What the latest worker printed, not sanitized."""
         return self._link.process.output if self._link else ""
 
+    async def prepare(self) -> None:
+        """Install the plugin's dependencies, unless that is done. `start` does this too."""
+        needed = self.descriptor.manifest.dependencies
+        if needed and not (self._python or self._in_process):
+            try:
+                self._python = await python_for(needed, self._host)
+            except (QarigError, OSError, TimeoutError) as error:
+                why = f"cannot start: it needs {', '.join(needed)}, and {error}"
+                raise errors.PluginStartError(self.key, why, details={"phase": "setup"}) from None
+
+    async def migrate(self, old: Manifest) -> None:
+        """Before `start`, run the migrations since that version on `storage`, with no backup."""
+        new, root = self.descriptor.manifest, str(self.descriptor.root)
+        if not (paths := migrations_for(old, new)) or not (storage := self._storage):
+            return
+        await self.prepare()
+        storage.mkdir(parents=True, exist_ok=True)
+        facts = {
+            "root": root,
+            "storage": str(storage.resolve()),
+            "from": old.version,
+            "to": new.version,
+        }
+        steps = [{**facts, "path": path} for path in paths]
+        bridge = Bridge(self.descriptor, self._host, storage, self.installation_id)
+        link = Connection(bridge, lambda: None, in_process=self._in_process, python=self._python)
+        try:
+            await lifecycle.migrate(link, bridge, steps, old, self._limits.migration_timeout)
+        finally:
+            await bridge.close()
+
     async def start(self) -> None:
         """Raises `PluginStartError`, and leaves nothing running, unless the plugin is healthy."""
         if self.state == "failed":
@@ -107,6 +144,7 @@ class Worker:
             raise RuntimeError(f"the worker of {self.key} is already {self.state}")
         self.state = "starting"
         try:
+            await self.prepare()
             storage = self._storage or self._resources.enter_context(temp_folder("storage"))
             self._bridge = Bridge(self.descriptor, self._host, storage, self.installation_id)
             self._resources.push_async_callback(self._bridge.close)
@@ -239,7 +277,9 @@ class Worker:
             self._queue.popleft().fail(errors.PluginUnavailableError, self.key, self._why_not())
 
     async def _connect(self) -> None:
-        link = Connection(self._bridge, self._pump, in_process=self._in_process)
+        link = Connection(
+            self._bridge, self._pump, in_process=self._in_process, python=self._python
+        )
         try:
             missing = await lifecycle.start(link, self._bridge, self._start_timeout)
         finally:
