@@ -36,6 +36,8 @@ def create_app(name: str) -> Starlette:
         if request.method == "POST":
             message = parse_qs((await request.body()).decode())["q"][0]
             history.extend([f"You: {message}", f"Bot: {await whole(message)}"])
+            # Otherwise a reload would post the message again.
+            return Response(status_code=303, headers={"location": "/"})
         lines = "".join(f"<p>{html.escape(line)}</p>" for line in history)
         return HTMLResponse(page.replace("<!-- history -->", lines))
 
