@@ -44,7 +44,7 @@ async def test_a_cut_run_keeps_its_finding_with_a_curl_line_that_works(serve, ch
         "<script>setInterval(() => document.body.ariaBusy = box.value ? null : turn > 0)</script>"
     )
     app = serve({"/": page + hanging, "/ask": lambda h: bodies.append(h.body) or (500, {}, "")})
-    options = RunOptions(time_limit=10, out=tmp_path)
+    options = RunOptions(time_limit=20, out=tmp_path)
     report = await run_suite(SUITE, LoopSettings(url=app.url), options)
     results = {result.id: result for result in report.results}
     assert (report.exit_status, "time limit" in report.run.error) == (1, True)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -93,12 +94,14 @@ async def _side_by_side(plan: Plan, arguments: Sequence[str]) -> None:
 
 
 async def _run(work: Awaitable[None], plan: Plan, folder: Path) -> Report:
+    started = time.monotonic()
     try:
         await work
     finally:
         parts = (folder / suite.name for suite, _, _ in plan)
         if reports := [read_report(part) for part in parts if (part / "report.json").exists()]:
             whole = merge(reports, folder, suite="all", partial=True)
+            whole.run.duration_ms = round((time.monotonic() - started) * 1000)
             if len(reports) < len(plan):
                 whole.run.error = whole.run.error or "the run was interrupted"
             if registry.BROKEN:
