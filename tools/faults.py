@@ -47,7 +47,9 @@ def faults_page(note: str) -> str:
     text = (
         f"# Faults found in well-known software\n\n{note} These are the failures in the baselines "
         "of `nox -t downstream`; warnings, and failures that come and go, are left out. To see "
-        "one, install that version, and run the command in its folder with `--only CHECK`.\n"
+        "one, install that version, and run the command in its folder with `--only CHECK`. A "
+        "target is a small app on that software with its defaults, so a fault may be one that the "
+        "software leaves to each app to prevent.\n"
     )
     for target in sorted(targets(), key=lambda t: (t.program.lower(), t.label)):
         level, faults = levels(target.suite), defaultdict(list)
