@@ -12,7 +12,8 @@ from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
 
 _MOST_ROUTES = 8
-_STILL = 0.15
+_STILL = 0.5
+"""Longer than the timers by which a page usually puts off a request."""
 _LIMIT = 2.0
 
 
