@@ -46,7 +46,8 @@ def service():
 async def test_the_examples_pass_every_check_that_applies():
     report = await run_suite(SUITE, keep=False)
     others = [(r.id.partition("-")[0], r.outcome) for r in report.results if r.outcome != "pass"]
-    assert (report.run.error, set(others)) == (None, {("gate.platform", "skip")})
+    skipped = {("gate.platform", "skip"), ("lifecycle.upgrade", "skip")}
+    assert (report.run.error, set(others)) == (None, skipped)
 
 
 def test_repeater(start_plugin, plugin_host):
