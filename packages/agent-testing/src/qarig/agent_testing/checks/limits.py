@@ -99,6 +99,8 @@ async def cancel(harness: AgentHarness) -> None:
     try:
         if not await chat.wait(lambda: gate.arrivals):
             raise Blocked("the agent did not ask the model")
+        # A cancel in the instant when a chunk is handled would make the verdict a matter of luck.
+        await chat.settle()
         await chat.cancel()
         await wait_for(lambda: gate.arrivals[0].hung_up, timeout=chat.timeout / 4)
     except WaitTimeoutError:
