@@ -35,6 +35,9 @@ _PROGRESS_INTERVAL = 10.0
 
 
 class _Console(Console):
+    def __init__(self, *, stderr: bool = False) -> None:
+        super().__init__(stderr=stderr, soft_wrap=True, emoji=False, highlight=False)
+
     def on_broken_pipe(self) -> None:
         """rich would exit with status 1, which reads as a finding."""
         self.quiet = True
@@ -48,12 +51,12 @@ def _safe(text: str, style: str = "") -> Text:
 
 def say(text: str, *, style: str = "", err: bool = False) -> None:
     """Print a message, redacted and with its control characters made visible."""
-    _Console(stderr=err, soft_wrap=True).print(_safe(text, style))
+    _Console(stderr=err).print(_safe(text, style))
 
 
 def write(text: str) -> None:
     """Print what was made from a report, which is redacted already."""
-    _Console(soft_wrap=True).print(Text(printable(text)), end="")
+    _Console().print(Text(printable(text)), end="")
 
 
 def _evidence_lines(evidence: dict[str, Any]) -> list[str]:
@@ -129,7 +132,7 @@ class TerminalReporter:
     """Progress, then the findings, then what was not judged, then the verdict."""
 
     def __init__(self, *, verbose: bool = False) -> None:
-        self._verbose, self._console = verbose, _Console(soft_wrap=True)
+        self._verbose, self._console = verbose, _Console()
         self._progress = Progress(
             SpinnerColumn(),
             MofNCompleteColumn(),
