@@ -54,8 +54,9 @@ class _EveryTest:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         item.config.stash[_PINNED].reset()
 
+    @staticmethod
     @pytest.fixture(scope="session", autouse=True)
-    def _qa_migrated_before_wider_fixtures(self, request: pytest.FixtureRequest) -> None:
+    def _qa_migrated_before_wider_fixtures(request: pytest.FixtureRequest) -> None:
         _migrate_pinned(request)
 
     @pytest.fixture(autouse=True)
