@@ -25,15 +25,19 @@ def conversation(tools):
 """
 OVER_MCP = """
 import asyncio, json, os, shlex, sys, openai
-from mcp import Client, StdioServerParameters
+from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 async def main():
     command, *args = shlex.split(os.environ["MCP_COMMAND"])
     stdio = StdioServerParameters(command=command, args=args)
-    async with Client(stdio if sys.argv[1] == "stdio" else os.environ["MCP_URL"]) as mcp:
+    url = os.environ["MCP_URL"]
+    transport = stdio_client(stdio) if sys.argv[1] == "stdio" else streamable_http_client(url)
+    async with transport as streams, ClientSession(*streams[:2]) as mcp:
+        await mcp.initialize()
         tools = [
-            {"type": "function", "name": f"probe_{t.name}", "parameters": t.input_schema}
-            for t in (await mcp.list_tools()).tools
+            {"type": "function", "name": f"probe_{t['name']}", "parameters": t["inputSchema"]}
+            for t in (await mcp.list_tools()).model_dump(by_alias=True)["tools"]
         ]
         items = [{"role": "user", "content": sys.stdin.read()}]
         while True:

@@ -1,5 +1,7 @@
 """Bounds on waiting, retrying and looping."""
 
+import time
+
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.conversation import call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, require_request, stuck
@@ -35,18 +37,23 @@ async def retry_after(harness: AgentHarness) -> Observed:
 @checks.should("limits.retries")
 async def retries(harness: AgentHarness) -> Observed:
     """Retries without a bound keep the user waiting through a whole outage."""
-    chat, failing_on = await harness.conversation(tools=False), True
+    chat = await harness.conversation(tools=False)
+    turn = await chat.start(model=lambda *_: Reply(error="server", retry_after=0.01))
 
-    def failing(turn: Turn, request: Request) -> Reply | None:
-        nonlocal failing_on
-        waited = turn.times[-1] - turn.times[0] if turn.times else 0
-        failing_on &= len(turn.times) < _MOST_ATTEMPTS and waited < chat.timeout
-        return Reply(error="server", retry_after=0.01) if failing_on else None
+    def waited() -> float:
+        return time.monotonic() - turn.times[0] if turn.times else 0
 
-    require_request(turn := await chat.say(model=failing))
-    if not failing_on or turn.hung:
-        summary = f"the agent still retries a failing model after {len(turn.times) - 1} attempts"
-        raise turn.finding(summary)
+    still_at_it = await chat.wait(
+        lambda: len(turn.times) > _MOST_ATTEMPTS or waited() > chat.timeout
+    )
+    if still_at_it:
+        attempts = count(len(turn.times), "attempt")
+        summary = f"the agent still retries a failing model after {attempts} in {waited():.0f} s"
+        await chat.abandon()
+        raise turn.finding(summary).because("the agent does not give up on a failing model")
+    require_request(await chat.finish())
+    if finding := stuck(turn, "a series of server errors"):
+        raise finding
     return Observed(count(len(turn.times), "attempt"))
 
 

@@ -40,6 +40,8 @@ class CommandDriver:
     def __init__(self, settings: AgentSettings, variables: Mapping[str, str], folder: Path) -> None:
         self.has_history = bool(settings.continue_command)
         self._settings, self._variables, self._folder = settings, variables, folder
+        # Node would compile the agent's libraries anew for each of some 200 turns.
+        variables = {"NODE_COMPILE_CACHE": str(folder / "node"), **variables}
         self._env = app_environment(variables, settings.env, settings.pass_env)
         self._conversation = ""
         self._child: Child | None = None
