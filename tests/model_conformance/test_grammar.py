@@ -170,6 +170,15 @@ async def test_a_client_is_shrunk_to_the_features_that_fail_together(check, fake
     assert summary.count(" with ") == 1
 
 
+async def test_a_request_that_overflows_a_small_window_is_not_shrunk(check, fake_model):
+    fake_model.configure(context_window=1000)
+    _, findings = await check(url=fake_model.url, model="m", client="claude-code")
+    summary = findings["messages.client.claude-code"].summary
+    assert summary.startswith("a request with ")
+    assert "too long" in summary
+    assert 1 <= sum(exchange.status == 400 for exchange in fake_model.journal) <= 2
+
+
 async def test_a_client_needs_its_dialect(check, fake_model):
     with pytest.raises(UsageError, match="codex speaks responses"):
         await check(url=fake_model.url, client="codex", api="chat")

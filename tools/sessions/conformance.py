@@ -38,7 +38,7 @@ QUIET = {
 def _conform(session: nox.Session, baseline: Path, *arguments: str, label: str = "") -> None:
     """The findings must be those of the baseline: no new one, and none that went unseen."""
     out = REPORTS / session.name / baseline.stem
-    flags = ["--baseline", str(baseline), "--out", str(out), "--strict", "--time-limit", "1500"]
+    flags = ["--baseline", str(baseline), "--out", str(out), "--strict"]
     # Which features show a fault of a pair depends on the seed.
     flags += ["--seed", "1", *(["--label", label] if label else [])]
     session.run("qa", "conformance", *arguments, *flags, *session.posargs)

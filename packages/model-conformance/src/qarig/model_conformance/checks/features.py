@@ -11,6 +11,7 @@ from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.findings import one_finding
 from qarig.model_conformance.harness.trials import GatewayTrials, Problem, Trials
+from qarig.model_conformance.protocol.response import names_overflow
 
 EXTENSIONS = "request.extensions"
 CHECKS: dict[Group, tuple[str, str]] = {
@@ -25,6 +26,7 @@ CHECKS: dict[Group, tuple[str, str]] = {
     "extensions": (EXTENSIONS, EXTENSIONS),
 }
 """The check that reports what a client can see, and the one for what only the upstream shows."""
+_MOST_NAMED = 6
 _DROPPED = ("is dropped", "is lost", "is dropped or renamed")
 
 
@@ -158,8 +160,10 @@ class FeatureJudge:
         self, features: Sequence[Feature]
     ) -> tuple[list[Feature], Problem] | None:
         """The fewest of these features that have a problem together, and that problem."""
-        if not (await self.trials.run(features)).problems:
+        if not (problems := (await self.trials.run(features)).problems):
             return None
+        if problems[0].kind == "refused" and names_overflow(problems[0].response.error_text):
+            return list(features), problems[0]  # their sum is too long, and none is to blame
 
         async def fails(fewer: list[Feature]) -> bool:
             return bool((await self.trials.run(fewer)).problems)
@@ -168,7 +172,9 @@ class FeatureJudge:
         return fewest, (await self.trials.run(fewest)).problems[0]
 
 
-def name_of(features: Iterable[Feature]) -> str:
+def name_of(features: Sequence[Feature]) -> str:
+    if len(features) > _MOST_NAMED:
+        return f"a request with {len(features)} features"
     return " with ".join(sorted(feature.name for feature in features))
 
 

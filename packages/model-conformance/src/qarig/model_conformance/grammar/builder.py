@@ -107,6 +107,9 @@ class RequestBuilder:
         return present(type=kind, text=text)
 
     def message(self, role: str, content: str | list[Json], **more: Any) -> Json:
+        if self.dialect == "responses" and role == "assistant":
+            # As the API gives it. Some servers refuse the short form, which is a feature apart.
+            more["type"] = "message"
         if self.dialect != "gemini":
             return {"role": role, "content": content, **more}
         parts = [self.part(content)] if isinstance(content, str) else content

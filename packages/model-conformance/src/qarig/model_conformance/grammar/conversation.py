@@ -11,6 +11,7 @@ OPENAI, NOT_GEMINI = "chat responses", "chat responses messages"
 TURNS, SYSTEM, PARTS = "earlier turns", "a system prompt", "user text as a list of parts"
 IMAGE, PDF, DOCUMENT = "an image", "a PDF", "a text document"
 LATER_SYSTEM = "a `system` entry inside `messages`"
+UNTYPED = "an assistant's turn without `type`"
 ODD = ' héllo 你好 🌍\n\n\t"a\\b"  <tag> &amp; {{x}} $& %s\r\nend'
 
 
@@ -68,12 +69,17 @@ def _(r: RequestBuilder) -> None:
     r.options["input"] = text
 
 
+@add(UNTYPED, "turns", TURNS, only="responses")
+def _(r: RequestBuilder) -> None:
+    r.add("assistant", {"role": "assistant", "content": r.text("assistant")})
+
+
 @add("messages with `type`, `id` and `status`", "turns", TURNS, PARTS, only="responses")
 def _(r: RequestBuilder) -> None:
     r.say("user", [r.part(r.text("user"))], type="message", id=f"msg_{r.word()}")
     said = r.part(r.text("assistant"), "assistant")
     said.update(annotations=[], logprobs=[])
-    r.say("assistant", [said], type="message", id=f"msg_{r.word()}", status="completed")
+    r.say("assistant", [said], id=f"msg_{r.word()}", status="completed")
 
 
 @add("a message with a `name`", "extensions", only="chat")

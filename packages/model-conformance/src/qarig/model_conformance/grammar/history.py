@@ -209,7 +209,7 @@ def _(r: RequestBuilder) -> None:
     if r.dialect == "messages":
         r.say("assistant", [thought, said])
     else:
-        r.add("assistant", thought, r.message("assistant", [said], type="message", id="msg_1"))
+        r.add("assistant", thought, r.message("assistant", [said], id="msg_1"))
         r.options["store"] = False
 
 

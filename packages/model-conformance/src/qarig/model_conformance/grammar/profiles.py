@@ -8,6 +8,7 @@ from qarig.model_conformance.grammar.conversation import (
     PARTS,
     SYSTEM,
     TURNS,
+    UNTYPED,
 )
 from qarig.model_conformance.grammar.history import PARALLEL, RESULT, THINKING
 from qarig.model_conformance.grammar.options import STREAM
@@ -128,7 +129,7 @@ PROFILES = (
         "Vercel AI SDK",
         "responses",
         (STREAM, DEVELOPER, "two `system` messages", *_ZOD, _LAX, PARTS, _STATELESS),
-        (_ASSISTANT_PARTS, *_ITEMS, *_STEPS, "an image in a tool's result"),
+        (UNTYPED, _ASSISTANT_PARTS, *_ITEMS, *_STEPS, "an image in a tool's result"),
         ("items.id", "items.index", "items.lifecycle"),
     ),
     Profile(
@@ -166,14 +167,14 @@ PROFILES = (
         "Pydantic AI",
         "responses",
         (STREAM, SYSTEM, *_PYDANTIC, _STRICT, _LAX, "`tool_choice` auto"),
-        (*_ITEMS, *_STEPS),
+        (UNTYPED, *_ITEMS, *_STEPS),
     ),
     Profile(
         "pydantic-ai",
         "Pydantic AI",
         "messages",
         (STREAM, "a system prompt in several parts", *_PYDANTIC, CLOSED, "`tool_choice` auto"),
-        (*_STEPS, "a result as a list of parts", "a result that is an error"),
+        (*_STEPS, PARTS, "a result as a list of parts", "a result that is an error"),
         _BLOCK_RULES,
     ),
 )
