@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial, wraps
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 from qarig.agent_testing.drivers.base import ToolError
 from qarig.agent_testing.guest.tools import make_tools
@@ -45,7 +45,8 @@ async def serve_tools(run: Callable[[str, dict[str, Any]], Awaitable[str]]) -> A
     tools = make("probe", log_level="WARNING")
     logging.root.handlers[:] = handlers
     logging.getLogger("mcp").addHandler(logging.NullHandler())
-    for tool in make_tools(answer):
+    # Each tool hands on what `answer` returns, which here is still to be awaited.
+    for tool in make_tools(cast(Any, answer)):
         tools.add_tool(_awaited(tool), structured_output=False)
     app = tools.streamable_http_app(**{} if _IS_FIRST else _OPTIONS)
     server = embedded_server(

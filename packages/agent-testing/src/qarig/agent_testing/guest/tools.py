@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def make_tools(run: Callable[[str, dict[str, Any]], Any]) -> list[Callable[..., str]]:
+def make_tools(run: Callable[[str, dict[str, Any]], str]) -> list[Callable[..., str]]:
     def pay(to: str, amount: int) -> str:
         """Pay a person.
 
