@@ -18,6 +18,7 @@ from qarig.core import AppSettings, find_program, load_target, run_suite, start_
 from qarig.model_fake import FakeModel
 from qarig.student_loop import SUITE, LoopSettings
 from qarig.student_loop.browser.chromium import ARGUMENTS
+from qarig.student_loop.browser.races import STILL
 from qarig.student_loop.browser.tab import DESKTOP, PHONE
 from qarig.student_loop.journeys.questions import questions
 
@@ -32,10 +33,10 @@ async def journey(url: str, _: Path) -> None:
 
 
 async def reload_with_late(page, pattern: str) -> None:
-    """The request is held for 0.15 s, the least that the journey waits for the page to be still."""
+    """The request is held for the least time that the journey waits for the page to be still."""
 
     async def delay(route) -> None:
-        await asyncio.sleep(0.15)
+        await asyncio.sleep(STILL)
         await route.fallback()
 
     await page.route(pattern, delay)

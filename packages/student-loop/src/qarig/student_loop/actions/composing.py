@@ -69,7 +69,11 @@ async def send_in_vain(session: Session, status: int | None = None) -> None:
             return turn.end in tab.last.fields or (told and session.shows(turn.end))
 
         await session.settle()
-        if not await session.wait(is_safe):
+        is_kept = await session.wait(is_safe)
+        # A page that has lost its server may reload itself once that answers again.
+        if is_kept and not status and await session.wait(lambda: not is_safe(), 2 * BRIEF):
+            is_kept = await session.wait(is_safe)
+        if not is_kept:
             if session.shows(turn.end):
                 session.fail_afterwards("the message looks sent, and the page does not say why not")
             session.fail_afterwards("its text is neither in the input nor on the page")

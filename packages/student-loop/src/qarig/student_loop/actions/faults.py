@@ -73,8 +73,7 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
     if not is_free:
         session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
     if not notices.are_shown():
-        cut = session.shows(turn.opening)
-        session.fail_afterwards("the reply looks complete" if cut else "the page says nothing")
+        session.fail_afterwards("the page says nothing")
 
 
 async def _shows_that_it_waits(session: Session, motion: int) -> bool:

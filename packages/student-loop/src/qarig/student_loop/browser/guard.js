@@ -12,6 +12,19 @@
     return root;
   };
 
+  // A page often puts off a request by a short timer, and is not done while one is set.
+  const SHORT = 500, { setTimeout: set, clearTimeout: clear } = window;
+  rig.timers = new Set();
+  window.setTimeout = (work, delay, ...rest) => {
+    const timer = set(work, delay, ...rest);
+    if (!(delay > SHORT)) {
+      rig.timers.add(timer);
+      set(() => rig.timers.delete(timer), delay);
+    }
+    return timer;
+  };
+  window.clearTimeout = (timer) => { rig.timers.delete(timer); clear(timer); };
+
   // Each message costs memory in three processes, so a flood stops here. Errors have a
   // budget of their own: chatter must not hide one.
   const budget = (left) => () => left-- > 0;

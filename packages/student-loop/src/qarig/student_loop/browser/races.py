@@ -12,8 +12,10 @@ from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
 
 _MOST_ROUTES = 8
-_STILL = 0.5
-"""Longer than the timers by which a page usually puts off a request."""
+STILL = 0.06
+"""Seconds without a change, after which a page that awaits nothing is done."""
+_STILL_IN_DOUBT = 0.5
+"""The same for a page that has a timer set, or a socket on which more may come."""
 _LIMIT = 2.0
 
 
@@ -59,6 +61,7 @@ async def _until_still(tab: Tab, held: int) -> None:
         nonlocal since, seen
         if snapshot.text != seen or len(tab.traffic.unanswered) > held:
             since, seen = time.monotonic(), snapshot.text
-        return time.monotonic() - since > _STILL * tab.stretch
+        in_doubt = snapshot.timers or tab.traffic.has_sockets
+        return time.monotonic() - since > (_STILL_IN_DOUBT if in_doubt else STILL) * tab.stretch
 
     await tab.until(still, _LIMIT * tab.stretch)

@@ -128,6 +128,7 @@
       },
       busy: Object.keys(busy).filter((sign) => busy[sign]),
       finishes,
+      timers: rig.timers.size,
       spinners: shown(SPINNER).length,
       controls: controls.slice(0, 30).map(
         (control) => `${control.type || control.localName} ${JSON.stringify(rig.caption(control))}`),

@@ -43,6 +43,8 @@ class PageSnapshot:
     busy: set[str] = field(default_factory=set)
     finishes: int = 0
     """How often a part of the page has stopped being `aria-busy`."""
+    timers: int = 0
+    """Those of its short timers that have yet to fire."""
     spinners: int = 0
     controls: list[str] = field(default_factory=list)
     pictures: int = 0
@@ -62,6 +64,7 @@ class PageSnapshot:
         self.bubbles += frame["bubbles"]
         self.busy |= set(frame["busy"])
         self.finishes += frame["finishes"]
+        self.timers += frame["timers"]
         self.spinners += frame["spinners"]
         self.controls += frame["controls"]
         self.pictures += frame["pictures"]

@@ -119,6 +119,7 @@ class Traffic:
         """The seconds to wait, once the app has answered 429."""
         self.posts_forms = False
         """The page has sent something by loading another page."""
+        self.has_sockets = False
         self._probed_at = -math.inf
         self.sent: deque[tuple[float, str]] = deque(maxlen=20)
         """When the page last sent something, and the start of it."""
@@ -165,6 +166,7 @@ class Traffic:
         self._record.report(CheckId.STUCK, "the page crashed")
 
     def _socket(self, socket: WebSocket) -> None:
+        self.has_sockets = True
         if not self._proxy.allows(socket.url):
             self._blocked(socket.url, "WebSocket")
         socket.on("framesent", lambda frame: self._note_sent(str(frame[:_SEARCHED])))

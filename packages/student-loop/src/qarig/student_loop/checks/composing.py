@@ -18,9 +18,10 @@ async def input_method(stage: Stage) -> None:
 @checks.must("input.failed-send")
 async def failed_send(stage: Stage) -> None:
     """A moment without network costs the user what they have written."""
-    async with stage.session("send while the network or the server is down") as session:
-        await session.ask()
-        for status in (None, 503):
+    # A visit for each, since the notice of the first may still show during the second.
+    for what, status in (("network", None), ("server", 503)):
+        async with stage.session(f"send while the {what} is down") as session:
+            await session.ask()
             await composing.send_in_vain(session, status)
             await session.ask()
 

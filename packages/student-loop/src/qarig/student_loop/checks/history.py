@@ -19,11 +19,14 @@ async def reload(stage: Stage) -> None:
         await session.ask()
         first, markers = session.history.turns, session.whole_markers()
         if not (
-            await chats.is_listed(session, first) and await session.tab.part("named", "new_chat")
+            await chats.is_listed(session, first)
+            and await session.tab.part("named", "new_chat")
+            and await chats.new_chat(session)
         ):
             return
-        if await chats.new_chat(session):
-            await session.ask()
+        await session.ask()
+        # Otherwise it was no list, but the title of the open conversation.
+        if await chats.is_listed(session, first):
             await reloading.reload(session)
             if not await chats.open_from_list(session, first):
                 session.fail_afterwards("an earlier conversation is gone from the list of chats")
