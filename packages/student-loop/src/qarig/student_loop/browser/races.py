@@ -44,7 +44,7 @@ async def reload_with_late(tab: Tab, late: str) -> None:
     await tab.page.route("**/*", delay)
     try:
         await tab.reload()
-        await tab.until(lambda _: held, _LIMIT * tab.stretch)
+        await tab.until(lambda _: held, _LIMIT * tab.stretch, STILL / 4)
         await _until_still(tab, len(held))
         released.set()
         await _until_still(tab, 0)
@@ -64,4 +64,4 @@ async def _until_still(tab: Tab, held: int) -> None:
         in_doubt = snapshot.timers or tab.traffic.has_sockets
         return time.monotonic() - since > (_STILL_IN_DOUBT if in_doubt else STILL) * tab.stretch
 
-    await tab.until(still, _LIMIT * tab.stretch)
+    await tab.until(still, _LIMIT * tab.stretch, STILL / 4)

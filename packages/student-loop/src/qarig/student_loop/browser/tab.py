@@ -124,7 +124,7 @@ class Tab:
         return self.last
 
     async def until(
-        self, test: Callable[[PageSnapshot], object], timeout: float
+        self, test: Callable[[PageSnapshot], object], timeout: float, interval: float = _POLL
     ) -> PageSnapshot | None:
         """The first snapshot that passes the test, or None. A look that has begun is finished."""
 
@@ -133,7 +133,7 @@ class Tab:
             return snapshot if test(snapshot) else None
 
         # On a loaded machine, looking less often leaves more time to the app.
-        return await keep_trying(attempt, timeout, _POLL * self.stretch)
+        return await keep_trying(attempt, timeout, interval * self.stretch)
 
     async def idle(self) -> bool | None:
         """True when no write is under way and the page shows no busy sign."""
