@@ -111,3 +111,29 @@ def test_samples_meet_their_schema():
     }
     assert samples(schema) == [{"size": 5}, {"size": 5, "tags": ["a"]}]
     assert samples({"type": "string", "not": {"minLength": 1}}) == []
+
+
+COUNTS = """
+            try:
+                stored = await self.host.read_json_file("count")
+            except Exception:
+                stored = {start}
+            await self.host.write_json_file("count", {next})"""
+WRAPS = "await m.host.write_json_file('count', [await m.host.read_json_file('count')])"
+
+
+@pytest.mark.parametrize(("migration", "expected"), [(WRAPS, "pass"), ("pass", "fail")])
+async def test_an_upgrade_meets_what_the_earlier_version_stored(
+    root, tmp_path, migration, expected
+):
+    earlier = SamplePlugin(
+        run=COUNTS.format(start=0, next="stored + 1"), manifest={"version": "0.9.0"}
+    )
+    current = SamplePlugin(
+        run=COUNTS.format(start=[0], next="[stored[0] + 1]"),
+        manifest={"migrations": [{"version": "1.0.0", "path": "up.py"}]},
+        files={"up.py": f"async def migrate(m):\n    {migration}"},
+    )
+    settings = PluginsSettings(dir=current.write(root), upgrade_from=earlier.write(tmp_path))
+    report = await run_suite(SUITE, settings, RunOptions(only=("lifecycle.upgrade",)), keep=False)
+    assert report.results[0].outcome == expected, report.results[0].summary
