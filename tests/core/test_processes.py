@@ -105,6 +105,7 @@ async def test_an_app_gets_the_fake_and_not_the_users_keys(monkeypatch, tmp_path
     assert [name for name, value in seen.items() if value == "the-users-own"] == ["XAI_API_KEY"]
     assert (seen["LLM"], seen["PEER"]) == ("http://127.0.0.1:1/v1", app.beside["worker"].url)
     assert json.loads(seen["JSON"]) == {"a": app.port}
+    assert "PYTEST_CURRENT_TEST" in os.environ.keys() - seen.keys()
     assert not any(child.running for child in children)
 
 

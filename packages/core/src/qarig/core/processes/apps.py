@@ -25,7 +25,8 @@ _USERS_OWN = re.compile(
     r"|AZURE_API_\w+|GOOGLE_API_KEY|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_GENAI_USE_\w+"
     r"|CO_API_KEY|HF_TOKEN"
 )
-_STORES = ("DATABASE_URL", "REDIS_URL")
+# By the last, NiceGUI and others take themselves for a part of a test, and start in another way.
+_WITHHELD = ("DATABASE_URL", "REDIS_URL", "PYTEST_CURRENT_TEST")
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
@@ -138,7 +139,7 @@ def app_environment(
         **{
             key: value
             for key, value in os.environ.items()
-            if not leads_to_vendor(key) and key not in _STORES
+            if not leads_to_vendor(key) and key not in _WITHHELD
         },
         **NO_TELEMETRY,
         "PYTHONUNBUFFERED": "1",
