@@ -25,7 +25,7 @@ _USERS_OWN = re.compile(
     r"|AZURE_API_\w+|GOOGLE_API_KEY|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_GENAI_USE_\w+"
     r"|CO_API_KEY|HF_TOKEN"
 )
-# By the last, NiceGUI and others take themselves for a part of a test, and start in another way.
+# NiceGUI starts in its own test mode when it sees PYTEST_CURRENT_TEST.
 _WITHHELD = ("DATABASE_URL", "REDIS_URL", "PYTEST_CURRENT_TEST")
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
