@@ -7,6 +7,8 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "uv"
+# Under `--parallel`. A session that needs the machine to itself says so.
+nox.options.allow_parallel = True
 nox.options.error_on_missing_interpreters = True
 nox.options.sessions = ["lint", "types", "imports", "gate", "site", "tests"]
 

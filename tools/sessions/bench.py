@@ -6,7 +6,7 @@ from sessions.workspace import ROOT
 from qarig.core.processes.apps import NO_TELEMETRY
 
 
-@nox.session(venv_backend="none", tags=["nightly"])
+@nox.session(venv_backend="none", tags=["nightly"], allow_parallel=False)
 def bench(session: nox.Session) -> None:
     """The benchmarks: all of them, or those named after `--`."""
     scripts = {

@@ -1,31 +1,16 @@
-"""Proves that qarig installs in every way, and on every Python at hand."""
+"""Proves that qarig installs in every way, and on every Python."""
 
 import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import nox
-from sessions.workspace import MEMBERS, ROOT
+from sessions.workspace import MEMBERS, ROOT, interpreter
 
 from qarig.core import temp_folder
 from qarig.core.processes.apps import NO_TELEMETRY
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 WAYS = ["pip", "wheel", "git", "uv-tool"]
-
-
-def _interpreter(session: nox.Session, version: str) -> str:
-    """A real interpreter: a pyenv shim for a version that is not selected does not run."""
-    places = [shutil.which(f"python{version}")]
-    places += map(str, Path(sys.base_prefix).parent.glob(f"*{version}*/bin/python{version}"))
-    runs = [
-        p for p in places if p and not subprocess.run([p, "-V"], capture_output=True).returncode
-    ]
-    if not runs:
-        session.skip(f"Python {version} is not at hand")
-    return runs[0]
 
 
 def _test_in(session: nox.Session, python: str, *resolution: str) -> None:
@@ -39,14 +24,14 @@ def _test_in(session: nox.Session, python: str, *resolution: str) -> None:
         session.run(f"{venv}/bin/python", "-m", "pytest", "-q", "-n3", *session.posargs, env=env)
 
 
-@nox.session(venv_backend="none", tags=["nightly"])
+@nox.session(venv_backend="none", tags=["nightly"], allow_parallel=False)
 @nox.parametrize("version", PYTHONS, ids=PYTHONS)
 def pythons(session: nox.Session, version: str) -> None:
     """The tests on another Python."""
-    _test_in(session, _interpreter(session, version))
+    _test_in(session, interpreter(session, version))
 
 
-@nox.session(venv_backend="none", tags=["nightly"])
+@nox.session(venv_backend="none", tags=["nightly"], allow_parallel=False)
 @nox.parametrize("which", ["lowest", "newest"], ids=["lowest", "newest"])
 def dependencies(session: nox.Session, which: str) -> None:
     """The tests with the members' lowest dependencies, or with today's."""

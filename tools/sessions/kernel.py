@@ -4,7 +4,15 @@ import shutil
 import sys
 
 import nox
-from sessions.workspace import REPORTS, conda_prefix, conda_program, install, install_npm, run_tests
+from sessions.workspace import (
+    REPORTS,
+    conda_prefix,
+    conda_program,
+    install,
+    install_npm,
+    interpreter,
+    run_tests,
+)
 
 from qarig.core import temp_folder
 from qarig.core.processes.apps import NO_TELEMETRY
@@ -25,7 +33,7 @@ def chaos(session: nox.Session) -> None:
     run_tests(session, "-m", "long", "-k", "chaos", _SUITE)
 
 
-@nox.session(name="kernel-loaded", venv_backend="none", tags=["nightly"])
+@nox.session(name="kernel-loaded", venv_backend="none", tags=["nightly"], allow_parallel=False)
 def loaded(session: nox.Session) -> None:
     """The healthy kernel passes 20 runs in a row while every core is busy."""
     run_tests(session, "-m", "long", "-k", "loaded", _SUITE)
@@ -88,10 +96,12 @@ def langgraph(session: nox.Session) -> None:
     _check_server(session, "langgraph_dev")
 
 
-@nox.session(name="downstream-aegra", python="3.12", tags=["downstream", "nightly"])
+@nox.session(name="downstream-aegra", tags=["downstream", "nightly"])
 def aegra(session: nox.Session) -> None:
     """`qa kernel` on two replicas of Aegra."""
     _need_redis(session)
+    python = interpreter(session, "3.12")  # the oldest that it supports
+    session.run_install("uv", "venv", "-q", "--clear", "-p", python, session.virtualenv.location)
     # Its OpenTelemetry instrumentation still imports `pkg_resources`.
     session.install(*_QUICK_START, "aegra-api==0.11.0", "setuptools<80", *_LANGCHAIN)
     _check_server(session, "aegra")

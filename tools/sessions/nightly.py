@@ -21,7 +21,7 @@ from qarig.core.reports.terminal import conclude, say
 _FRESH_FOR = 24 * 3600
 
 
-@nox.session(venv_backend="none", tags=["nightly"])
+@nox.session(venv_backend="none", tags=["nightly"], allow_parallel=False)
 def selftest(session: nox.Session) -> None:
     """Every check catches a planted defect, and blames nothing healthy."""
     session.run("qa", "selftest", *session.posargs, "--out", str(REPORTS / session.name))
@@ -60,7 +60,7 @@ def _fresh(path: Path) -> bool:
     return path.is_file() and time.time() - path.stat().st_mtime < _FRESH_FOR
 
 
-@nox.session(name="nightly-report", venv_backend="none", tags=["nightly"])
+@nox.session(name="nightly-report", venv_backend="none", tags=["nightly"], allow_parallel=False)
 def nightly_report(session: nox.Session) -> None:
     """One report of the nightly sessions of the last 24 hours, which may have run in parts."""
     results = []

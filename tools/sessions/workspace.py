@@ -1,7 +1,9 @@
 """What the sessions share: the workspace's folders, and environments for third-party targets."""
 
+import fcntl
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -42,12 +44,27 @@ def conda_program(session: nox.Session, command: str, package: str, *, setting: 
 
 def conda_prefix(session: nox.Session, package: str, *, instead: str) -> Path:
     prefix = session.cache_dir.absolute() / "conda" / "".join(c for c in package if c.isalnum())
-    if not (prefix / "bin").is_dir():
-        if not shutil.which("micromamba"):
-            session.skip(f"needs {package}: install micromamba, or {instead}")
-        create = ["create", "-q", "-y", "-p", str(prefix), "--override-channels"]
-        session.run("micromamba", *create, "-c", "conda-forge", package, external=True)
+    with (session.cache_dir / "conda.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # sessions that run side by side share the prefixes
+        if not (prefix / "bin").is_dir():
+            if not shutil.which("micromamba"):
+                session.skip(f"needs {package}: install micromamba, or {instead}")
+            create = ["create", "-q", "-y", "-p", str(prefix), "--override-channels"]
+            session.run("micromamba", *create, "-c", "conda-forge", package, external=True)
     return prefix
+
+
+def interpreter(session: nox.Session, version: str) -> str:
+    """A real interpreter: a pyenv shim for a version that is not selected does not run."""
+    places = [shutil.which(f"python{version}")]
+    places += map(str, Path(sys.base_prefix).parent.glob(f"*{version}*/bin/python{version}"))
+    runs = [
+        p for p in places if p and not subprocess.run([p, "-V"], capture_output=True).returncode
+    ]
+    if runs:
+        return runs[0]
+    prefix = conda_prefix(session, f"python={version}", instead=f"put python{version} on PATH")
+    return str(prefix / "bin" / "python")
 
 
 def install_npm(session: nox.Session, *packages: str) -> Path:
