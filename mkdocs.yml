@@ -26,11 +26,13 @@ nav:
       - databases.md
       - model-conformance.md
       - student-loop.md
+      - journeys.md
       - model-fake.md
       - wire-log.md
       - plugin-platform.md
+      - plugin-hosts.md
       - tool-offload.md
       - core.md
   - Results: [faults-found.md, agent-frameworks.md, figures.md]
-  - Reference: [commands.md, config.md, checks.md, api.md, glossary.md]
+  - Reference: [commands.md, config.md, checks.md, api.md, limits.md, formats.md, glossary.md]
   - Extending: [extending.md, writing-a-suite.md, architecture.md, contributing.md]
