@@ -118,6 +118,27 @@ async def test_a_secret_in_an_apps_env_stays_out_of_its_log_and_its_error(tmp_pa
     assert (tmp_path / "app.log").read_text() == "got [REDACTED]\n"
 
 
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        ("http.server 0 --bind 127.0.0.1", r"listens on port \d+, but was given \d+. Put {port}"),
+        ("http.server {port} --bind 127.0.0.2", "listens on 127.0.0.2, and qarig calls 127.0.0.1"),
+        ("broken_server", "GET / gets no answer below 500"),
+        ("never_listens", r"has not opened its port, \d+"),
+    ],
+)
+async def test_an_app_that_never_gets_ready_is_told_why(server, cause, tmp_path):
+    (tmp_path / "never_listens.py").write_text("import threading; threading.Event().wait(60)")
+    (tmp_path / "broken_server.py").write_text(
+        "import http.server as s, os\n"
+        "address = '127.0.0.1', int(os.environ['PORT'])\n"
+        "s.HTTPServer(address, s.BaseHTTPRequestHandler).serve_forever()"
+    )
+    settings = AppSettings(start=f"{sys.executable} -m {server}", cwd=tmp_path, start_timeout=3)
+    with pytest.raises(CannotRunError, match=cause):
+        await start_app(settings, {}).__aenter__()
+
+
 def test_a_missing_program_says_how_to_install_it(monkeypatch, tmp_path):
     assert (find_program("postgres").parent / "initdb").exists()
     monkeypatch.setenv("QA_POSTGRES", str(tmp_path))

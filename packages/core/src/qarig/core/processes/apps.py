@@ -11,8 +11,9 @@ from pathlib import Path
 from pydantic import Field
 
 from qarig.core.documents.sections import Section
+from qarig.core.errors import CannotRunError
 from qarig.core.processes.child import Child
-from qarig.core.processes.ports import free_port, is_listening
+from qarig.core.processes.ports import free_port, is_listening, listening_addresses
 from qarig.core.sanitize import current_sanitizer, register_secret
 
 _VENDORS = (
@@ -173,7 +174,26 @@ def launch(
 
 async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> None:
     path = None if settings.ready == "port" else "/" + settings.ready.lstrip("/")
-    await child.wait_ready(lambda: is_listening(port, path), timeout=settings.start_timeout)
+    try:
+        await child.wait_ready(lambda: is_listening(port, path), timeout=settings.start_timeout)
+    except CannotRunError as error:
+        if not child.running:
+            raise
+        raise CannotRunError(f"{error}\n{await _why_not_ready(child, port, path)}") from None
+
+
+async def _why_not_ready(child: Child, port: int, path: str | None) -> str:
+    if path and await is_listening(port):
+        return f"GET {path} gets no answer below 500. Name another path as `ready`, or `port`."
+    addresses = listening_addresses(child.pids())
+    if hosts := sorted(host for host, number in addresses if number == port):
+        return f"It listens on {', '.join(hosts)}, and qarig calls 127.0.0.1. Make that its host."
+    if others := sorted({number for _, number in addresses}):
+        return (
+            f"It listens on port {', '.join(map(str, others))}, but was given {port}. "
+            "Put {port} in the command, or make it read the variable PORT."
+        )
+    return f"It has not opened its port, {port}. If it is slow to start, raise `start_timeout`."
 
 
 @asynccontextmanager

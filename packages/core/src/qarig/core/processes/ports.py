@@ -1,10 +1,12 @@
 """Loopback ports, and whether something answers on one."""
 
 import asyncio
+import contextlib
 import os
 import secrets
 import socket
 from collections import deque
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from qarig.core.errors import CannotRunError
@@ -41,6 +43,18 @@ def free_port() -> int:
             _recent.append(port)
             return port
     raise CannotRunError(f"no loopback port from {_PORTS[0]} to {_PORTS[-1]} is free")
+
+
+def listening_addresses(pids: Iterable[int]) -> set[tuple[str, int]]:
+    """The hosts and ports at which these processes accept TCP connections."""
+    import psutil
+
+    found: set[tuple[str, int]] = set()
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            sockets = psutil.Process(pid).net_connections("tcp")
+            found |= {s.laddr for s in sockets if s.laddr and s.status == psutil.CONN_LISTEN}
+    return found
 
 
 async def is_listening(port: int, path: str | None = None, *, host: str = "127.0.0.1") -> bool:
