@@ -58,6 +58,8 @@ class _Commands(TyperGroup):
             self.commands[args[0]] = load_command(args[0])
             _hide_type_of_switches(self.commands[args[0]], ctx)
         gc.freeze()
+        # At the default of 700, a long transcript in memory is walked again and again.
+        gc.set_threshold(20_000)
         gc.enable()
         return super().resolve_command(ctx, args)
 

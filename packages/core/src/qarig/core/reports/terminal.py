@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from qarig.core.reports import events
@@ -56,7 +57,8 @@ def say(text: str, *, style: str = "", err: bool = False) -> None:
 
 def write(text: str) -> None:
     """Print what was made from a report, which is redacted already."""
-    _Console().print(Text(printable(text)), end="")
+    # As one segment: laying out a long text line by line takes ten times as long.
+    _Console().print(Segments([Segment(printable(text))]))
 
 
 def _evidence_lines(evidence: dict[str, Any]) -> list[str]:

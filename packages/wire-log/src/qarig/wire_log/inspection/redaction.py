@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from qarig.core.sanitize import REDACTED
@@ -89,7 +90,9 @@ class Redactor:
     """A streamed reply can split a secret over records, so it first reads the whole log once."""
 
     def __init__(self, records: Iterable[Record], hide: Hide) -> None:
-        self._hide = hide
+        # Keys, types and roles come again in every record.
+        hide_short = lru_cache(maxsize=4096)(hide)
+        self._hide: Hide = lambda text: hide_short(text) if len(text) < 40 else hide(text)
         self._rejoined: dict[int, str] = {}
         by_agent: defaultdict[str, _Streams] = defaultdict(dict)
         for number, record in enumerate(records):
