@@ -20,4 +20,5 @@ def embedded_server(app: Any, **config: Any) -> "uvicorn.Server":
         def capture_signals(self) -> Iterator[None]:
             yield
 
-    return Embedded(uvicorn.Config(app, **config))
+    # Older uvicorns would load a WebSocket library that warns as deprecated.
+    return Embedded(uvicorn.Config(app, **{"ws": "none", **config}))

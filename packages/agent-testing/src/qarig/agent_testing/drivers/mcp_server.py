@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial, wraps
@@ -42,7 +43,9 @@ async def serve_tools(run: Callable[[str, dict[str, Any]], Awaitable[str]]) -> A
     # The SDK gives the root logger a handler, through which it would print every call.
     handlers = logging.root.handlers[:]
     make = partial(_SDK.FastMCP, **_OPTIONS) if _IS_FIRST else _SDK.MCPServer
-    tools = make("probe", log_level="WARNING")
+    # Version 1 warns of its own settings, and a user's pytest may take warnings for errors.
+    with warnings.catch_warnings(action="ignore"):
+        tools = make("probe", log_level="WARNING")
     logging.root.handlers[:] = handlers
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     # Each tool hands on what `answer` returns, which here is still to be awaited.

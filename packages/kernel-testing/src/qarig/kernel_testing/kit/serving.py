@@ -31,7 +31,7 @@ async def serve(app: Asgi, *, port: int = 0, timeout: float = 60.0) -> AsyncIter
     server = embedded_server(
         watched,
         interface="asgi3",
-        ws="websockets-sansio",  # older uvicorns default to one that warns as deprecated
+        ws="websockets-sansio",
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=1,
