@@ -135,4 +135,4 @@ def frameworks(session: nox.Session) -> None:
     run_tests(session, "tests/downstream/test_frameworks.py")
     for baseline in sorted(DOWNSTREAM.glob("frameworks/*.json")):
         provider = f"{baseline.parent / 'targets.py'}:{baseline.stem}"
-        _conform(session, baseline, "--provider", provider)
+        _conform(session, baseline, "--provider", provider, label=baseline.stem)
