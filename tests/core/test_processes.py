@@ -14,10 +14,12 @@ from qarig.core import (
     Child,
     Sanitizer,
     find_program,
+    free_port,
     model_variables,
     start_app,
     wait_for_sync,
 )
+from qarig.core.processes.apps import wait_until_ready
 from qarig.core.processes.tree import alive
 
 # A grandchild that leaves its session and its parent, and one that ignores SIGTERM.
@@ -118,25 +120,32 @@ async def test_a_secret_in_an_apps_env_stays_out_of_its_log_and_its_error(tmp_pa
     assert (tmp_path / "app.log").read_text() == "got [REDACTED]\n"
 
 
+ANSWERS_501 = """
+import sys, threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+if address := sys.argv[1:]:
+    server = HTTPServer((address[0], int(address[1])), BaseHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever).start()
+print("started", flush=True)
+threading.Event().wait(60)
+"""
+
+
 @pytest.mark.parametrize(
-    ("server", "cause"),
+    ("address", "cause"),
     [
-        ("http.server 0 --bind 127.0.0.1", r"listens on port \d+, but was given \d+. Put {port}"),
-        ("http.server {port} --bind 127.0.0.2", "listens on 127.0.0.2, and qarig calls 127.0.0.1"),
-        ("broken_server", "GET / gets no answer below 500"),
-        ("never_listens", r"has not opened its port, \d+"),
+        ("127.0.0.1 0", r"listens on port \d+, but was given \d+. Put {port}"),
+        ("127.0.0.2 {}", "listens on 127.0.0.2, and qarig calls 127.0.0.1"),
+        ("127.0.0.1 {}", "GET / gets no answer below 500"),
+        ("", r"has not opened its port, \d+"),
     ],
 )
-async def test_an_app_that_never_gets_ready_is_told_why(server, cause, tmp_path):
-    (tmp_path / "never_listens.py").write_text("import threading; threading.Event().wait(60)")
-    (tmp_path / "broken_server.py").write_text(
-        "import http.server as s, os\n"
-        "address = '127.0.0.1', int(os.environ['PORT'])\n"
-        "s.HTTPServer(address, s.BaseHTTPRequestHandler).serve_forever()"
-    )
-    settings = AppSettings(start=f"{sys.executable} -m {server}", cwd=tmp_path, start_timeout=3)
-    with pytest.raises(CannotRunError, match=cause):
-        await start_app(settings, {}).__aenter__()
+async def test_an_app_that_never_gets_ready_is_told_why(address, cause):
+    port = free_port()
+    async with Child([sys.executable, "-c", ANSWERS_501, *address.format(port).split()]) as child:
+        child.wait_ready_sync(lambda: "started" in child.output)
+        with pytest.raises(CannotRunError, match=cause):
+            await wait_until_ready(child, port, AppSettings(start_timeout=0.1))
 
 
 def test_a_missing_program_says_how_to_install_it(monkeypatch, tmp_path):

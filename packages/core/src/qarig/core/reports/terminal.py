@@ -57,7 +57,7 @@ def say(text: str, *, style: str = "", err: bool = False) -> None:
 
 def write(text: str) -> None:
     """Print what was made from a report, which is redacted already."""
-    # As one segment: laying out a long text line by line takes ten times as long.
+    # As one segment, since rich is slow to lay out a long text line by line.
     _Console().print(Segments([Segment(printable(text))]))
 
 
