@@ -1,8 +1,5 @@
 """`qa all`: every configured suite, or with no config every suite on its built-in target."""
 
-import asyncio
-import os
-import sys
 import time
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
@@ -10,16 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+from qarig.cli import side_by_side
 from qarig.core import (
     CannotRunError,
-    Child,
     Report,
     RunOptions,
     Section,
     Suite,
     UsageError,
     registry,
-    wait_for,
 )
 from qarig.core.errors import suggest
 from qarig.core.reports.files import read_report, write_report
@@ -32,8 +28,6 @@ from qarig.core.running.runner import run_suite
 from qarig.core.running.selection import globs_of, matches, select
 
 Plan = list[tuple[Suite[Any, Any], Section, RunOptions]]
-_LONGEST_SUITE = 7 * 24 * 3600
-"""Each suite bounds its own stalls."""
 
 
 def _configured(config: Config) -> list[str]:
@@ -71,26 +65,17 @@ async def _in_turn(plan: Plan, arguments: Sequence[str], verbose: bool) -> None:
 
 
 async def _side_by_side(plan: Plan, arguments: Sequence[str]) -> None:
-    slots = asyncio.Semaphore((os.cpu_count() or 1) + 1)
+    options_of = {suite.name: options for suite, _, options in plan}
 
-    async def run(name: str, options: RunOptions) -> None:
-        module = ["-m", "qarig.cli.run_one", name, options.model_dump_json(), *arguments]
-        async with slots, Child([sys.executable, *module], name=f"qa {name}") as child:
-            say(f"qa {name}: started", style="dim")
-            await wait_for(lambda: not child.running, timeout=_LONGEST_SUITE, interval=0.1)
-        if child.returncode or not options.out:
-            raise CannotRunError(f"qa {name} ended with status {child.returncode}: {child.tail()}")
+    async def run(name: str) -> None:
+        options = options_of[name]
+        assert options.out
+        say(f"qa {name}: started", style="dim")
+        module = ["qarig.cli.run_one", name, options.model_dump_json(), *arguments]
+        await side_by_side.run_module(f"qa {name}", module)
         show_report(read_report(options.out))
 
-    # Those that start other programs take longest, so they go first.
-    ordered = sorted(plan, key=lambda entry: not entry[0].needs)
-    tasks = [asyncio.create_task(run(suite.name, options)) for suite, _, options in ordered]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    await side_by_side.for_each((suite for suite, _, _ in plan), run)
 
 
 async def _run(work: Awaitable[None], plan: Plan, folder: Path) -> Report:
