@@ -27,7 +27,7 @@ class SelfTestCase:
     """Globs of the checks to run. Unset: those in `catches`, or all for a healthy target."""
     policy: Path | None = None
     alone: bool = False
-    """No other case runs at the same time."""
+    """No other case of its suite, or in its process, runs at the same time."""
     one_finding: bool = False
     """A finding of any check that is not in `catches` fails the case."""
 
