@@ -66,6 +66,15 @@ def test_nothing_outlives_its_owner(number):
     assert len(family) == 2
 
 
+def test_a_stranger_that_got_a_dead_childs_id_is_left_alone():
+    with Child(["sleep", "120"]) as stranger, Child(["true"]) as dead:
+        dead.wait()
+        dead.pid = stranger.pid  # as when the system has used every other id
+        assert dead.pids() == []
+        dead.stop()
+        assert stranger.running
+
+
 def test_an_early_death_shows_a_sanitized_tail(tmp_path):
     with Sanitizer(secrets=["the-secret"]).activate():
         child = Child("printf 'the-sec'; printf 'ret is bad'; exit 4", log=tmp_path / "log")

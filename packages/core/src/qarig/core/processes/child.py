@@ -9,13 +9,16 @@ import subprocess
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from qarig.core.errors import CannotRunError
 from qarig.core.processes import tree
 from qarig.core.processes.watchdog import TAG_PREFIX, WATCHDOG
 from qarig.core.sanitize import current_sanitizer, excerpt
 from qarig.core.waiting import WaitTimeoutError, wait_for, wait_for_sync
+
+if TYPE_CHECKING:
+    import psutil
 
 _KEPT_OUTPUT = 4 << 20
 _LARGEST_LOG = 64 << 20
@@ -88,7 +91,7 @@ class Child:
 
     def pids(self) -> list[int]:
         """The live processes of the tree."""
-        return [] if self._ended else [p.pid for p in tree.members(self.pid, self._tag)]
+        return [] if self._ended else [p.pid for p in self._members()]
 
     async def wait_ready(
         self, probe: Callable[[], Awaitable[object]], *, timeout: float = 60.0
@@ -126,14 +129,14 @@ class Child:
     def signal(self, number: int) -> None:
         """Signal the whole tree, such as with SIGSTOP and SIGCONT to pause and resume it."""
         if not self._ended:
-            tree.send(tree.members(self.pid, self._tag), number)
+            tree.send(self._members(), number)
 
     def stop(self, *, grace: float = 5.0) -> None:
         """SIGTERM the tree, then SIGKILL what is left after `grace` seconds. Blocks."""
         if self._ended:
             return
         try:
-            processes = tree.members(self.pid, self._tag)
+            processes = self._members()
             tree.send(processes, signal.SIGTERM)
             tree.send(processes, signal.SIGCONT)
             if not tree.gone_within(processes, grace):
@@ -145,7 +148,7 @@ class Child:
         """SIGKILL the tree. Blocks until it is gone."""
         if self._ended:
             return
-        tree.kill(self.pid, self._tag)
+        tree.kill(self._session(), self._tag)
         self._process.wait(5)
         self._reader.join(5)
         if self._process.stdin:
@@ -165,6 +168,15 @@ class Child:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.stop)
+
+    def _session(self) -> int | None:
+        """Once the command is reaped and its session is empty, a stranger may get its id."""
+        import psutil
+
+        return None if not self.running and psutil.pid_exists(self.pid) else self.pid
+
+    def _members(self) -> "list[psutil.Process]":
+        return tree.members(self._session(), self._tag)
 
     def _require_running(self) -> None:
         if (status := self.returncode) is not None:
