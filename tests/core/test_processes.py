@@ -44,6 +44,15 @@ with temp_folder() as folder, Child([sys.executable, "-c", {FAMILY!r}]) as child
     finally:
         child.stop(grace=0.1)
 """
+# The watchdog is given the stranger's id, as when the system has used every other one.
+OWNER_OF_A_DEAD_CHILD = """
+import sys
+from qarig.core import Child
+from qarig.core.processes.watchdog import WATCHDOG
+dead = Child(["true"])
+WATCHDOG.tell("tree", dead._tag, int(sys.argv[1]))
+dead.wait()
+"""
 SHOW_ENVIRONMENT = """
 import http.server, json, os
 class Show(http.server.BaseHTTPRequestHandler):
@@ -72,6 +81,13 @@ def test_a_stranger_that_got_a_dead_childs_id_is_left_alone():
         dead.pid = stranger.pid  # as when the system has used every other id
         assert dead.pids() == []
         dead.stop()
+        assert stranger.running
+
+
+def test_the_watchdog_leaves_that_stranger_alone_too():
+    with Child(["sleep", "120"]) as stranger:
+        with Child([sys.executable, "-c", OWNER_OF_A_DEAD_CHILD, str(stranger.pid)]) as owner:
+            assert owner.wait() == 0, owner.output
         assert stranger.running
 
 

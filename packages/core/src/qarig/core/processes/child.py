@@ -46,7 +46,7 @@ class Child:
         self._sanitizer = current_sanitizer()
         self._tag = TAG_PREFIX + secrets.token_hex(8)
         self._output = bytearray()
-        self._ended = False
+        self._reaped = self._ended = False
         # Tags of our own ancestors stay, so that they can still find this tree.
         tags = {key: "1" for key in [*os.environ, self._tag] if key.startswith(TAG_PREFIX)}
         WATCHDOG.tell("tree", self._tag)
@@ -71,7 +71,10 @@ class Child:
 
     @property
     def returncode(self) -> int | None:
-        return self._process.poll()
+        if (status := self._process.poll()) is not None and not self._reaped:
+            self._reaped = True
+            WATCHDOG.tell("reaped", self._tag)
+        return status
 
     @property
     def running(self) -> bool:
@@ -122,9 +125,12 @@ class Child:
     def wait(self, *, timeout: float = 60.0) -> int:
         """Block until the command exits, and return its status."""
         try:
-            return self._process.wait(timeout)
+            self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             raise self._failed(f"did not end within {timeout:g} s") from None
+        status = self.returncode
+        assert status is not None
+        return status
 
     def signal(self, number: int) -> None:
         """Signal the whole tree, such as with SIGSTOP and SIGCONT to pause and resume it."""
@@ -154,7 +160,7 @@ class Child:
         if self._process.stdin:
             with contextlib.suppress(OSError):
                 self._process.stdin.close()
-        self._ended = True
+        self._reaped = self._ended = True
         WATCHDOG.tell("forget", self._tag)
 
     def __enter__(self) -> Self:
@@ -170,10 +176,7 @@ class Child:
         await asyncio.to_thread(self.stop)
 
     def _session(self) -> int | None:
-        """Once the command is reaped and its session is empty, a stranger may get its id."""
-        import psutil
-
-        return None if not self.running and psutil.pid_exists(self.pid) else self.pid
+        return self.pid if self.running else tree.session_left_by(self.pid)
 
     def _members(self) -> "list[psutil.Process]":
         return tree.members(self._session(), self._tag)

@@ -37,6 +37,13 @@ def alive(process: "psutil.Process") -> bool:
         return False
 
 
+def session_left_by(leader: int) -> int | None:
+    """The session of a reaped leader. Once that is empty, a stranger may get its id."""
+    import psutil
+
+    return None if psutil.pid_exists(leader) else leader
+
+
 def members(leader: int | None, tag: str) -> "list[psutil.Process]":
     """The live processes in the leader's session or with the tag, and their descendants."""
     import psutil
@@ -80,19 +87,23 @@ def kill(leader: int | None, tag: str) -> None:
 
 def _watch() -> None:
     trees: dict[str, int | None] = {}
+    reaped: set[str] = set()
     folders: set[str] = set()
     for line in sys.stdin:
         with contextlib.suppress(ValueError):
             action, name, leader = json.loads(line)
             if action == "tree":
                 trees[name] = leader
+            elif action == "reaped":
+                reaped.add(name)
             elif action == "folder":
                 folders.add(name)
             else:
                 trees.pop(name, None)
+                reaped.discard(name)
                 folders.discard(name)
     for tag, leader in trees.items():
-        kill(leader, tag)
+        kill(session_left_by(leader) if leader and tag in reaped else leader, tag)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
 

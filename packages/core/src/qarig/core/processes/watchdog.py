@@ -24,7 +24,10 @@ class _Watchdog:
         self._process: subprocess.Popen[bytes] | None = None
 
     def tell(
-        self, action: Literal["tree", "folder", "forget"], name: str, leader: int | None = None
+        self,
+        action: Literal["tree", "reaped", "folder", "forget"],
+        name: str,
+        leader: int | None = None,
     ) -> None:
         with self._lock:
             if self._process is None:
