@@ -46,7 +46,7 @@ class Child:
         self._sanitizer = current_sanitizer()
         self._tag = TAG_PREFIX + secrets.token_hex(8)
         self._output = bytearray()
-        self._reaped = self._ended = False
+        self._ended = False
         # Tags of our own ancestors stay, so that they can still find this tree.
         tags = {key: "1" for key in [*os.environ, self._tag] if key.startswith(TAG_PREFIX)}
         WATCHDOG.tell("tree", self._tag)
@@ -71,10 +71,9 @@ class Child:
 
     @property
     def returncode(self) -> int | None:
-        if (status := self._process.poll()) is not None and not self._reaped:
-            self._reaped = True
+        if self._process.returncode is None and self._process.poll() is not None:
             WATCHDOG.tell("reaped", self._tag)
-        return status
+        return self._process.returncode
 
     @property
     def running(self) -> bool:
@@ -125,11 +124,10 @@ class Child:
     def wait(self, *, timeout: float = 60.0) -> int:
         """Block until the command exits, and return its status."""
         try:
-            self._process.wait(timeout)
+            status = self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             raise self._failed(f"did not end within {timeout:g} s") from None
-        status = self.returncode
-        assert status is not None
+        WATCHDOG.tell("reaped", self._tag)
         return status
 
     def signal(self, number: int) -> None:
@@ -160,7 +158,7 @@ class Child:
         if self._process.stdin:
             with contextlib.suppress(OSError):
                 self._process.stdin.close()
-        self._reaped = self._ended = True
+        self._ended = True
         WATCHDOG.tell("forget", self._tag)
 
     def __enter__(self) -> Self:
