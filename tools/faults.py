@@ -27,10 +27,12 @@ class Target:
 
 def targets() -> Iterator[Target]:
     for folder, commands in tomllib.loads((DOWNSTREAM / "commands.toml").read_text()).items():
-        program = (DOWNSTREAM / folder / "version.txt").read_text().splitlines()[0]
+        programs = (DOWNSTREAM / folder / "version.txt").read_text().splitlines()
         files = (DOWNSTREAM / folder).glob("*.json")
         baselines = [Baseline.load(f) for f in files if "qarig.baseline/" in f.read_text()]
-        for label, command in commands.items():
+        if len(programs) == 1:
+            programs *= len(commands)
+        for program, (label, command) in zip(programs, commands.items(), strict=True):
             suite = command.split("qa ")[1].split()[0]
             known = [k for b in baselines for k in b.known if k.target == label]
             passing = {i for b in baselines for p in b.passing if p.target == label for i in p.ids}
