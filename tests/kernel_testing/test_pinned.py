@@ -88,7 +88,8 @@ def test_an_app_that_connects_at_import_time(project, options):
     dsn = "DSN=host={host} port={port} user={user} password={password} dbname={name}"
     ini = f"{INI}qa_database_scheme = postgres\nqa_database_env =\n  DATABASE_URL\n  {dsn}"
     files = {"pytest.ini": ini, "app.py": APP, "conftest.py": "import app", "test_app.py": TESTS}
-    _, output, left = project(FILES | files, "pytest", "-q", *options)
+    strict = "-Werror::pytest.PytestWarning"
+    _, output, left = project(FILES | files, "pytest", "-q", strict, *options)
     assert "14 passed" in output, output
     assert left == []
 

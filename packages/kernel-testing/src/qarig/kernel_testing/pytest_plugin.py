@@ -54,8 +54,8 @@ class _EveryTest:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         item.config.stash[_PINNED].reset()
 
-    @staticmethod
     @pytest.fixture(scope="session", autouse=True)
+    @staticmethod
     def _qa_migrated_before_wider_fixtures(request: pytest.FixtureRequest) -> None:
         _migrate_pinned(request)
 
