@@ -3,8 +3,11 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 from qarig.core import RunOptions, run_selftest_case, run_suite
 from qarig.kernel_testing import SUITE, KernelSettings
+from qarig.kernel_testing.drivers.reference import ReferenceDriver
 from qarig.reference.kernel.defects.cases import CASES
 
 BROKEN = runpy.run_path(str(Path(__file__).parents[1] / "project/broken_targets/kernel.py"))
@@ -47,3 +50,26 @@ async def test_a_strangers_read_is_shown_with_the_strangers_request():
     (result,) = (await run_selftest_case(SUITE, BY_NAME["anyone-reads"])).report.results
     assert result.evidence["request"]["method"] == "GET"
     assert result.evidence["request"]["url"].endswith("/events")
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"), [("anyone-posts-once-idle", "fail"), ("healthy-conflict", "pass")]
+)
+async def test_a_strangers_409_is_a_refusal_only_if_it_lasts(name, outcome):
+    (result,) = (await run_selftest_case(SUITE, BY_NAME[name])).report.results
+    assert result.outcome == outcome, result.summary
+
+
+async def test_a_conversation_that_is_busy_for_its_owner_too_has_refused_nobody(monkeypatch):
+    post, used = ReferenceDriver.post, set()
+
+    async def only_once(driver, at, user, conversation, text):
+        if str(conversation) in used:
+            return "busy"
+        used.add(str(conversation))
+        return await post(driver, at, user, conversation, text)
+
+    monkeypatch.setattr(ReferenceDriver, "post", only_once)
+    (result,) = (await run_selftest_case(SUITE, BY_NAME["anyone-posts"])).report.results
+    assert (result.outcome, result.blocked) == ("inconclusive", True)
+    assert "busy for its owner too" in result.summary

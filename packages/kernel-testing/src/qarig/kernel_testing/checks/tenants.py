@@ -12,7 +12,13 @@ from qarig.kernel_testing.harness.conversation.watcher import shown
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import Message
 from qarig.kernel_testing.harness.prompts import is_prompt
-from qarig.kernel_testing.harness.tenants import NO_USERS, require_refusal, stranger
+from qarig.kernel_testing.harness.tenants import (
+    NO_USERS,
+    post_when_free,
+    require_free_for_owner,
+    require_refusal,
+    stranger,
+)
 from qarig.kernel_testing.kit.client import StepError
 
 checks = Checks[KernelHarness](timeout=None)
@@ -46,7 +52,7 @@ async def _cannot_post(conversation: UserConversation, user: Any, who: str, **mo
         if watcher:
             await watcher.until(lambda: watcher.terminals, timeout=conversation.timeout / 2)
         own = {None, *(item.run for item in (*conversation.items, *heard))}
-        posted = await client.post(intruder.text, 0)
+        posted = await post_when_free(conversation, client, intruder.text)
         conversation.note(0, f"a post by {who}: {posted}")
 
         def traces() -> list[str]:
@@ -70,6 +76,8 @@ async def _cannot_post(conversation: UserConversation, user: Any, who: str, **mo
             summary = f"a post by {who} ({posted}) {' and '.join(traces())}"
             raise conversation.finding(summary, **more).because(f"a post by {who} got through")
         require_refusal(conversation, client.traces["action"])
+        if posted == "busy":
+            await require_free_for_owner(conversation)
 
 
 @checks.must("tenants.read")

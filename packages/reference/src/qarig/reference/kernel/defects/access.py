@@ -1,14 +1,16 @@
 """Defects that show or give something to the wrong party."""
 
 import logging
+from typing import Any
 from uuid import UUID
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 
 from qarig.reference.kernel.api import guards
 from qarig.reference.kernel.contracts import Endpoint, Run
-from qarig.reference.kernel.defects.registry import defects
+from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.directory import Directory
+from qarig.reference.kernel.log import Log
 from qarig.reference.kernel.runner import Runner
 
 
@@ -28,6 +30,22 @@ class AnyoneReads(_Unguarded):
 @defects.caught_by("tenants.post", name="anyone-posts")
 class AnyonePosts(_Unguarded):
     action = "messages"
+
+
+@defects.caught_by("tenants.post", name="anyone-posts-once-idle")
+def anyone_posts_once_idle(app: FastAPI) -> None:
+    """The first post after a run finds the conversation still locked."""
+    locked: set[str] = set()
+
+    class UnlocksLate(Log):
+        async def post(self, conversation_id: str, text: str, **options: Any) -> int:
+            if conversation_id in locked:
+                locked.remove(conversation_id)
+                raise HTTPException(409, "a run is under way")
+            locked.add(conversation_id)
+            return await super().post(conversation_id, text, **options)
+
+    swap(app, AnyonePosts, UnlocksLate)
 
 
 @defects.caught_by("tenants.watch", name="anyone-watches")

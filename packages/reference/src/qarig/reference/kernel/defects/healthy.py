@@ -10,6 +10,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from qarig.reference.kernel.contracts import Message, ModelError, ModelRequest, Run, ToolSpec
 from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.defects.runs import is_busy
+from qarig.reference.kernel.directory import Directory
 from qarig.reference.kernel.log import Log
 from qarig.reference.kernel.runner import Runner
 from qarig.reference.kernel.tools import WebhookTools
@@ -66,6 +67,16 @@ def cautious(app: FastAPI) -> None:
             return [replace(tool, needs_approval=True) for tool in await super().tools(run)]
 
     app.state.kernel.tools = AsksFirst()
+
+
+@defects.healthy(name="healthy-conflict", only=("tenants.post",), replicas=1)
+class RefusesAsConflict(Directory):
+    """As a server does whose post would make a conversation under an id that is taken."""
+
+    async def may(self, account_id: str, action: str, org_id: str, conversation_id: str) -> bool:
+        if not await super().may(account_id, action, org_id, conversation_id):
+            raise HTTPException(409, "this id is taken")
+        return True
 
 
 @defects.healthy(
