@@ -8,6 +8,7 @@ import pytest
 from qarig.core import RunOptions, run_selftest_case, run_suite
 from qarig.kernel_testing import SUITE, KernelSettings
 from qarig.kernel_testing.drivers.reference import ReferenceDriver
+from qarig.kernel_testing.replicas.group import Replica
 from qarig.reference.kernel.defects.cases import CASES
 
 BROKEN = runpy.run_path(str(Path(__file__).parents[1] / "project/broken_targets/kernel.py"))
@@ -73,3 +74,38 @@ async def test_a_conversation_that_is_busy_for_its_owner_too_has_refused_nobody(
     (result,) = (await run_selftest_case(SUITE, BY_NAME["anyone-posts"])).report.results
     assert (result.outcome, result.blocked) == ("inconclusive", True)
     assert "busy for its owner too" in result.summary
+
+
+async def chaos(**values):
+    """On a server that stores a message only some time after it has accepted it."""
+    values |= {"replicas": 1, "chaos_messages": 8, "chaos_faults": 1, "driver": "reference"}
+    settings = KernelSettings(start=BY_NAME["write-behind"].settings.start, **values)
+    (result,) = (await run_suite(SUITE, settings, RunOptions(only=("chaos",)), keep=False)).results
+    return result
+
+
+async def test_a_message_whose_request_a_kill_broke_is_sent_again():
+    result = await chaos(timeout=20, promises={"run_in_request": True})
+    assert result.outcome == "pass", result.summary
+    assert result.evidence["posts"]["accepted"] == 8
+    assert result.evidence["posts"]["failed"] > 0
+
+
+async def test_conversations_that_take_no_message_after_a_kill_fail_under_chaos(monkeypatch):
+    post, kill, used, broken = ReferenceDriver.post, Replica.kill, set(), set()
+
+    async def unless_broken(driver, at, user, conversation, text):
+        used.add(str(conversation))
+        if str(conversation) in broken:
+            return "failed"
+        return await post(driver, at, user, conversation, text)
+
+    async def kill_and_break(replica):
+        broken.update(used)
+        await kill(replica)
+
+    monkeypatch.setattr(ReferenceDriver, "post", unless_broken)
+    monkeypatch.setattr(Replica, "kill", kill_and_break)
+    result = await chaos(timeout=5, promises={"run_in_request": True, "recovery": 1})
+    assert result.outcome == "fail"
+    assert "stopped taking messages" in result.summary

@@ -26,6 +26,7 @@ from qarig.kernel_testing.harness.approvals import Approval, approvals_work, wai
 from qarig.kernel_testing.harness.chaos_plan import USERS_AT_ONCE, Decision, Post, Round, plan
 from qarig.kernel_testing.harness.cluster import Fault, cut_off
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
+from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
 from qarig.kernel_testing.harness.restarts import need_durable_history
@@ -36,9 +37,13 @@ checks = Checks[KernelHarness](timeout=None)
 
 async def _post(
     harness: KernelHarness, conversation: UserConversation, post: Post, under_way: asyncio.Event
-) -> None:
-    """As a client would: after a refusal or an error, it writes again on another replica."""
+) -> Turn | None:
+    """As a client would: after a refusal or an error, it writes again on another replica.
+
+    Returns the message that got through, if one did.
+    """
     await asyncio.sleep(post.wait)
+    sent = None
     limit = 2 * harness.promises.recovery + harness.timeout
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(limit):
@@ -52,10 +57,25 @@ async def _post(
                 await conversation.wait_idle(0.3 if turn.posted == "failed" else limit)
                 await asyncio.sleep(0.1)
                 at = harness.cluster.other_than(at)
+            sent = turn
             under_way.set()
             if post.cancel:
                 with contextlib.suppress(Skip):
                     await conversation.cancel(turn, at=harness.cluster.other_than(at))
+    return sent
+
+
+async def _post_broken_again(
+    harness: KernelHarness,
+    conversations: Sequence[UserConversation],
+    sent: Sequence[tuple[Post, asyncio.Task[Turn | None]]],
+) -> None:
+    """Where a run lives in its request, a kill can turn an accepted post into a failed one."""
+    broken = [post for post, task in sent if (turn := task.result()) and turn.posted == "failed"]
+    async with asyncio.TaskGroup() as group:
+        for post in broken:
+            group.create_task(_post(harness, conversations[post.user], post, asyncio.Event()))
+    await _drain(harness, [conversations[user] for user in {post.user for post in broken}])
 
 
 async def _decide(
@@ -161,6 +181,7 @@ async def mix(harness: KernelHarness) -> Observed:
         tools, conversations = await harness.tools_run(), list[UserConversation]()
         approves, approvals = await approvals_work(harness), list[Approval]()
         allowed: dict[str, int] = {}
+        sent: list[tuple[Post, asyncio.Task[Turn | None]]] = []
         earlier_faults = len(harness.cluster.timeline)
         for round in rounds:
             asked = []
@@ -180,12 +201,14 @@ async def mix(harness: KernelHarness) -> Observed:
                     group.create_task(_decide(approval, decisions, allowed))
                 for post in round.posts:
                     aimed = under_way if post.at == round.victim else asyncio.Event()
-                    group.create_task(_post(harness, conversations[post.user], post, aimed))
+                    posting = _post(harness, conversations[post.user], post, aimed)
+                    sent.append((post, group.create_task(posting)))
                 if all(post.at != round.victim for post in round.posts):
                     under_way.set()
             # What is shown as ended now has to stay so.
             await asyncio.gather(*(one.read() for one in conversations[-USERS_AT_ONCE:]))
         await _drain(harness, conversations)
+        await _post_broken_again(harness, conversations, sent)
         faults = harness.cluster.timeline[earlier_faults:]
         await asyncio.gather(*(one.conversation.read() for one in approvals))
         _record(harness, [*conversations, *(one.conversation for one in approvals)], faults)
