@@ -270,6 +270,16 @@ def test_a_long_stream_of_events_is_released_in_parts():
     assert "Zq7" not in sanitizer.redact(text)
 
 
+def test_one_split_secret_is_found_anywhere_in_a_long_stream():
+    sanitizer, parts = Sanitizer(secrets=[KEY]), pieces_of(KEY, 1)
+    filler = chunk("word " * 200)
+    half = len(sse(map(chunk, parts))) // 2
+    # The search joins the events of each 256 KiB, so one of these secrets lies in two blocks.
+    for before in (0, ((256 << 10) - half) // len(sse([filler])), 600):
+        text = sse([*[filler] * before, *map(chunk, parts), filler])
+        assert sanitizer.redact(text).count(REDACTED) == len(parts)
+
+
 @pytest.mark.parametrize("wrap", ["\n", "\r\n", "\n    ", "\\n"])
 @pytest.mark.parametrize("width", [20, 64, 76])
 def test_wrapped_base64_at_every_offset(wrap, width):

@@ -29,7 +29,10 @@ _NO_TEXT = rb"(?!(?:id|object|model|type|role|\w+_(?:id|reason|fingerprint))\\?\
 _FIELD = re.compile(rb'"(?=\w++": ?")%s(\w++)": ?"((?:[^"\\\n]++|\\.)++)"?' % _NO_TEXT)
 _QUOTED_FIELD = re.compile(rb'"%s(\w++)\\": ?\\"((?:[^"\\]++|\\\\\\?.|\\[^"])++)' % _NO_TEXT)
 _FIELD_HEAD = re.compile(rb'"\w+": ?"')
+_VALUE = rb'([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)'
 _SAMPLE = 2048
+_BLOCK = 256 << 10
+"""Copies of this size reuse their memory. Those of a whole log are paid for in page faults."""
 _INDEX = re.compile(rb'index": ?([1-9]\d*)')
 
 
@@ -64,23 +67,28 @@ def streamed_texts(data: bytes) -> Iterator[list[Place]]:
 
 def _joined_at_once(data: bytes) -> list[bytes] | None:
     """Texts that hold all of `streamed_texts`, found much faster. `None` if the events are odd."""
-    lines = _USUAL_EVENT.findall(data)
-    events = b"\n".join(lines)
-    if b'"done"' in data or len(lines) != data.count(b"data:"):
+    if b'"done"' in data:
         return None
-    if b'index"' in events and _INDEX.search(events):
-        return None
-    # A stream repeats the fields of its first and last events, and a literal is quick to find.
-    heads = set(_FIELD_HEAD.findall(events[:_SAMPLE] + b"\n" + events[-_SAMPLE:]))
-    spellings = {head.endswith(b' "') for head in heads}
-    found = sum(map(events.count, heads))
-    if len(spellings) > 1 or found != events.count(b'":"') + events.count(b'": "'):
-        return None
-    return [
-        b"".join(re.findall(head + rb'([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)', events))
-        for head in heads
-        if _FIELD.match(head + b"x")
-    ]
+    texts: dict[bytes, bytearray] = defaultdict(bytearray)
+    end = 0
+    while (start := end) < len(data):
+        end = data.find(b"\n", start + _BLOCK) + 1 or len(data)
+        lines = _USUAL_EVENT.findall(data, start, end)
+        events = b"\n".join(lines)
+        if len(lines) != data.count(b"data:", start, end):
+            return None
+        if b'index"' in events and _INDEX.search(events):
+            return None
+        # A stream repeats the fields of its first and last events, and a literal is quick to find.
+        heads = set(_FIELD_HEAD.findall(events[:_SAMPLE] + b"\n" + events[-_SAMPLE:]))
+        if sum(map(events.count, heads)) != events.count(b'":"') + events.count(b'": "'):
+            return None
+        for head in heads:
+            texts[head] += b"".join(
+                re.findall(head + _VALUE, events) if _FIELD.match(head + b"x") else ()
+            )
+    spellings = {head.endswith(b' "') for head in texts}
+    return None if len(spellings) > 1 else [bytes(text) for text in texts.values()]
 
 
 def _parts_of(span: Span, ends: Sequence[int]) -> list[tuple[int, Span]]:
