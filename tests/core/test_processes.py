@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -165,12 +166,24 @@ threading.Event().wait(60)
         ("", r"has not opened its port, \d+"),
     ],
 )
-async def test_an_app_that_never_gets_ready_is_told_why(address, cause):
+async def test_an_app_that_never_gets_ready_is_told_why(address, cause, monkeypatch, capsys):
+    monkeypatch.setattr("qarig.core.processes.apps._EXPLAIN_AFTER", -1)
     port = free_port()
     async with Child([sys.executable, "-c", ANSWERS_501, *address.format(port).split()]) as child:
         child.wait_ready_sync(lambda: "started" in child.output)
         with pytest.raises(CannotRunError, match=cause):
-            await wait_until_ready(child, port, AppSettings(start_timeout=0.1))
+            await wait_until_ready(child, port, AppSettings(start_timeout=0.5))
+    (while_waiting,) = capsys.readouterr().err.splitlines()
+    assert re.match(f"qa: still waiting for the command. .*{cause}", while_waiting)
+
+
+async def test_a_slow_app_that_is_ready_at_last_is_not_blamed(monkeypatch, capsys):
+    monkeypatch.setattr("qarig.core.processes.apps._EXPLAIN_AFTER", -1)
+    port = free_port()
+    async with Child([sys.executable, "-c", ANSWERS_501, "127.0.0.1", str(port)]) as child:
+        child.wait_ready_sync(lambda: "started" in child.output)
+        await wait_until_ready(child, port, AppSettings(ready="port"))
+    assert capsys.readouterr().err == ""
 
 
 def test_a_missing_program_says_how_to_install_it(monkeypatch, tmp_path):

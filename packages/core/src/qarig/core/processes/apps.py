@@ -3,6 +3,8 @@
 import os
 import re
 import secrets
+import sys
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -28,6 +30,7 @@ _USERS_OWN = re.compile(
 )
 # NiceGUI starts in its own test mode when it sees PYTEST_CURRENT_TEST.
 _WITHHELD = ("DATABASE_URL", "REDIS_URL", "PYTEST_CURRENT_TEST")
+_EXPLAIN_AFTER = 10.0
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
@@ -174,8 +177,22 @@ def launch(
 
 async def wait_until_ready(child: Child, port: int, settings: AppSettings) -> None:
     path = None if settings.ready == "port" else "/" + settings.ready.lstrip("/")
+    explain_at: float | None = time.monotonic() + _EXPLAIN_AFTER
+
+    async def ready() -> bool:
+        nonlocal explain_at
+        due = explain_at is not None and time.monotonic() > explain_at
+        # Before the probe, so that an app that gets ready in between is not blamed.
+        cause = await _why_not_ready(child, port, path) if due else None
+        if await is_listening(port, path):
+            return True
+        if cause:
+            explain_at, note = None, f"qa: still waiting for {child.name}. {cause}"
+            print(current_sanitizer().redact_message(note), file=sys.stderr)
+        return False
+
     try:
-        await child.wait_ready(lambda: is_listening(port, path), timeout=settings.start_timeout)
+        await child.wait_ready(ready, timeout=settings.start_timeout)
     except CannotRunError as error:
         if not child.running:
             raise
