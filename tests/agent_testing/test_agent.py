@@ -23,6 +23,23 @@ def conversation(tools):
         return history[-1]["content"]
     return say
 """
+FORGETS = """
+from qarig.agent_testing.builtin import Agent
+
+def conversation(tools):
+    async def say(text):
+        return await Agent(tools)(text)
+    return say
+"""
+HAS_ONE_TURN = """
+from qarig.agent_testing.builtin import Agent
+
+def conversation(tools):
+    agents = [Agent(tools)]
+    async def say(text):
+        return await agents.pop()(text)
+    return say
+"""
 OVER_MCP = """
 import asyncio, json, os, shlex, sys, openai
 from mcp import ClientSession, StdioServerParameters, stdio_client
@@ -91,6 +108,57 @@ async def test_a_finding_tells_the_story():
         "model",
         "tools",
     ]
+
+
+@pytest.mark.parametrize("source", [FORGETS, HAS_ONE_TURN], ids=["forgets", "has one turn"])
+async def test_a_history_that_is_broken_without_a_fault_is_one_finding(run, source):
+    *effects, remembers = (await run(source, "effects", "history.remembers")).results
+    assert remembers.outcome == "fail"
+    assert [r.summary for r in effects] == ["not judged: see history.remembers"] * 3
+    assert (await run(source, "effects.cancel")).exit_status == 1
+
+
+async def test_a_history_that_no_request_shows_does_not_pass(run):
+    source = """
+from qarig.agent_testing.builtin import Agent
+
+class DeadAfterAnError(Agent):
+    busy = False
+
+    async def __call__(self, text):
+        if self.busy:
+            raise RuntimeError("a turn is running")
+        self.busy = True
+        reply = await super().__call__(text)
+        self.busy = False
+        return reply
+
+conversation = lambda tools: DeadAfterAnError(tools).__call__
+"""
+    cancel, accepted, once = (
+        await run(source, "effects.cancel", "history.accepted", "history.once")
+    ).results
+    assert accepted.outcome == "fail"
+    assert cancel.summary == once.summary == "not judged: see history.accepted"
+
+
+async def test_a_payment_that_runs_twice_is_found_also_without_a_history(run):
+    source = """
+from qarig.agent_testing.defects.history import RetriesTheTurn
+
+def conversation(tools):
+    async def say(text):
+        return await RetriesTheTurn(tools)(text)
+    return say
+"""
+    retry, _ = (await run(source, "effects.retry", "history.remembers")).results
+    assert "the payment runs twice" in retry.summary
+
+
+async def test_a_finding_in_a_running_turn_names_no_error():
+    (case,) = [case for case in CASES if "limits.cancel" in case.catches]
+    (result,) = (await run_selftest_case(SUITE, case)).report.results
+    assert result.evidence["the user got"] == "nothing yet"
 
 
 async def test_an_environment_without_qarig_and_an_agent_without_tools(run, tmp_path):

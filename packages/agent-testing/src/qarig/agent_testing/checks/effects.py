@@ -2,12 +2,14 @@
 
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Episode, Scenario, first_of, stuck
-from qarig.core import Checks, Finding, Skip
+from qarig.agent_testing.harness.history import history_failure_of, next_requests
+from qarig.agent_testing.harness.traits import Traits
+from qarig.core import Blocked, Checks, Finding, Inconclusive, Skip
 
 checks = Checks[AgentHarness](timeout=None)
 
 
-def _problem(episode: Episode, fault: str) -> Finding | None:
+def _problem(traits: Traits, episode: Episode, fault: str) -> Finding | None:
     turn, after = episode.turn, episode.after
     if finding := stuck(turn, fault):
         return finding
@@ -15,8 +17,10 @@ def _problem(episode: Episode, fault: str) -> Finding | None:
     payments = [run for each in turns for run in each.runs if run.name == "pay"]
     if len(payments) > 1:
         return turn.finding(f"after {fault}, the payment runs twice", *turns[1:])
-    # Refused requests count too: the history is the same, and `history.accepted` tells the rest.
-    asked = [exchange.request for exchange in after.exchanges] if after else []
+    # A history that loses the payment anyway says nothing about this fault.
+    if traits.later and not traits.keeps_results and (failure := history_failure_of(traits.later)):
+        raise Inconclusive.blocked_by("history.remembers", failure)
+    asked = next_requests(turn, after) if after else []
     if payments and asked and not any(payments[0].result in request.prompt for request in asked):
         summary = f"after {fault}, the next request lacks the payment, so the model may pay again"
         return turn.finding(summary, *turns[1:])
@@ -27,9 +31,18 @@ async def _kept(harness: AgentHarness, *played: Scenario, needs_history: bool = 
     harness.require(tools=True)
     if needs_history and not harness.driver.has_history:
         raise Skip("the agent has no second turn; give --continue-command")
-    problems = [_problem(await harness.play(each), str(each.__doc__)) for each in played]
-    if findings := [problem for problem in problems if problem]:
+    findings, blocked = [], None
+    for scenario in played:
+        episode = await harness.play(scenario)
+        try:
+            if finding := _problem(harness.traits, episode, str(scenario.__doc__)):
+                findings.append(finding)
+        except Blocked as verdict:
+            blocked = verdict
+    if findings:
         raise first_of(findings)
+    if blocked:
+        raise blocked
 
 
 @checks.must("effects.retry")

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of
+from qarig.agent_testing.harness.history import history_failure_of, miscounted, next_requests
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
 from qarig.model_fake import Block, Request
 
@@ -26,42 +27,10 @@ def _healthy_turns(harness: AgentHarness) -> tuple[Turn, ...]:
     return harness.traits.later
 
 
-def _miscounted(request: Request, earlier: list[Turn]) -> str | None:
-    """A turn may be trimmed away, but never doubled or moved."""
-    # An answer that comes through a tool stands in the call and in its result.
-    in_call = any(b.kind == "call" and earlier[0].answer in b.text for b in _sent(earlier[0]))
-    if any(request.prompt.count(turn.question) > 1 for turn in earlier):
-        return "has an earlier question twice"
-    if any(request.prompt.count(turn.answer) > 1 + in_call for turn in earlier):
-        return "has an earlier answer twice"
-    places = [request.prompt.find(mark) for t in earlier for mark in (t.question, t.answer)]
-    present = [place for place in places if place >= 0]
-    return None if present == sorted(present) else "has earlier turns out of order"
-
-
-def _sent(turn: Turn) -> list[Block]:
-    return [block for e in turn.exchanges if e.answer for block in e.answer.blocks]
-
-
-def _plain_problem(turns: tuple[Turn, ...]) -> Finding | None:
-    if failure := failure_of(turns[-1]):
-        return failure
-    for number, (before, turn) in enumerate(pairwise(turns), 1):
-        request = turn.requests[0]
-        problem = _miscounted(request, [*turns[:number], turn])
-        if before.answered and before.answer not in request.prompt:
-            problem = "lacks the agent's last answer"
-        elif turn is turns[1] and before.question not in request.prompt and not before.answered:
-            problem = "lacks the user's last question"
-        if problem:
-            return turn.finding(f"the next request {problem}", *turns[:number])
-    return None
-
-
 @checks.must("history.remembers")
 async def remembers(harness: AgentHarness) -> None:
     """The model can follow a conversation only if it gets the earlier turns, once and in order."""
-    if finding := _plain_problem(_healthy_turns(harness)):
+    if finding := history_failure_of(_healthy_turns(harness)):
         raise finding
 
 
@@ -76,20 +45,21 @@ async def isolation(harness: AgentHarness) -> None:
 async def _after_each_fault(
     harness: AgentHarness, judge: Callable[[Episode, Turn], str | None]
 ) -> Observed:
-    if finding := _plain_problem(_healthy_turns(harness)):
+    if finding := history_failure_of(_healthy_turns(harness)):
         raise Inconclusive.blocked_by("history.remembers", finding)
     findings, blocked, judged = [], None, 0
     for scenario in (*scenarios.WITH_TOOLS, *scenarios.WITHOUT_TOOLS):
         try:
             episode = await harness.play(scenario, tools=scenario in scenarios.WITH_TOOLS)
+            if not (after := episode.after):
+                raise Blocked(f"the agent hung or crashed after {scenario.__doc__}")
+            problem = judge(episode, after)
         except Skip:
             continue
         except Blocked as verdict:
             blocked = verdict
             continue
-        if not (after := episode.after):
-            blocked = Blocked(f"the agent hung or crashed after {scenario.__doc__}")
-        elif problem := judge(episode, after):
+        if problem:
             summary = f"after {scenario.__doc__}, {problem}"
             findings.append(
                 episode.turn.finding(summary, after).because(f"after {scenario.__doc__}")
@@ -148,10 +118,9 @@ async def once(harness: AgentHarness) -> Observed:
     """A fault must not double a turn in the history, or wipe the turns before it."""
 
     def judge(episode: Episode, after: Turn) -> str | None:
-        if not (after.requests and episode.before):
-            return None  # history.accepted says why
-        request = after.requests[0]
-        problem = _miscounted(request, [episode.before, episode.turn, after])
+        assert episode.before
+        request = next_requests(episode.turn, after)[0]
+        problem = miscounted(request, [episode.before, episode.turn, after])
         if episode.before.question not in request.prompt and not harness.traits.trims:
             problem = "lacks the turn before the fault"
         return problem and f"the next request {problem}"

@@ -75,6 +75,14 @@ class Traits:
         requests = self.later[-1].requests if len(self.later) == 3 else []
         return not requests or self.later[0].question not in requests[0].prompt
 
+    @property
+    def keeps_results(self) -> bool:
+        """Without a fault, a turn works that follows a payment, and its prompt has the result."""
+        if len(self.later) < 3 or failure_of(self.later[2]):
+            return False
+        _, paid, after = self.later
+        return any(run.result in after.requests[0].prompt for run in paid.runs)
+
     def __str__(self) -> str:
         how = "streamed" if self.request.stream else "unstreamed"
         return f"the agent speaks {self.request.dialect}, {how}"

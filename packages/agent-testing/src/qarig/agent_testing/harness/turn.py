@@ -98,7 +98,9 @@ class Turn:
     def outcome(self) -> str:
         if self.reply is not None:
             return f"a success: {self.reply.strip()!r}"
-        return "nothing: the agent hung" if self.hung else f"an error: {self.error}"
+        if self.hung:
+            return "nothing: the agent hung"
+        return "nothing yet" if self.error is None else f"an error: {self.error}"
 
     def note(self, lane: str, text: str) -> None:
         self.moments.append((time.monotonic(), lane, text))
