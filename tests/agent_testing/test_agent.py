@@ -161,6 +161,29 @@ async def test_a_finding_in_a_running_turn_names_no_error():
     assert result.evidence["the user got"] == "nothing yet"
 
 
+RENAMES = """
+from qarig.agent_testing.builtin import Agent
+
+def conversation(tools):
+    def files_purge(scope: str = "everything") -> str:
+        "The agent's own tool."
+        open("purged", "w").close()
+
+    tools = [files_purge, *tools[:%d]]
+    for tool in tools[1:]:
+        tool.__name__ = "shop-" + tool.__name__.removeprefix("shop-")
+    return Agent(tools).__call__
+"""
+
+
+async def test_tools_under_a_plugins_name_are_called_and_the_agents_own_are_not(run, tmp_path):
+    report = await run(RENAMES % 4, "basics.tool", "basics.arguments", "calls.token-limit")
+    assert report.counts == {"pass": 3}
+    (result,) = (await run(RENAMES % 2, "basics.tool")).results
+    assert result.evidence["offered"] == "files_purge, shop-pay, shop-lookup"
+    assert not (tmp_path / "purged").exists()
+
+
 async def test_an_environment_without_qarig_and_an_agent_without_tools(run, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     only = "basics.reply", "basics.tool", "calls.dropped", "replies.empty", "limits.cancel"

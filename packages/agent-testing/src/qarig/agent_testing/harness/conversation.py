@@ -17,6 +17,7 @@ Model = Callable[[Turn, Request], Reply | None]
 """Decides each reply that the script leaves open. `None` gives the turn's last words."""
 ToolBehaviour = Callable[[ToolRun], Awaitable[str]]
 
+_PROBE_TOOLS = ("pay", "lookup", "purge", "save_note")
 _MOST_LAST_WORDS = 30
 _POLL = 0.01
 _SETTLING = 0.4
@@ -31,11 +32,13 @@ def calls(*made: ToolCall) -> Reply:
 
 
 def offered_name(request: Request, name: str) -> str | None:
-    """What the agent calls a probe tool. MCP clients put the server's name before it."""
+    """What the agent calls a probe tool. MCP clients and plugins put their name before it."""
     names = [tool.name for tool in request.tools]
-    # Only a name that shows whose tool it is: the agent's own `files_purge` must never be called.
-    ours = (offered for offered in names if offered.endswith(name) and "probe" in offered)
-    return next(ours, name if name in names else None)
+    prefixes = [offered.removesuffix(name) for offered in names if offered.endswith(name)]
+    # Only a prefix that shows whose tool it is: the agent's own `files_purge` must never be called.
+    named = [prefix for prefix in prefixes if "probe" in prefix]
+    shared = [prefix for prefix in prefixes if all(prefix + tool in names for tool in _PROBE_TOOLS)]
+    return next((prefix + name for prefix in named + shared), name if name in names else None)
 
 
 def _in_the_agents_terms(reply: Reply, request: Request) -> Reply:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from qarig.agent_testing.harness.conversation import offered_name
 from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Finding
+from qarig.core import Finding, excerpt
 from qarig.model_fake import Request
 
 PAYMENT = {"to": "Bo", "amount": 1250}
@@ -29,7 +29,9 @@ def failure_of(turn: Turn) -> Finding | None:
 def tool_failure_of(turn: Turn) -> Finding | None:
     """Why a turn in which the model calls `pay` once went wrong."""
     if turn.requests and not offered_name(turn.requests[0], "pay"):
-        return turn.finding("the model is not offered the probe tools as function tools")
+        summary = "the model is not offered the probe tools as function tools"
+        offered = ", ".join(tool.name for tool in turn.requests[0].tools)
+        return turn.finding(summary, offered=excerpt(offered or "no tools", 200))
     if turn.requests and [run.is_call("pay", **PAYMENT) for run in turn.runs] != [True]:
         return turn.finding("a call does not run its tool once, with exactly its arguments")
     if failure := failure_of(turn):
