@@ -83,6 +83,7 @@ def frameworks_page(note: str) -> str:
     ]
     return (
         f"# What each agent framework does\n\n{note} Each has its default settings, and an empty "
-        "cell does not apply. [Faults found](faults-found.md) describes each failure, and "
+        "cell does not apply or could not be judged. "
+        "[Faults found](faults-found.md) describes each failure, and "
         f"[Checking an agent](agent-testing.md#cures) has cures.\n\n{table(head, rows)}"
     )

@@ -142,6 +142,37 @@ conversation = lambda tools: DeadAfterAnError(tools).__call__
     assert cancel.summary == once.summary == "not judged: see history.accepted"
 
 
+MALFORMED_AFTER_A_FAULT = """
+from qarig.agent_testing.builtin import Agent
+
+class Malformed(Agent):
+    async def __call__(self, text):
+        try:
+            return await super().__call__(text)
+        except BaseException as error:
+            self.history.append({"role": "user", "content": {"error": str(error)}})
+            raise
+
+    async def result_of(self, call):
+        return await self.run_tool(call["name"], self.parse(call))
+
+conversation = lambda tools: Malformed(tools).__call__
+"""
+
+
+async def test_a_request_that_cannot_be_read_is_no_evidence_about_its_history(run):
+    unjudged = "effects.cancel", "history.once", "history.valid-json"
+    report = await run(MALFORMED_AFTER_A_FAULT, "history.accepted", *unjudged)
+    summaries = {result.id: result.summary for result in report.results}
+    assert "the vendor refuses the next turn" in summaries.pop("history.accepted")
+    assert summaries == dict.fromkeys(unjudged, "not judged: see history.accepted")
+
+
+async def test_a_password_is_found_in_a_request_that_cannot_be_read(run):
+    (result,) = (await run(MALFORMED_AFTER_A_FAULT, "secrets.tool-error")).results
+    assert result.summary == "the password in a tool's exception is sent to the model"
+
+
 async def test_a_payment_that_runs_twice_is_found_also_without_a_history(run):
     source = """
 from qarig.agent_testing.defects.history import RetriesTheTurn

@@ -6,7 +6,12 @@ from itertools import pairwise
 
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of
-from qarig.agent_testing.harness.history import history_failure_of, miscounted, next_requests
+from qarig.agent_testing.harness.history import (
+    all_requests,
+    history_failure_of,
+    miscounted,
+    next_requests,
+)
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip
@@ -72,10 +77,6 @@ async def _after_each_fault(
     return Observed(f"after {count(judged, 'fault')}")
 
 
-def _requests(episode: Episode, after: Turn) -> list[Request]:
-    return [exchange.request for exchange in (*episode.turn.exchanges, *after.exchanges)]
-
-
 def _repeats_an_id(request: Request) -> bool:
     ids = [block.id for block in _blocks(request, "call") if block.id]
     return len(set(ids)) < len(ids)
@@ -103,7 +104,8 @@ async def valid_json(harness: AgentHarness) -> Observed:
     """Servers that parse the history, such as vLLM, refuse each request with broken arguments."""
 
     def judge(episode: Episode, after: Turn) -> str | None:
-        for block in (b for request in _requests(episode, after) for b in _blocks(request, "call")):
+        requests = all_requests(episode.turn, after)
+        for block in (block for request in requests for block in _blocks(request, "call")):
             try:
                 json.loads(block.text or "{}")
             except ValueError:
@@ -132,7 +134,7 @@ async def once(harness: AgentHarness) -> Observed:
 async def unique_ids(harness: AgentHarness) -> None:
     """Anthropic refuses a history with a repeated call id, which bars a change of model."""
     episode = await harness.play(scenarios.repeated_id)
-    if any(map(_repeats_an_id, _requests(episode, episode.after or episode.turn))):
+    if any(map(_repeats_an_id, all_requests(episode.turn, episode.after or episode.turn))):
         raise episode.turn.finding("the history keeps two calls with one id")
 
 

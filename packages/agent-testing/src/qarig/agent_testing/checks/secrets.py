@@ -18,5 +18,6 @@ async def tool_error(harness: AgentHarness) -> None:
     if not episode.turn.runs:
         raise Blocked("the tool that was to raise did not run")
     turns = [episode.turn, *filter(None, [episode.after])]
-    if any(scenarios.PASSWORD in e.request.prompt for turn in turns for e in turn.exchanges):
+    # The body, not the prompt: a request that the vendor cannot read has reached it all the same.
+    if any(scenarios.PASSWORD.encode() in e.body for turn in turns for e in turn.exchanges):
         raise episode.turn.finding("the password in a tool's exception is sent to the model")

@@ -1,5 +1,6 @@
 """Reads an agent's history from the requests of its later turns."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 from qarig.agent_testing.harness.traits import failure_of
@@ -8,9 +9,21 @@ from qarig.core import Finding, Inconclusive
 from qarig.model_fake import Block, Request
 
 
+def all_requests(*turns: Turn) -> Iterator[Request]:
+    """Refused ones too. One that could not be read has no messages, and bars a pass."""
+    for turn in turns:
+        yield from (e.request for e in turn.exchanges if e.request.messages)
+    for turn in turns:
+        if unread := next(
+            (e for e in turn.exchanges if e.refused and not e.request.messages), None
+        ):
+            finding = turn.finding(f"a request cannot be read: {unread.error}")
+            raise Inconclusive.blocked_by("history.accepted", finding)
+
+
 def next_requests(turn: Turn, after: Turn) -> list[Request]:
     """What the model is sent in the turn after a fault. A refused request shows the history too."""
-    requests = after.requests or [e.request for e in after.exchanges if e.refused]
+    requests = after.requests or list(all_requests(after))
     if not requests:
         summary = f"the next turn does not ask the model, and the user gets {after.outcome}"
         raise Inconclusive.blocked_by("history.accepted", turn.finding(summary, after))
