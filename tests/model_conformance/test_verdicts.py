@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import itertools
 import json
 import shlex
 import sys
@@ -15,7 +16,7 @@ from qarig.core import run_selftest_case
 from qarig.model_conformance import SUITE, HttpProvider, ProviderError
 from qarig.model_conformance.defects.adapters import AdapterDefect
 from qarig.model_conformance.defects.cases import all_cases
-from qarig.model_conformance.defects.edits import remove
+from qarig.model_conformance.defects.edits import remove, set_id
 from qarig.model_conformance.defects.relay import Relay
 from qarig.model_conformance.harness.findings import stable_finding
 from qarig.model_conformance.protocol.encodings import BodyDecoder, UnreadableError
@@ -61,6 +62,32 @@ async def test_a_violation_of_an_unselected_rule_is_reported(check, fake_model):
     async with Relay(fake_model.url, after=error_as_success).listen() as url:
         _, findings = await check("chat.text.reply", "chat.http.completes", url=url, model="m")
     assert findings["chat.text.reply"].rule == "chat.errors.status"
+
+
+def with_ids(fake_model, ids):
+    return Relay(fake_model.url, after=lambda exchange: set_id(exchange, next(ids))).listen()
+
+
+async def test_ids_from_the_clock_are_found_although_they_seldom_collide(check, fake_model):
+    ids = (f"reply-{1798794541000 + number - number // 100}" for number in itertools.count())
+    async with with_ids(fake_model, ids) as url:
+        _, findings = await check("chat.connection.concurrent", url=url, model="m")
+    assert "the same id, 'reply-1798794541099'" in findings["chat.connection.concurrent"].summary
+
+
+async def test_a_counter_that_starts_at_the_clock_passes_and_costs_no_check(check, fake_model):
+    async with with_ids(fake_model, map(str, itertools.count(1798794541000))) as url:
+        report, findings = await check(url=url, api="chat", model="fake-1")
+    assert (report.exit_status, findings) == (0, {})
+
+
+@pytest.mark.parametrize(("first", "budget"), [(1798794541000, 50_000), (1, None)])
+async def test_other_ids_or_a_budget_mean_no_further_requests(check, fake_model, first, budget):
+    ids = map(str, itertools.count(first))
+    async with with_ids(fake_model, ids) as url:
+        report, _ = await check("chat.connection.concurrent", url=url, model="m", budget=budget)
+    assert report.counts == {"pass": 1}
+    assert int(next(ids)) - first < 12
 
 
 async def test_a_slow_stream_is_no_stall(check, fake_model):

@@ -54,6 +54,13 @@ def calls(exchange: RelayedExchange) -> list[dict[str, Any]]:
     ]
 
 
+def set_id(exchange: RelayedExchange, new: str) -> None:
+    """The response's own id, and not that of a call or an item."""
+    for payload in exchange.payloads:
+        body = payload.get("message") or payload.get("response") or payload
+        body.update({key: new for key in ("id", "responseId") if key in body})
+
+
 def without(exchange: RelayedExchange, name: str) -> None:
     if exchange.events:
         exchange.events = [event for event in exchange.events if not event.name.endswith(name)]

@@ -1,5 +1,6 @@
 """Defects in what an endpoint does with a request, where each response looks right by itself."""
 
+import time
 from functools import partial
 from itertools import islice
 
@@ -16,6 +17,7 @@ from qarig.model_conformance.defects.edits import (
     drop,
     fail,
     remove,
+    set_id,
     tables,
 )
 from qarig.model_conformance.defects.relay import ClientConnection, Relay, RelayedExchange
@@ -228,6 +230,12 @@ def _(exchange: RelayedExchange) -> None:
 def _(exchange: RelayedExchange) -> None:
     """a reply holds another request's text"""
     change(exchange.payloads, TEXT_KEYS, str, lambda text: text.replace("CINNAMON", "ALBATROSS"))
+
+
+@defects.caught_by("connection.concurrent")
+def _(exchange: RelayedExchange) -> None:
+    """a response's id is the time in seconds"""
+    set_id(exchange, f"reply-{int(time.time())}")
 
 
 @defects.caught_by("connection.reuse")

@@ -92,6 +92,14 @@ class Transport:
     def _headers(self, own: Mapping[str, str]) -> dict[str, str]:
         return {"content-type": "application/json", **own, **self._extra}
 
+    def allow_more(self, requests: int, *, tokens_each: int) -> bool:
+        """Raise the run's limits, unless the user may be paying for requests."""
+        if not self.local or self.settings.budget:
+            return False
+        self.requests_left += requests
+        self.tokens_left += requests * tokens_each
+        return True
+
     def _spend(self, tokens: int) -> None:
         if tokens > self.tokens_left or self.requests_left < 1:
             raise Blocked("not run for lack of budget; raise --budget")

@@ -1,6 +1,9 @@
 """Checks on connections: dropped, reused, and side by side."""
 
 import asyncio
+import re
+import time
+from collections.abc import Awaitable, Iterable
 from functools import partial
 from itertools import pairwise
 
@@ -8,7 +11,7 @@ from qarig.core import Checks, Observed
 from qarig.model_conformance.checks.endpoint.text import SHORT, plain
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
-from qarig.model_conformance.harness.recorded import BUSY
+from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
 
 checks = Checks[EndpointHarness](timeout=None, variants=list(DIALECTS))
@@ -16,30 +19,62 @@ REUSES = 12
 _KEPT = 4
 _RECOVERY = 5.0
 _MARKS = ("ALBATROSS", "BUTTERCUP", "CINNAMON", "DRIFTWOOD")
+_UNIX_TIME = re.compile(r"(?<!\d)[12]\d{9}(?:\d{3})?(?!\d)")
+"""In seconds or milliseconds."""
+_ROUNDS = 64
+_LONGEST_ROUNDS = 10.0
 
 
 async def _healthy(harness: EndpointHarness) -> None:
     (await plain(harness))[1].prerequisite_reply()
 
 
+async def _at_once(sending: Iterable[Awaitable[RecordedResponse]]) -> list[RecordedResponse]:
+    """No request outlives the check, also if another has raised."""
+    responses = []
+    for outcome in await asyncio.gather(*sending, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        responses.append(outcome)
+    return responses
+
+
+def _require_new_id(response: RecordedResponse, ids: set[str]) -> None:
+    if (own := response.parsed.id) in ids:
+        raise response.finding(f"two responses have the same id, {own!r}")
+    if own:
+        ids.add(own)
+
+
+async def _provoke_equal_ids(harness: EndpointHarness, ids: set[str]) -> None:
+    """Ids that are made from the clock collide only now and then among a few requests."""
+    send = partial(harness.send, "concurrent, again", "Say hi", max_output_tokens=SHORT, heavy=True)
+    # A slow model must leave time for the other checks.
+    deadline = time.monotonic() + _LONGEST_ROUNDS
+    for _ in range(_ROUNDS):
+        responses = await _at_once(send() for _ in _MARKS)
+        for response in responses:
+            _require_new_id(response, ids)
+        if not all(response.ok for response in responses) or time.monotonic() > deadline:
+            return
+
+
 @checks.must("connection.concurrent")
 async def concurrent(harness: EndpointHarness) -> None:
-    """Requests at the same time must all succeed, and none may get another's reply."""
+    """Requests at the same time must all succeed, and none may get another's reply or id."""
     await _healthy(harness)
     options = {"max_output_tokens": SHORT, "heavy": True}
     sending = (harness.fetch(f"concurrent {m}", f"Repeat after me: {m}", **options) for m in _MARKS)
-    outcomes = await asyncio.gather(*sending, return_exceptions=True)
-    ids = set()
-    for mark, response in zip(_MARKS, outcomes, strict=True):
-        if isinstance(response, BaseException):
-            raise response
+    ids: set[str] = set()
+    for mark, response in zip(_MARKS, await _at_once(sending), strict=True):
         parsed = response.require_reply("text")
         if foreign := [other for other in _MARKS if other != mark and other in parsed.text]:
             summary = f"the reply to {mark} holds {foreign[0]}, from another request"
             raise response.finding(summary).because("a reply holds another request's text")
-        if parsed.id and parsed.id in ids:
-            raise response.finding(f"two responses have the same id, {parsed.id!r}")
-        ids.add(parsed.id)
+        _require_new_id(response, ids)
+    from_clock = len(ids) > 1 and len({_UNIX_TIME.sub("", one) for one in ids}) == 1
+    if from_clock and harness.transport.allow_more(_ROUNDS * len(_MARKS), tokens_each=8 * SHORT):
+        await _provoke_equal_ids(harness, ids)
 
 
 @checks.must("connection.reuse")
