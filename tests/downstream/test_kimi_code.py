@@ -152,13 +152,31 @@ def test_it_follows_a_branch_that_we_wrote_and_renumbered(kimi):
     assert_folds_to(read_messages(kimi.log)[:-1], sent)
 
 
+def prompt(recorder, text):
+    """As the manual says for a prompt that may be undone."""
+    recorder.record("turn.prompt", input=[{"type": "text", "text": text}], origin={"kind": "user"})
+    recorder.append_message("user", text)
+
+
+def test_our_undo_leaves_its_own_turn(kimi):
+    kimi.ask("Question one.")
+    with Recorder.open(kimi.log) as recorder:
+        prompt(recorder, "Undone.")
+        recorder.undo()
+    sent = kimi.ask("Question two.", "-c")
+
+    assert sent_text(sent[0]) == "Question one."
+    assert "Undone." not in map(sent_text, sent)
+    assert_folds_to(read_messages(kimi.log)[:-1], sent)
+
+
 def test_it_resumes_our_clear_compaction_and_undo(kimi):
     kimi.ask("Question one.")
     with Recorder.open(kimi.log) as recorder:
         recorder.clear()
         recorder.append_message("user", "Compacted away.")
         recorder.compact("Our summary.")
-        recorder.append_message("user", "Undone.")
+        prompt(recorder, "Undone.")
         recorder.undo()
     sent = kimi.ask("Question two.", "-c")
 

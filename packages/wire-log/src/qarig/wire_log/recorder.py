@@ -147,7 +147,10 @@ class Recorder:
         self.record("context.clear")
 
     def undo(self, *, count: int = 1) -> None:
-        """Go back to before the `count`-th last prompt, unless a summary has replaced it."""
+        """Go back to before the `count`-th last prompt, unless a summary has replaced it.
+
+        Kimi Code 2.11 follows this only if each of those prompts has a `turn.prompt` record.
+        """
         self.record("context.undo", count=count)
 
     def compact(self, summary: str, *, count: int | None = None) -> None:
