@@ -90,6 +90,13 @@ async def test_other_ids_or_a_budget_mean_no_further_requests(check, fake_model,
     assert int(next(ids)) - first < 12
 
 
+async def test_a_request_beyond_the_budget_hides_no_finding_in_the_others(check, fake_model):
+    async with with_ids(fake_model, itertools.repeat("same")) as url:
+        _, findings = await check("chat.connection.concurrent", url=url, model="m", budget=400)
+    assert "the same id, 'same'" in findings["chat.connection.concurrent"].summary
+    assert not any("DRIFTWOOD" in exchange.request.prompt for exchange in fake_model.journal)
+
+
 async def test_a_slow_stream_is_no_stall(check, fake_model):
     fake_model.rule(
         Reply(text="one two three four five six seven eight", drip=0.3), times=1, stream=True

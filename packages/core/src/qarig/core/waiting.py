@@ -1,9 +1,9 @@
-"""Waiting for a condition, always with a limit."""
+"""Waiting for a condition or for tasks."""
 
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, cast, overload
 
@@ -41,6 +41,20 @@ async def finish_within(work: Awaitable[T], seconds: float | None) -> T:
             task.cancel()
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
             await asyncio.wait([task], timeout=_CANCEL_GRACE)
+
+
+async def finish_all(works: Iterable[Awaitable[T]]) -> Sequence[asyncio.Future[T]]:
+    """Each work as a done future. Unlike with `gather`, none still runs when another has raised."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return tasks
+
+
+async def cancel_all(*tasks: asyncio.Future[Any]) -> None:
+    """Cancel the tasks, wait for their clean-up, and drop their errors."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _counts(value: object) -> bool:

@@ -1,13 +1,12 @@
 """Checks on connections: dropped, reused, and side by side."""
 
-import asyncio
 import re
 import time
-from collections.abc import Awaitable, Iterable
 from functools import partial
 from itertools import pairwise
 
 from qarig.core import Checks, Observed
+from qarig.core.waiting import finish_all
 from qarig.model_conformance.checks.endpoint.text import SHORT, plain
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.endpoint import EndpointHarness
@@ -29,16 +28,6 @@ async def _healthy(harness: EndpointHarness) -> None:
     (await plain(harness))[1].prerequisite_reply()
 
 
-async def _at_once(sending: Iterable[Awaitable[RecordedResponse]]) -> list[RecordedResponse]:
-    """No request outlives the check, also if another has raised."""
-    responses = []
-    for outcome in await asyncio.gather(*sending, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        responses.append(outcome)
-    return responses
-
-
 def _require_new_id(response: RecordedResponse, ids: set[str]) -> None:
     if (own := response.parsed.id) in ids:
         raise response.finding(f"two responses have the same id, {own!r}")
@@ -52,10 +41,10 @@ async def _provoke_equal_ids(harness: EndpointHarness, ids: set[str]) -> None:
     # A slow model must leave time for the other checks.
     deadline = time.monotonic() + _LONGEST_ROUNDS
     for _ in range(_ROUNDS):
-        responses = await _at_once(send() for _ in _MARKS)
-        for response in responses:
-            _require_new_id(response, ids)
-        if not all(response.ok for response in responses) or time.monotonic() > deadline:
+        sent = await finish_all(send() for _ in _MARKS)
+        for one in sent:
+            _require_new_id(one.result(), ids)
+        if not all(one.result().ok for one in sent) or time.monotonic() > deadline:
             return
 
 
@@ -66,7 +55,8 @@ async def concurrent(harness: EndpointHarness) -> None:
     options = {"max_output_tokens": SHORT, "heavy": True}
     sending = (harness.fetch(f"concurrent {m}", f"Repeat after me: {m}", **options) for m in _MARKS)
     ids: set[str] = set()
-    for mark, response in zip(_MARKS, await _at_once(sending), strict=True):
+    for mark, sent in zip(_MARKS, await finish_all(sending), strict=True):
+        response = sent.result()
         parsed = response.require_reply("text")
         if foreign := [other for other in _MARKS if other != mark and other in parsed.text]:
             summary = f"the reply to {mark} holds {foreign[0]}, from another request"
