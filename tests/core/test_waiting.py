@@ -11,6 +11,7 @@ from qarig.core import (
     wait_for,
     wait_for_sync,
 )
+from qarig.core.waiting import cancel_all, finish_all
 
 
 def answers(*values):
@@ -83,3 +84,31 @@ async def test_staying_true():
         await stays_true(answers(True, None), duration=30, label="quiet")
     with pytest.raises(AssertionError):
         stays_true_sync(answers(True, False), duration=30)
+
+
+async def test_an_early_error_leaves_no_work_running_and_no_result_lost():
+    failed = asyncio.Event()
+
+    async def fail():
+        failed.set()
+        raise KeyError
+
+    late, early = await finish_all([wait_for(failed.is_set), fail()])
+    assert (late.result(), type(early.exception())) == (True, KeyError)
+
+
+async def test_cancelled_tasks_finish_their_clean_up_and_their_errors_are_dropped():
+    started, cleaned = asyncio.Event(), []
+
+    async def work():
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cleaned.append(await asyncio.to_thread(int))
+            raise KeyError
+
+    task = asyncio.create_task(work())
+    await started.wait()
+    await cancel_all(task)
+    assert cleaned == [0]

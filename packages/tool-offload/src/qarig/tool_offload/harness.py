@@ -16,6 +16,7 @@ from qarig.core import (
     stays_true,
     wait_for,
 )
+from qarig.core.waiting import cancel_all
 from qarig.tool_offload.drivers.base import CallResult, OffloadDriver, Wording
 from qarig.tool_offload.model import Conversation, Tool
 from qarig.tool_offload.runtime.agent_messages import hint_text
@@ -177,6 +178,4 @@ class OffloadHarness:
     async def aclose(self) -> None:
         for held in self._held:
             held.released.set()
-        for call in self._calls:
-            call.cancel()
-        await asyncio.gather(*self._calls, return_exceptions=True)
+        await cancel_all(*self._calls)

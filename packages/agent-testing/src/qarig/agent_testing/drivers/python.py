@@ -14,6 +14,7 @@ from qarig.agent_testing import guest
 from qarig.agent_testing.drivers.base import Ending, RunTool, ToolError
 from qarig.agent_testing.settings import AgentSettings
 from qarig.core import CannotRunError, Child, OverdueError, UsageError, finish_within
+from qarig.core.waiting import cancel_all
 
 BUILT_IN = "qarig.agent_testing.builtin:Agent"
 _LONGEST_LINE = 256 << 20
@@ -138,9 +139,7 @@ class PythonDriver:
 
     async def stop(self) -> None:
         child, self._child = self._child, None
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(*self._tasks)
         self._tasks.clear()
         if child:
             await asyncio.to_thread(child.kill)

@@ -11,6 +11,7 @@ from qarig.agent_testing.drivers.base import Driver, Ending
 from qarig.agent_testing.harness.turn import ToolRun, Turn, describe
 from qarig.core import OverdueError, excerpt, finish_within
 from qarig.core.schema_samples import instance_of
+from qarig.core.waiting import cancel_all
 from qarig.model_fake import FakeModel, Reply, Request, ToolCall
 
 Model = Callable[[Turn, Request], Reply | None]
@@ -160,6 +161,5 @@ class Conversation:
     async def abandon(self) -> None:
         """End the agent, if a turn still runs or its process is gone."""
         if self.turns:
-            self._running.cancel()
-            await asyncio.gather(self._running, return_exceptions=True)
+            await cancel_all(self._running)
             await self._driver.stop()

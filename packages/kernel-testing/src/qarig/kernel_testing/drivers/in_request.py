@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 
 from qarig.core import SSETooLargeError, wait_for
+from qarig.core.waiting import cancel_all
 from qarig.kernel_testing.drivers.base import IDLE_LIMIT, Driver, DriverContext, Item, Posted
 from qarig.kernel_testing.drivers.options import Headers
 from qarig.kernel_testing.drivers.streams import Json, State, StreamReader
@@ -128,7 +129,4 @@ class InRequestDriver(Driver):
 
 
 async def _hang_up(requests: Iterator[RunRequest]) -> None:
-    tasks = [request.task for request in requests if request.task]
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    await cancel_all(*(request.task for request in requests if request.task))

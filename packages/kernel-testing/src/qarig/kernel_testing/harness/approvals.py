@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from qarig.core import Blocked, Finding, Inconclusive, Skip
+from qarig.core.waiting import cancel_all
 from qarig.kernel_testing.drivers.base import Driver, Item
 from qarig.kernel_testing.harness import invariants
 from qarig.kernel_testing.harness.conversation.client import UNANSWERED, ConversationClient
@@ -111,9 +112,7 @@ class Approval:
         return self.conversation.finding(summary, effects=self.effects, **more)
 
     async def aclose(self) -> None:
-        for decision in self._decisions:
-            decision.cancel()
-        await asyncio.gather(*self._decisions, return_exceptions=True)
+        await cancel_all(*self._decisions)
 
 
 def has_failed(conversation: UserConversation, turn: Turn) -> bool:

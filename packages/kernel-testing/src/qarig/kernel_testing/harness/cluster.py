@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from qarig.core import CannotRunError, Finding, Postgres
 from qarig.core.suites.evidence import Moment
+from qarig.core.waiting import finish_all
 from qarig.kernel_testing.replicas.group import Replica, Replicas
 
 Fault = Callable[[Replica], Awaitable[None]]
@@ -88,8 +89,8 @@ class Cluster:
     async def restore(self) -> None:
         """Do what an operator would: mend the links, and start whatever is not running."""
         each = (self._restore(index, replica) for index, replica in enumerate(self.replicas))
-        for error in filter(None, await asyncio.gather(*each, return_exceptions=True)):
-            raise error
+        for restored in await finish_all(each):
+            restored.result()
 
     async def _restore(self, index: int, replica: Replica) -> None:
         for link in replica.links.values():

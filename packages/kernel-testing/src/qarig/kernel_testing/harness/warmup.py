@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from qarig.core import CannotRunError, Finding, WaitTimeoutError, wait_for
+from qarig.core.waiting import finish_all
 from qarig.kernel_testing.drivers.base import Denied
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness, Traits
@@ -130,10 +131,9 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
         firsts = (_first_message(harness, one, at) for at, one in enumerate(opened))
         mains: list[Request] = []
         not_ended = None
-        for result in await asyncio.gather(*firsts, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            mains, not_ended = mains + result[0], not_ended or result[1]
+        for first in await finish_all(firsts):
+            asked, why = first.result()
+            mains, not_ended = mains + asked, not_ended or why
         requests = filter(is_prompt, (exchange.request for exchange in harness.fake.journal))
         others = [request for request in requests if all(request is not m for m in mains)]
         if mains:

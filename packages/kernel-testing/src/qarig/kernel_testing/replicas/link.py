@@ -6,6 +6,8 @@ import time
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
+from qarig.core.waiting import cancel_all
+
 _PORTS = {"postgres": 5432, "postgresql": 5432, "redis": 6379, "http": 80}
 _QUEUED_CHUNKS = 256
 
@@ -42,9 +44,7 @@ class Link:
             self._flowing.clear()
             return
         self._refusing = True
-        for relay in self._relays:
-            relay.cancel()
-        await asyncio.gather(*self._relays, return_exceptions=True)
+        await cancel_all(*self._relays)
 
     async def delay(self, seconds: float) -> None:
         """Everything arrives this much later, in each direction."""

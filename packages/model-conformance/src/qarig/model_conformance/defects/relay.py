@@ -13,6 +13,7 @@ import httpx
 
 from qarig.core import SSEReader
 from qarig.core.suites.defects import Defect
+from qarig.core.waiting import cancel_all
 
 _FORWARDED = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version", "anthropic-beta")
 _RETURNED = ("content-type", "retry-after")
@@ -123,9 +124,7 @@ class Relay:
             yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         finally:
             server.close()
-            for task in self._serving:
-                task.cancel()
-            await asyncio.gather(*self._serving, return_exceptions=True)
+            await cancel_all(*self._serving)
             await self._client.aclose()
 
     async def _connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

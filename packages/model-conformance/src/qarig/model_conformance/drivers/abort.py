@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
+from qarig.core.waiting import cancel_all
 from qarig.model_conformance.contract import Event, ProviderError
 
 
@@ -42,6 +43,4 @@ async def until_aborted(
             yield item
         raise ProviderError("aborted", "the request was aborted")
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(*tasks)

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from qarig.core import Blocked, Check, Observed
+from qarig.core.waiting import cancel_all
 from qarig.model_conformance.harness.prompts import PLAIN, Prompt, user
 from qarig.model_conformance.harness.recorded import BUSY, RecordedResponse
 from qarig.model_conformance.harness.transport import Transport
@@ -59,9 +60,7 @@ class EndpointHarness:
         return self._tasks[scenario.id]
 
     async def close(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await cancel_all(*self._tasks.values())
 
     def request(self, prompt: Prompt, **options: Any) -> EndpointRequest:
         messages = [user(prompt)] if isinstance(prompt, str) else prompt

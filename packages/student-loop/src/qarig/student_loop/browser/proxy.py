@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 import h11
 from playwright.async_api import ProxySettings
 
+from qarig.core.waiting import cancel_all
+
 Address = tuple[str, int]
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
@@ -95,9 +97,7 @@ class BrowserProxy:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(*self._tasks)
 
     @property
     def settings(self) -> ProxySettings:

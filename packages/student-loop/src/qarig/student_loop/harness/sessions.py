@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from qarig.core import Blocked, Inconclusive, Observed, Skip
+from qarig.core.waiting import cancel_all
 from qarig.student_loop.actions.session import PATIENCE, Session
 from qarig.student_loop.actions.upstream import Upstream
 from qarig.student_loop.harness.findings import finding, step_evidence
@@ -97,8 +98,7 @@ class Sessions:
 
     async def aclose(self) -> None:
         if self._survey:
-            self._survey.cancel()
-            await asyncio.gather(self._survey, return_exceptions=True)
+            await cancel_all(self._survey)
 
     async def play(
         self,

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from qarig.core import CannotRunError
 from qarig.core.registry import missing_extra
+from qarig.core.waiting import cancel_all
 from qarig.tool_offload.buses.bus import Channels, Json
 from qarig.tool_offload.model import Conversation, Entry, TaskInfo
 
@@ -104,8 +105,7 @@ class PostgresBus(Channels):
             await asyncio.wait_for(ready.wait(), 15)
             yield
         finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            await cancel_all(task)
 
     async def _listen(self, ready: asyncio.Event) -> None:
         while True:

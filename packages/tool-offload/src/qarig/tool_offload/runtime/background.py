@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from qarig.core.waiting import cancel_all
 from qarig.tool_offload.buses.bus import Bus
 from qarig.tool_offload.model import LOGGER, STOPS, WAKEUPS, Entry, Shutdown, TaskInfo
 from qarig.tool_offload.runtime import agent_messages
@@ -83,10 +84,7 @@ class Background:
             await asyncio.wait(tasks, timeout=_BUS_LIMIT)
         # What the bus did not take by now stays registered, and is reported as lost later.
         cancelled |= set(self.watches)
-        tasks += filter(None, [self._upkeep])
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(*tasks, *filter(None, [self._upkeep]))
         ids = [watch.info.id for watch in watches]
         return Shutdown([i for i in ids if i not in cancelled], [i for i in ids if i in cancelled])
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Self
 
+from qarig.core.waiting import cancel_all
 from qarig.tool_offload.buses.bus import Bus
 from qarig.tool_offload.model import LOGGER, WAKEUPS, Conversation, Entry, TaskInfo
 from qarig.tool_offload.runtime import agent_messages
@@ -53,9 +54,7 @@ class WakeupDispatcher:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(*self._tasks)
 
     async def _dispatch(self) -> None:
         with self._bus.subscribe(WAKEUPS, lambda _: self._news.set()):

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from qarig.core import Skip, WaitTimeoutError, wait_for
+from qarig.core.waiting import cancel_all
 from qarig.kernel_testing.harness import invariants
 from qarig.kernel_testing.harness.conversation.client import UNANSWERED, ConversationClient
 from qarig.kernel_testing.harness.conversation.record import ConversationRecord
@@ -207,9 +208,7 @@ class UserConversation(ConversationRecord):
     async def aclose(self) -> None:
         self.release()
         postings = [turn.posting for turn in self.turns if turn.posting]
-        for posting in postings:
-            posting.cancel()
-        await asyncio.gather(*postings, return_exceptions=True)
+        await cancel_all(*postings)
         for turn in self.turns:
             for rule in filter(None, (*turn.rules, turn.summary_rule)):
                 rule.remove()

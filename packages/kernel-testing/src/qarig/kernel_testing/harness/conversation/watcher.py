@@ -9,6 +9,7 @@ from typing import Any, Self
 import httpx
 
 from qarig.core import SSETooLargeError, WaitTimeoutError, evidence, wait_for
+from qarig.core.waiting import cancel_all
 from qarig.kernel_testing.drivers.base import Denied, Item
 from qarig.kernel_testing.kit.client import StepError, Trace
 
@@ -80,8 +81,7 @@ class Watcher:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+        await cancel_all(self._task)
         if close := getattr(self._stream, "aclose", None):
             await close()
 

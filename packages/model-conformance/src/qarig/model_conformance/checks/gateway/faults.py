@@ -3,6 +3,7 @@
 import asyncio
 
 from qarig.core import Checks, Finding, Inconclusive, WaitTimeoutError, wait_for
+from qarig.core.waiting import cancel_all
 from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
@@ -138,5 +139,4 @@ async def hang_up(harness: GatewayHarness) -> None:
             raise harness.latest.finding(summary) from None
         finally:
             gate.release()
-            sending.cancel()
-            await asyncio.gather(sending, return_exceptions=True)
+            await cancel_all(sending)

@@ -13,6 +13,7 @@ from qarig.core import (
     WaitTimeoutError,
     wait_for,
 )
+from qarig.core.waiting import cancel_all
 from qarig.model_conformance import contract as c
 from qarig.model_conformance.harness import prompts
 from qarig.model_conformance.harness.provider import Call, ProviderHarness, text_of
@@ -120,8 +121,7 @@ async def abort(harness: ProviderHarness) -> None:
     except WaitTimeoutError:
         raise Finding("the upstream connection stays open after the abort") from None
     finally:
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
+        await cancel_all(running)
 
 
 def _seen(call: Call) -> object:
