@@ -6,6 +6,7 @@ import itertools
 import json
 import shlex
 import sys
+import time
 import tracemalloc
 import zlib
 from dataclasses import replace
@@ -23,6 +24,7 @@ from qarig.model_conformance.protocol.encodings import BodyDecoder, UnreadableEr
 from qarig.model_fake import Reply
 
 KEY = "Zq7madeUpKey/Wx9+Lm3Pv8Rt2Nc6Hy4Bd0Fs5Jk1Ga"
+NOW_MS = int(time.time() * 1000)
 
 
 @pytest.mark.parametrize(
@@ -69,19 +71,23 @@ def with_ids(fake_model, ids):
 
 
 async def test_ids_from_the_clock_are_found_although_they_seldom_collide(check, fake_model):
-    ids = (f"reply-{1798794541000 + number - number // 100}" for number in itertools.count())
+    ids = (f"reply-{NOW_MS + number - number // 100}" for number in itertools.count())
     async with with_ids(fake_model, ids) as url:
         _, findings = await check("chat.connection.concurrent", url=url, model="m")
-    assert "the same id, 'reply-1798794541099'" in findings["chat.connection.concurrent"].summary
+    assert f"the same id, 'reply-{NOW_MS + 99}'" in findings["chat.connection.concurrent"].summary
 
 
 async def test_a_counter_that_starts_at_the_clock_passes_and_costs_no_check(check, fake_model):
-    async with with_ids(fake_model, map(str, itertools.count(1798794541000))) as url:
+    async with with_ids(fake_model, map(str, itertools.count(NOW_MS))) as url:
         report, findings = await check(url=url, api="chat", model="fake-1")
     assert (report.exit_status, findings) == (0, {})
 
 
-@pytest.mark.parametrize(("first", "budget"), [(1798794541000, 50_000), (1, None)])
+@pytest.mark.parametrize(
+    ("first", "budget"),
+    [(NOW_MS, 50_000), (1, None), (1_000_000_000, None)],
+    ids=["budget", "counter", "counter of ten digits"],
+)
 async def test_other_ids_or_a_budget_mean_no_further_requests(check, fake_model, first, budget):
     ids = map(str, itertools.count(first))
     async with with_ids(fake_model, ids) as url:

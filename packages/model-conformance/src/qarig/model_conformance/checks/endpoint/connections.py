@@ -18,8 +18,9 @@ REUSES = 12
 _KEPT = 4
 _RECOVERY = 5.0
 _MARKS = ("ALBATROSS", "BUTTERCUP", "CINNAMON", "DRIFTWOOD")
-_UNIX_TIME = re.compile(r"(?<!\d)[12]\d{9}(?:\d{3})?(?!\d)")
+_UNIX_TIME = re.compile(r"(?<!\d)(\d{10})(?:\d{3})?(?!\d)")
 """In seconds or milliseconds."""
+_DAY = 24 * 60 * 60
 _ROUNDS = 64
 _LONGEST_ROUNDS = 10.0
 
@@ -33,6 +34,11 @@ def _require_new_id(response: RecordedResponse, ids: set[str]) -> None:
         raise response.finding(f"two responses have the same id, {own!r}")
     if own:
         ids.add(own)
+
+
+def _without_time(own: str) -> str:
+    """Only a time near now counts: a padded counter can have as many digits."""
+    return _UNIX_TIME.sub(lambda m: "" if abs(int(m[1]) - time.time()) < _DAY else m[0], own)
 
 
 async def _provoke_equal_ids(harness: EndpointHarness, ids: set[str]) -> None:
@@ -62,7 +68,7 @@ async def concurrent(harness: EndpointHarness) -> None:
             summary = f"the reply to {mark} holds {foreign[0]}, from another request"
             raise response.finding(summary).because("a reply holds another request's text")
         _require_new_id(response, ids)
-    from_clock = len(ids) > 1 and len({_UNIX_TIME.sub("", one) for one in ids}) == 1
+    from_clock = len(ids) > 1 and len(set(map(_without_time, ids))) == 1
     if from_clock and harness.transport.allow_more(_ROUNDS * len(_MARKS), tokens_each=8 * SHORT):
         await _provoke_equal_ids(harness, ids)
 
