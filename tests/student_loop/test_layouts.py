@@ -85,3 +85,19 @@ def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
 
     record = play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
     assert (record.problems, misread) == ([], [])
+
+
+def test_a_button_that_asks_again_is_known_by_its_name(serve, play):
+    names, known = ("Regenerate", "Retry", "Rerun", "↻ Re-run", "Rerun all cells", "Run"), []
+
+    async def journey(student):
+        await student.open()
+        for name in names:
+            html = f"{FORM}<button>{name}</button>"
+            await student.page.evaluate("html => { document.body.innerHTML = html }", html)
+            await student._tab.look()
+            if await student._tab.part("named", "regenerate"):
+                known.append(name)
+
+    play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
+    assert known == ["Regenerate", "Retry", "Rerun", "↻ Re-run"]

@@ -10,7 +10,7 @@
   const NAMES = {
     new_chat: new RegExp(`new[ -](\\w+ )?${CHAT}|^\\W*new\\W*$|start over|新(建|的|增)?${CHAT_ZH}|^\\W*新建$`, "i"),
     clear: new RegExp(`^\\W*(clear|reset)( (the |this )?(${CHAT}|history|messages))?\\W*$|^清[空除](${CHAT_ZH}|记录)?$`, "i"),
-    regenerate: /re-?generate|\bretry\b|try again|^\W*redo\b|重新(生成|回答)|重试/i,
+    regenerate: /re-?generate|\bretry\b|try again|^\W*(redo\b|re-?run\W*$)|重新(生成|回答)|重试/i,
     edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
     confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
   };
