@@ -37,6 +37,14 @@ async def test_a_finding_says_why_the_fake_refused():
     assert "student" in results["reply.whole"].summary
 
 
+async def test_a_note_quotes_the_exception_behind_a_missing_reply(tmp_path):
+    settings = LoopSettings(**BROKEN["settings"]("raises"))
+    report = await run_suite(SUITE, settings, RunOptions(out=tmp_path))
+    [note] = [note for note in report.run.notices if "logged an error" in note]
+    assert "logs/app/app.log [untrusted: LookupError: no model takes the key" in note
+    assert "sk-qarig" not in note
+
+
 async def test_a_cut_run_keeps_its_finding_with_a_curl_line_that_works(serve, chat_page, tmp_path):
     bodies = []
     page = chat_page("fetch('/ask', { method: 'POST', body: message })")

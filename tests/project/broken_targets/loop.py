@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import threading
+import traceback
 import urllib.request
 from contextlib import nullcontext
 from functools import partial
@@ -63,6 +64,12 @@ class App(BaseHTTPRequestHandler):
                     ask_model(message, role="student")
                 except OSError:
                     self.do_GET(APOLOGY)
+            case "raises", _:
+                try:
+                    raise LookupError(f"no model takes the key {os.environ['OPENAI_API_KEY']}")
+                except LookupError:
+                    traceback.print_exc()
+                    self.do_GET("", 500)
             case "answers once" | "dies half-way", 1:
                 self.do_GET(ask_model(message))
             case "dies half-way", _:

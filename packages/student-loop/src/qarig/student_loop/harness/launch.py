@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import urljoin
@@ -13,6 +13,7 @@ from playwright.async_api import Browser
 
 from qarig.core import (
     CannotRunError,
+    Child,
     GuardError,
     Run,
     UsageError,
@@ -30,6 +31,7 @@ from qarig.student_loop.browser.proxy import BrowserProxy, address_of
 from qarig.student_loop.browser.tab import Tab, open_tab
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.drivers.presets import PRESETS
+from qarig.student_loop.harness.app_logs import logged_error
 from qarig.student_loop.journeys.student import Student
 from qarig.student_loop.record import Record
 from qarig.student_loop.settings import LoopPolicy, LoopSettings
@@ -46,6 +48,8 @@ class RunningApp:
     origins: tuple[str, ...] = ()
     """Those of the processes that were started beside it."""
     model: FakeModel | None = None
+    logs: Mapping[Path, Child] = field(default_factory=dict)
+    """Each started process, by its log's path inside the run's folder."""
 
 
 class BrowserUser(NamedTuple):
@@ -117,6 +121,7 @@ class BrowserEnvironment:
         self._models: list[FakeModel] = []
         self._origins = run.policy.section("loop", LoopPolicy).allowed_origins
         self.state = _saved_state(settings, run)
+        self._logged_error = False
         self._fake: FakeModel | None = None
         self._browser: asyncio.Future[Browser] | None = None
         if settings.url is not None:
@@ -165,7 +170,9 @@ class BrowserEnvironment:
             page = app.beside[settings.page_from] if settings.page_from else app
             origins = (app.url, *(process.url for process in app.beside.values()))
             url = check_app_url(urljoin(page.url, settings.path), self.run.policy)
-            yield RunningApp(url, origins, model)
+            started, folder = {"app": app, **app.beside}, logs.relative_to(self.run.folder)
+            outputs = {folder / f"{name}.log": each.child for name, each in started.items()}
+            yield RunningApp(url, origins, model, outputs)
 
     @contextlib.asynccontextmanager
     async def user(
@@ -197,6 +204,10 @@ class BrowserEnvironment:
                 )
         finally:
             _save_conversation(record, run)
+            # Once: later visits mostly meet the same error, in other words or another log.
+            if not self._logged_error and (note := logged_error(record, app.logs)):
+                self._logged_error = True
+                run.notice(note)
 
 
 def _save_conversation(record: Record, run: Run) -> None:
