@@ -43,6 +43,7 @@ async def test_a_note_quotes_the_exception_behind_a_missing_reply(tmp_path):
     [note] = [note for note in report.run.notices if "logged an error" in note]
     assert "logs/app/app.log [untrusted: LookupError: no model takes the key" in note
     assert "sk-qarig" not in note
+    assert "LookupError: no model" in (tmp_path / "logs/app/app.log").read_text()
 
 
 async def test_a_cut_run_keeps_its_finding_with_a_curl_line_that_works(serve, chat_page, tmp_path):
