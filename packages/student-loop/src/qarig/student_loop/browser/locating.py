@@ -1,16 +1,16 @@
 """Finds what a journey names: by its label or text, as a person would, or by a selector."""
 
-import contextlib
 import re
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Literal, TypeVar
 
 from playwright.async_api import Error, Frame, Locator
 
 from qarig.core import UsageError
-from qarig.student_loop.browser.tab import Tab, keep_trying
+from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.record import CheckId
 
+T = TypeVar("T")
 Purpose = Literal["click", "fill", "choose", "read"]
 
 _SELECTOR = re.compile(r"[#.][A-Za-z_]|\[[\w-]+[\]~|^$*]?=?|(?:css|role|text|xpath)=|//")
@@ -35,14 +35,16 @@ def _readings(frame: Frame, target: str, purpose: Purpose) -> Iterator[Locator]:
             yield frame.get_by_text(target, exact=exact)
 
 
-async def find(tab: Tab, target: str, purpose: Purpose) -> Locator | None:
-    """The visible matches of the first reading that has any, now."""
+async def _first_match(
+    tab: Tab, target: str, purpose: Purpose, read: Callable[[Locator], Awaitable[T]]
+) -> tuple[Locator, T] | None:
+    """The visible matches of the first reading that has any now, and what `read` gave for them."""
     for frame in tab.frames:
         for reading in _readings(frame, target, purpose):
             visible = reading.filter(visible=True)
             try:
-                if await tab.answered(visible.count()):
-                    return visible
+                if value := await tab.answered(read(visible)):
+                    return visible, value
             except Error as error:
                 if re.search("parsing|not a valid|Unknown engine", error.message):
                     raise UsageError(f"{target!r} is not a valid selector") from None
@@ -51,18 +53,17 @@ async def find(tab: Tab, target: str, purpose: Purpose) -> Locator | None:
 
 async def locate(tab: Tab, target: str, purpose: Purpose) -> Locator:
     limit = tab.timeout
-    if found := await keep_trying(lambda: find(tab, target, purpose), limit):
-        return found.first
+    found = await tab.keep_trying(lambda: _first_match(tab, target, purpose, Locator.count), limit)
+    if found:
+        return found[0].first
     raise tab.record.abort(
         CheckId.STEPS, f"found nothing to {purpose} by {target!r} in {limit:g} s"
     )
 
 
 async def texts(tab: Tab, target: str) -> list[str]:
-    with contextlib.suppress(Error):
-        if found := await find(tab, target, "read"):
-            return await tab.answered(found.all_inner_texts())
-    return []
+    found = await _first_match(tab, target, "read", Locator.all_inner_texts)
+    return found[1] if found else []
 
 
 async def choose(tab: Tab, target: str, option: str | int) -> None:

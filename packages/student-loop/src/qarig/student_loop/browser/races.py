@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from itertools import islice
 
@@ -41,17 +42,19 @@ async def reload_with_late(tab: Tab, late: str) -> None:
         with contextlib.suppress(Error):
             await call.fallback()
 
-    await tab.page.route("**/*", delay)
+    # The driver passes on by itself what does not match, which is much quicker.
+    urls = re.compile("[^/]*".join(map(re.escape, late.partition(" ")[2].split("*"))))
+    await tab.page.route(urls, delay)
     try:
         await tab.reload()
-        await tab.until(lambda _: held, _LIMIT * tab.stretch, STILL / 4)
+        await tab.until(lambda _: held, _LIMIT * tab.stretch)
         await _until_still(tab, len(held))
         released.set()
         await _until_still(tab, 0)
     finally:
         released.set()
         with contextlib.suppress(Error):
-            await tab.page.unroute("**/*", delay)
+            await tab.page.unroute(urls, delay)
 
 
 async def _until_still(tab: Tab, held: int) -> None:
@@ -64,4 +67,4 @@ async def _until_still(tab: Tab, held: int) -> None:
         in_doubt = snapshot.timers or tab.traffic.has_sockets
         return time.monotonic() - since > (_STILL_IN_DOUBT if in_doubt else STILL) * tab.stretch
 
-    await tab.until(still, _LIMIT * tab.stretch, STILL / 4)
+    await tab.until(still, _LIMIT * tab.stretch)

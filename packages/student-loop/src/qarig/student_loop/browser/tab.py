@@ -34,6 +34,8 @@ _FROZEN = 10.0
 _QUICK_LOOK = 0.05
 """Seconds that a look at the page may take on a machine that is not loaded."""
 _POLL = 0.04
+_EARLY_POLL = 0.004
+_EARLY_PERIOD = 0.2
 _MOST_STRETCH = 6.0
 _DEFAULT_TIMEOUT = LoopSettings.model_fields["step_timeout"].default
 _LIMITED_ELSEWHERE = 86400.0
@@ -123,8 +125,21 @@ class Tab:
             return await self.look()
         return self.last
 
+    async def keep_trying(
+        self, attempt: Callable[[], Awaitable[T | None]], timeout: float
+    ) -> T | None:
+        """The first result, or None. It asks often at first, since most pages answer at once."""
+        deadline = time.monotonic() + timeout
+        # On a large page or a loaded machine, asking less often leaves more time to the app.
+        usual = _POLL * self.stretch
+        early = min(max(_EARLY_POLL, 2 * statistics.median(self._looks)), usual)
+        found = await _poll(attempt, min(_EARLY_PERIOD, timeout), early)
+        if found is None and timeout > _EARLY_PERIOD:
+            found = await _poll(attempt, deadline - time.monotonic(), usual)
+        return found
+
     async def until(
-        self, test: Callable[[PageSnapshot], object], timeout: float, interval: float = _POLL
+        self, test: Callable[[PageSnapshot], object], timeout: float
     ) -> PageSnapshot | None:
         """The first snapshot that passes the test, or None. A look that has begun is finished."""
 
@@ -132,8 +147,7 @@ class Tab:
             snapshot = await self.look()
             return snapshot if test(snapshot) else None
 
-        # On a loaded machine, looking less often leaves more time to the app.
-        return await keep_trying(attempt, timeout, interval * self.stretch)
+        return await self.keep_trying(attempt, timeout)
 
     async def idle(self) -> bool | None:
         """True when no write is under way and the page shows no busy sign."""
@@ -225,8 +239,8 @@ class _Navigating(Exception):
     """The document changed under the look."""
 
 
-async def keep_trying(
-    attempt: Callable[[], Awaitable[T | None]], timeout: float, interval: float = _POLL
+async def _poll(
+    attempt: Callable[[], Awaitable[T | None]], timeout: float, interval: float
 ) -> T | None:
     """`wait_for`, but an attempt under way at the limit may finish: each has a limit of its own."""
     deadline = time.monotonic() + timeout

@@ -4,7 +4,7 @@ import contextlib
 
 from playwright.async_api import ElementHandle, Error
 
-from qarig.student_loop.browser.tab import PHONE, Tab, keep_trying
+from qarig.student_loop.browser.tab import PHONE, Tab
 from qarig.student_loop.chat.find_input import open_launcher
 from qarig.student_loop.record import CheckId
 
@@ -48,5 +48,5 @@ async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
         tab.record.report(CheckId.OVERFLOW, what)
     if tab.had_box:
         tab.record.judged[CheckId.REACH] += 1
-        if not await keep_trying(reachable, _REFLOW * tab.stretch):
+        if not await tab.keep_trying(reachable, _REFLOW * tab.stretch):
             raise tab.record.abort(CheckId.REACH, f"on the phone, {why or 'the input is gone'}")

@@ -3,7 +3,6 @@
 from qarig.core import Checks, Skip
 from qarig.student_loop.actions.session import BRIEF, Session
 from qarig.student_loop.actions.turns import Turn
-from qarig.student_loop.browser.tab import keep_trying
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
@@ -73,5 +72,5 @@ async def follows(stage: Stage) -> None:
             start, end = [await session.tab.measure("place", word) for word in turn.markers[1:]]
             return not (start and end) or end["in_view"] or start["screens"] < _UPPER_PART or None
 
-        if not await keep_trying(is_seen, BRIEF * session.tab.stretch):
+        if not await session.tab.keep_trying(is_seen, BRIEF * session.tab.stretch):
             session.fail("a reader at the bottom does not see the new reply")

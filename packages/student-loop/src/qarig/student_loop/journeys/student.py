@@ -19,7 +19,7 @@ from qarig.student_loop.actions.catalog import ACTIONS, perform
 from qarig.student_loop.actions.session import Session
 from qarig.student_loop.actions.upstream import Upstream
 from qarig.student_loop.browser import locating, races
-from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab, keep_trying
+from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.chat.find_input import NoChat, find_input
 from qarig.student_loop.chat.phone import judge_phone
@@ -278,7 +278,8 @@ class Student:
     async def wait_until_idle(self) -> None:
         """Wait until the page writes nothing to the app and shows no busy sign."""
         async with self._on_the_page("wait for the page"):
-            if not await keep_trying(self._tab.idle, limit := self.settings.reply_timeout):
+            limit = self.settings.reply_timeout
+            if not await self._tab.keep_trying(self._tab.idle, limit):
                 raise self.record.abort(CheckId.STUCK, f"the page is still busy after {limit:g} s")
 
     async def expect_text(
@@ -392,7 +393,7 @@ class Student:
         async def attempt() -> bool | None:
             return bool(await test()) or None
 
-        return bool(await keep_trying(attempt, timeout))
+        return bool(await self._tab.keep_trying(attempt, timeout))
 
     def _inside(self, path: str) -> str:
         url = urljoin(self.url, path)
