@@ -45,6 +45,13 @@ with temp_folder() as folder, Child([sys.executable, "-c", {FAMILY!r}]) as child
     finally:
         child.stop(grace=0.1)
 """
+OWNER_OF_A_FOLDER = """
+import threading
+from qarig.core import temp_folder
+with temp_folder() as folder:
+    print(folder, flush=True)
+    threading.Event().wait(120)
+"""
 # The watchdog is given the stranger's id, as when the system has used every other one.
 OWNER_OF_A_DEAD_CHILD = """
 import sys
@@ -74,6 +81,18 @@ def test_nothing_outlives_its_owner(number):
         os.kill(owner.pid, number)
         wait_for_sync(lambda: not any(map(alive, family)) and not Path(folder).exists(), timeout=30)
     assert len(family) == 2
+
+
+@pytest.mark.parametrize("number", [0, signal.SIGTERM, signal.SIGSTOP])
+@pytest.mark.parametrize("end", [Child.stop, Child.kill])
+def test_an_owner_that_is_ended_with_its_whole_tree_leaves_no_folder(number, end):
+    with Child([sys.executable, "-c", OWNER_OF_A_FOLDER]) as owner:
+        owner.wait_ready_sync(lambda: "\n" in owner.output)
+        family = list(map(psutil.Process, owner.pids()))
+        owner.signal(number)
+        end(owner)
+    assert not Path(owner.output.strip()).exists()
+    assert [alive(process) for process in family] == [False, False]
 
 
 def test_a_stranger_that_got_a_dead_childs_id_is_left_alone():

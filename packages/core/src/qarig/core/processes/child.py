@@ -144,7 +144,7 @@ class Child:
             tree.send(processes, signal.SIGTERM)
             tree.send(processes, signal.SIGCONT)
             if not tree.gone_within(processes, grace):
-                tree.send(processes, signal.SIGKILL)
+                tree.kill_each(processes)
         finally:
             self.kill()
 

@@ -17,6 +17,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import psutil
 
+_OWN_PATH = "/qarig/core/processes/tree.py"
+"""Its end alone, since a child may run qarig from another environment."""
+_CLEAN_UP_TIME = 5.0
+
 
 def _belongs(process: "psutil.Process", leader: int | None, tag: str) -> bool:
     import psutil
@@ -76,12 +80,30 @@ def gone_within(processes: "list[psutil.Process]", seconds: float) -> bool:
     return True
 
 
+def _is_watchdog(process: "psutil.Process") -> bool:
+    import psutil
+
+    try:
+        return any(word.endswith(_OWN_PATH) for word in process.cmdline())
+    except psutil.Error:
+        return False
+
+
+def kill_each(processes: "list[psutil.Process]") -> None:
+    """A watchdog among them goes last, so that it can clean up after its owner."""
+    watchdogs = list(filter(_is_watchdog, processes))
+    send([process for process in processes if process not in watchdogs], signal.SIGKILL)
+    send(watchdogs, signal.SIGCONT)
+    gone_within(watchdogs, _CLEAN_UP_TIME)
+    send(watchdogs, signal.SIGKILL)
+
+
 def kill(leader: int | None, tag: str) -> None:
     """SIGKILL until none is left: a process may fork between our look and our signal."""
     for _ in range(10):
         if not (processes := members(leader, tag)):
             return
-        send(processes, signal.SIGKILL)
+        kill_each(processes)
         gone_within(processes, 1)
 
 

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,23 @@ from typing import Literal
 from qarig.core.processes import tree
 
 TAG_PREFIX = "QARIG_CHILD_"
+
+
+def _start() -> subprocess.Popen[bytes]:
+    """Whoever signals our whole tree must not end the watchdog. It inherits what we block."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", tree.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            start_new_session=True,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class _Watchdog:
@@ -31,15 +49,7 @@ class _Watchdog:
     ) -> None:
         with self._lock:
             if self._process is None:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", tree.__file__],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    cwd="/",
-                    start_new_session=True,
-                )
+                self._process = _start()
             assert self._process.stdin
             with contextlib.suppress(BrokenPipeError):
                 self._process.stdin.write(json.dumps([action, name, leader]).encode() + b"\n")
