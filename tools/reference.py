@@ -1,12 +1,9 @@
 """Writes the reference pages from the code. A test fails while one is out of date."""
 
-import ast
 import inspect
 import json
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ from markdown_table import table
 
 from qarig.cli.dispatch import load_command
 from qarig.core import Policy, Report, RunOptions, Section, registry
+from qarig.core.documents.field_docs import field_docs
 from qarig.core.documents.sections import leaf_types
 from qarig.core.running.command import shared_flags
 from qarig.core.suites.flags import flags_of
@@ -64,14 +62,10 @@ def flag_rows(parameters: list[Any]) -> list[list[str]]:
 
 
 def key_docs(model: type[Section]) -> dict[str, str]:
-    """The docstring under each key. Pydantic could read them, but on every start of `qa`."""
+    """The docstring under each key, or else its flag's help."""
     docs = {key: flag.help for key, flag in flags_of(model).items()}
     for kind in reversed([kind for kind in model.__mro__ if issubclass(kind, Section)]):
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
-        for pair in pairwise(definition.body):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(doc))):
-                    docs[name] = doc
+        docs |= field_docs(kind)
     return docs
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
+from qarig.core.documents.field_docs import field_docs
 from qarig.core.reports.text import count
 
 Outcome = Literal["pass", "fail", "warn", "skip", "inconclusive", "error"]
@@ -22,10 +23,16 @@ SEVERITY: dict[Outcome, int] = {
 }
 
 
+def _describe_fields(schema: dict[str, Any], model: type) -> None:
+    for ours in (kind for kind in model.__mro__ if kind.__module__ == __name__):
+        for name, doc in field_docs(ours).items():
+            schema["properties"][name].setdefault("description", doc)
+
+
 class _Stored(BaseModel):
     # Fields that a later release adds are kept, so that merging loses nothing.
     model_config = ConfigDict(
-        extra="allow", populate_by_name=True, use_attribute_docstrings=True, defer_build=True
+        extra="allow", populate_by_name=True, json_schema_extra=_describe_fields, defer_build=True
     )
 
 
