@@ -20,8 +20,6 @@ class HungUpError(Exception):
 
 
 class Connection:
-    __slots__ = ("_body", "_receive", "_send", "closing", "headers", "path", "query", "scope")
-
     def __init__(
         self,
         scope: dict[str, Any],
@@ -36,9 +34,9 @@ class Connection:
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         query = scope["query_string"]
         self.query: dict[str, str] = dict(parse_qsl(query.decode("latin-1"))) if query else {}
+        self.key = self._find_key()
 
-    @property
-    def key(self) -> str:
+    def _find_key(self) -> str:
         get = self.headers.get
         key = get("x-api-key") or get("api-key") or get("x-goog-api-key") or self.query.get("key")
         key = key or get("authorization", "").partition(" ")[2].strip()
