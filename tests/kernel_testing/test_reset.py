@@ -39,6 +39,9 @@ create unlogged table scratch (n integer);
 create table stubborn (n integer);
 create trigger always after delete on stubborn execute function record();
 alter table stubborn enable always trigger always;
+create table large (n integer, padding text);
+alter table large alter padding set storage external;
+insert into large select n, repeat('x', 2 << 20) from generate_series(1, 3) n;
 create sequence tickets start 100;
 create materialized view totals as select 1 as id, count(*) from users;
 create unique index on totals (id);
@@ -65,6 +68,9 @@ WRITES = [
     "insert into parent values ({n})",
     "delete from hen; delete from egg",
     "insert into scratch select generate_series(1, {n})",
+    "insert into large values ({n})",
+    "insert into large values (-1); update large set n = -2 where n = -1",
+    "delete from parts where n = 1; insert into parts values (2)",
     "select nextval('tickets')",
     "select setval('plans_id_seq', 500 + {n}, false)",
     "begin; insert into users (plan) values (null); rollback",
@@ -88,6 +94,8 @@ BEYOND_WRITES = [
     "insert into users (plan) values (null); refresh materialized view concurrently totals",
     "select lo_from_bytea(0, 'x')",
     "insert into stubborn values (1)",
+    "update large set n = 0 where n = 1",
+    "delete from large where n = 1; insert into large values (1)",
     "alter database {name} set work_mem = '5MB'",
     "comment on database {name} is 'x'",
     "revoke connect on database {name} from public",

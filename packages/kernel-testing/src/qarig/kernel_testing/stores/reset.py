@@ -40,13 +40,12 @@ _SESSION = {
     "statement_timeout": "60s",
 }
 _RELATIONS = """
-select c.oid::regclass::text as name, c.relkind = 'S' as is_sequence,
+select c.oid::regclass::text as name, c.oid, c.relkind = 'S' as is_sequence,
        n.nspname as schema, c.relname as table, c.oid < 16384 as is_catalog,
        c.relkind = 'r' and n.nspname not in ('pg_catalog', 'information_schema')
-       and pg_table_size(c.oid) < $1
        and not exists (select from pg_trigger where tgrelid = c.oid and tgenabled in ('A', 'R'))
        and not exists (select from pg_rewrite where ev_class = c.oid and ev_enabled in ('A', 'R'))
-       as restorable
+       as restorable, pg_table_size(c.oid) < $1 as is_small
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'm', 'S') and not c.relisshared and c.relispopulated
   and c.relpersistence <> 't'
@@ -75,21 +74,23 @@ _NOW = "select pg_current_xact_id()::xid"
 @dataclass
 class _Relation:
     name: str
+    oid: int = 0
     is_sequence: bool = False
     restorable: bool = False
+    is_small: bool = False
     schema: str = ""
     table: str = ""
     is_catalog: bool = False
     where: str = ""
-    state: tuple[int, bool] = (0, False)
-    """A table's count and whether any row is new; a sequence's value and `is_called`."""
+    state: tuple[int, int] = (0, 0)
+    """How many rows a table has, and how many are new; a sequence's value and `is_called`."""
     rows: bytes = b""
 
     def probe(self, index: int) -> str:
         if self.is_sequence:
-            return f"select {index}, last_value, is_called from {self.name}"
-        is_new = "coalesce(min(age(xmin)) < age($1::xid), false)"
-        return f"select {index}, count(*), {is_new} from only {self.name} {self.where}"
+            return f"select {index}, last_value, is_called::int from {self.name}"
+        new = "count(*) filter (where age(xmin) < age($1::xid))"
+        return f"select {index}, count(*), {new} from only {self.name} {self.where}"
 
 
 class Baseline:
@@ -144,10 +145,10 @@ class Baseline:
 
         probes = await prepared(False), await prepared(True)
         mark = await connection.fetchval(_NOW)
-        for index, number, flag in await probes[0].fetch(mark) + await probes[1].fetch(mark):
+        for index, number, other in await probes[0].fetch(mark) + await probes[1].fetch(mark):
             relation = relations[index]
-            relation.state = (number, flag and relation.is_sequence)
-            if relation.restorable and number:
+            relation.state = (number, other if relation.is_sequence else 0)
+            if relation.restorable and relation.is_small and number:
                 rows = io.BytesIO()
                 await connection.copy_from_table(
                     relation.table, schema_name=relation.schema, output=rows
@@ -167,20 +168,9 @@ class Baseline:
             found = await self._probe_tables.fetch(self._mark)
             if not await self._catalogs.untouched(connection, log_end):
                 found += await self._probe_catalogs.fetch(self._mark)
-            changed = []
-            for index, number, flag in found:
-                if (number, flag) != (relation := self._relations[index]).state:
-                    changed.append(relation)
-                    self._dead_rows += 0 if relation.is_sequence else number
-            # Past so many, deleting rows and stepping over them costs more than a clone.
-            worn = self._dead_rows > _MOST_DEAD_ROWS
-            if worn or not all(relation.restorable or relation.is_sequence for relation in changed):
-                return False
-            if changed:
-                await self._undo(changed)
+            return await self._undo(found)
         except (*LOST, WaitTimeoutError):
             return False
-        return True
 
     def close(self) -> None:
         self._connection.terminate()
@@ -195,20 +185,34 @@ class Baseline:
             self.ended_sessions = await self._connection.fetchval(_END_THOSE_AT_WORK)
         return await wait_for(ask, timeout=_CLOSING_TIME, interval=0.002)
 
-    async def _undo(self, changed: list[_Relation]) -> None:
-        connection = self._connection
-        if deletes := [f"delete from only {r.name}" for r in changed if not r.is_sequence]:
-            await connection.execute(";".join(deletes))
-        for relation in changed:
-            if relation.rows:
-                await connection.copy_to_table(
-                    relation.table, schema_name=relation.schema, source=memoryview(relation.rows)
-                )
-        sequences = [r for r in changed if r.is_sequence]
-        self._mark = await connection.fetchval(
-            f"{_NOW}, count(setval(name::regclass, value, called)) "
-            "from unnest($1::text[], $2::bigint[], $3::bool[]) as s(name, value, called)",
-            [r.name for r in sequences],
-            [r.state[0] for r in sequences],
-            [r.state[1] for r in sequences],
-        )
+    async def _undo(self, found: list[tuple[int, int, int]]) -> bool:
+        statements, refilled = [], []
+        for index, number, new in found:
+            if (number, new) == (relation := self._relations[index]).state:
+                continue
+            before, is_called = relation.state
+            if relation.is_sequence:
+                statements.append(f"select setval({relation.oid}, {before}, {bool(is_called)})")
+            elif relation.restorable and number - new == before:
+                # Rows were only added: an update or a delete would have taken an old one away.
+                is_new = f"age(xmin) < age('{self._mark}'::xid)"
+                statements.append(f"delete from only {relation.name} where {is_new}")
+                self._dead_rows += new
+            elif relation.restorable and relation.is_small:
+                statements.append(f"delete from only {relation.name}")
+                refilled.append(relation)
+                self._dead_rows += number
+            else:
+                return False
+        # Past so many, deleting rows and stepping over them costs more than a clone.
+        if self._dead_rows > _MOST_DEAD_ROWS:
+            return False
+        if statements:
+            await self._connection.execute(";".join(statements))
+        for relation in refilled:
+            await self._connection.copy_to_table(
+                relation.table, schema_name=relation.schema, source=memoryview(relation.rows)
+            )
+        if refilled:
+            self._mark = await self._connection.fetchval(_NOW)
+        return True
