@@ -69,6 +69,7 @@ select case when not (
 """
 _END_THOSE_AT_WORK = f"select count(pg_terminate_backend(pid)) {_OTHERS} and {_AT_WORK}"
 _NOW = "select pg_current_xact_id()::xid"
+_IS_NEW = "age(xmin) < age({mark}::xid)"
 
 
 @dataclass
@@ -89,7 +90,7 @@ class _Relation:
     def probe(self, index: int) -> str:
         if self.is_sequence:
             return f"select {index}, last_value, is_called::int from {self.name}"
-        new = "count(*) filter (where age(xmin) < age($1::xid))"
+        new = f"count(*) filter (where {_IS_NEW.format(mark='$1')})"
         return f"select {index}, count(*), {new} from only {self.name} {self.where}"
 
 
@@ -195,7 +196,7 @@ class Baseline:
                 statements.append(f"select setval({relation.oid}, {before}, {bool(is_called)})")
             elif relation.restorable and number - new == before:
                 # Rows were only added: an update or a delete would have taken an old one away.
-                is_new = f"age(xmin) < age('{self._mark}'::xid)"
+                is_new = _IS_NEW.format(mark=f"'{self._mark}'")
                 statements.append(f"delete from only {relation.name} where {is_new}")
                 self._dead_rows += new
             elif relation.restorable and relation.is_small:
