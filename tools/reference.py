@@ -63,10 +63,7 @@ def flag_rows(parameters: list[Any]) -> list[list[str]]:
 
 def key_docs(model: type[Section]) -> dict[str, str]:
     """The docstring under each key, or else its flag's help."""
-    docs = {key: flag.help for key, flag in flags_of(model).items()}
-    for kind in reversed([kind for kind in model.__mro__ if issubclass(kind, Section)]):
-        docs |= field_docs(kind)
-    return docs
+    return {key: flag.help for key, flag in flags_of(model).items()} | field_docs(model)
 
 
 def key_rows(model: type[Section], prefix: str = "") -> list[list[str]]:

@@ -24,9 +24,8 @@ SEVERITY: dict[Outcome, int] = {
 
 
 def _describe_fields(schema: dict[str, Any], model: type) -> None:
-    for ours in (kind for kind in model.__mro__ if kind.__module__ == __name__):
-        for name, doc in field_docs(ours).items():
-            schema["properties"][name].setdefault("description", doc)
+    for name, doc in field_docs(model).items():
+        schema["properties"][name].setdefault("description", doc)
 
 
 class _Stored(BaseModel):
