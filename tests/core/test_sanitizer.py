@@ -280,6 +280,20 @@ def test_one_split_secret_is_found_anywhere_in_a_long_stream():
         assert sanitizer.redact(text).count(REDACTED) == len(parts)
 
 
+def test_odd_lines_among_the_events_never_let_a_split_secret_through():
+    sanitizer, rng, leaking = Sanitizer(secrets=[KEY]), random.Random(1), 0
+    notes = [{"note": note} for note in ("", "done", "data:image/png", "data: {", 'data: {"a":1}')]
+    for _ in range(500):
+        lines = [
+            rng.choice(["data: ", "data:", "INFO data: ", ""])
+            + json.dumps(chunk(part) | rng.choice([{}, {"done": False}, *notes]))
+            for part in pieces_of(KEY, rng.randint(12, 40))
+        ]
+        leaking += bool(sanitizer.leaks(text := "\n".join(lines)))
+        assert not sanitizer.leaks(sanitizer.redact(text)), text
+    assert leaking > 100
+
+
 @pytest.mark.parametrize("wrap", ["\n", "\r\n", "\n    ", "\\n"])
 @pytest.mark.parametrize("width", [20, 64, 76])
 def test_wrapped_base64_at_every_offset(wrap, width):

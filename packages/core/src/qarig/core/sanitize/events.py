@@ -22,8 +22,9 @@ SHAPE_MATCHER = Matcher(SPLIT_RULES)
 _ANYWHERE = Matcher([Rule(rule.name, rule.pattern.replace(BOUNDARY, "")) for rule in SPLIT_RULES])
 
 # A server-sent event, also behind a log's prefix or in a string, or a JSON line as Ollama sends.
-_SIGNS = (re.compile(rb"data:(?: ?[{\"]|(?<![^\n]data:))"), re.compile(rb'"done": ?(?:fals|tru)e'))
-_USUAL_EVENT = re.compile(rb'data: ?\{".*')
+_EVENT = re.compile(rb"data:(?: ?[{\"]|(?<![^\n]data:))")
+_JSON_LINE = re.compile(rb'"done": ?(?:fals|tru)e')
+_USUAL_OBJECT = re.compile(rb'data:(?: ?(\{"\w.*))?')
 _PLAIN = re.compile(rb'(?:data: ?)+(?:"(.*)"|([^\r\n]*))')
 _NO_TEXT = rb"(?!(?:id|object|model|type|role|\w+_(?:id|reason|fingerprint))\\?\")"
 _FIELD = re.compile(rb'"(?=\w++": ?")%s(\w++)": ?"((?:[^"\\\n]++|\\.)++)"?' % _NO_TEXT)
@@ -38,7 +39,7 @@ _INDEX = re.compile(rb'index": ?([1-9]\d*)')
 
 def event_lines(data: bytes) -> list[Place]:
     lines = set()
-    for sign in _SIGNS:
+    for sign in (_EVENT, _JSON_LINE):
         end = 0
         while found := sign.search(data, end):
             end = data.find(b"\n", found.end()) + 1 or len(data)
@@ -67,26 +68,24 @@ def streamed_texts(data: bytes) -> Iterator[list[Place]]:
 
 def _joined_at_once(data: bytes) -> list[bytes] | None:
     """Texts that hold all of `streamed_texts`, found much faster. `None` if the events are odd."""
-    if b'"done"' in data:
+    if _JSON_LINE.search(data):
         return None
     texts: dict[bytes, bytearray] = defaultdict(bytearray)
     end = 0
     while (start := end) < len(data):
         end = data.find(b"\n", start + _BLOCK) + 1 or len(data)
-        lines = _USUAL_EVENT.findall(data, start, end)
-        events = b"\n".join(lines)
-        if len(lines) != data.count(b"data:", start, end):
+        objects = _USUAL_OBJECT.findall(data, start, end)
+        events = b"\n".join(objects)
+        if not all(objects) or _EVENT.search(events) or _INDEX.search(events):
             return None
-        if b'index"' in events and _INDEX.search(events):
-            return None
+        unread = events.count(b'":"') + events.count(b'": "')
         # A stream repeats the fields of its first and last events, and a literal is quick to find.
-        heads = set(_FIELD_HEAD.findall(events[:_SAMPLE] + b"\n" + events[-_SAMPLE:]))
-        if sum(map(events.count, heads)) != events.count(b'":"') + events.count(b'": "'):
+        for head in set(_FIELD_HEAD.findall(events[:_SAMPLE] + b"\n" + events[-_SAMPLE:])):
+            values = re.findall(head + _VALUE, events) if _FIELD.match(head + b"x") else ()
+            texts[head] += b"".join(values)
+            unread -= len(values) or events.count(head)
+        if unread:
             return None
-        for head in heads:
-            texts[head] += b"".join(
-                re.findall(head + _VALUE, events) if _FIELD.match(head + b"x") else ()
-            )
     spellings = {head.endswith(b' "') for head in texts}
     return None if len(spellings) > 1 else [bytes(text) for text in texts.values()]
 

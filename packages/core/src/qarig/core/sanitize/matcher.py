@@ -41,6 +41,10 @@ class Matcher:
         self._rules = rules
         self._compiled: dict[int, Any] = {}
 
+    def __add__(self, other: "Matcher") -> "Matcher":
+        """Both in one pass, which takes no longer than a pass for either."""
+        return Matcher([*self._rules, *other._rules]) if self._rules else other
+
     @cached_property
     def _any(self) -> Any:
         patterns = re2.Set.SearchSet(_options())
@@ -120,14 +124,14 @@ def _around_changes(new: bytes, spans: list[Span]) -> bytes:
     return b"".join(near)
 
 
-def redact(data: bytes, matchers: Sequence[Matcher]) -> bytes:
+def redact(data: bytes, matcher: Matcher) -> bytes:
     """Repeat until nothing changes: a replacement can put a word boundary before another secret."""
     for _ in range(_MOST_PASSES):
-        spans = [span for matcher in matchers for span in matcher.spans(data)]
+        spans = list(matcher.spans(data))
         if not spans or (changed := replace_spans(data, spans)) == data:
             return data
         near = _around_changes(changed, spans)
-        if near is not changed and not any(any(matcher.spans(near)) for matcher in matchers):
+        if near is not changed and not any(matcher.spans(near)):
             return changed
         data = changed
     return _LINE_TEXT.sub(MARK, data)

@@ -63,7 +63,7 @@ class Sanitizer:
         self._project = Matcher([root_rule(self._root)] if root and self._root.name else [])
         self._terms = [term_rule(term.strip()) for term in forbidden_terms if term.strip()]
         self._secrets: tuple[str, ...] = ()
-        self._exact = Matcher(self._terms)
+        self._make_matchers()
         self._split = SplitSecrets(lambda: self._exact)
         self.register(*secrets)
 
@@ -81,7 +81,7 @@ class Sanitizer:
             )
         if new:
             self._secrets += tuple(new)
-            self._exact = Matcher([*self._terms, *map(secret_rule, self._secrets)])
+            self._make_matchers()
 
     def register_variables(self, *names: str) -> None:
         """Register the values of the variables that a user named with `--secret-env`."""
@@ -169,6 +169,11 @@ class Sanitizer:
         finally:
             _current.reset(token)
 
+    def _make_matchers(self) -> None:
+        self._exact = Matcher([*self._terms, *map(secret_rule, self._secrets)])
+        self._with_paths = self._exact + _built_in(paths=True)
+        self._without_paths = self._exact + _built_in(paths=False)
+
     def _stream(self, split: SplitSecrets | None) -> RedactingStream:
         return RedactingStream(
             self._redact_block,
@@ -181,8 +186,8 @@ class Sanitizer:
         """Everything that is written passes here, and is checked once more by plain search."""
         if paths and any(self._project.spans(data)):
             # Secrets first: one may hold the project's path.
-            data = redact(redact(data, [self._exact]), [self._project])
-        safe = redact(data, (self._exact, _built_in(paths=paths)))
+            data = redact(redact(data, self._exact), self._project)
+        safe = redact(data, self._with_paths if paths else self._without_paths)
         for secret in self._secrets:
             if encode(secret) in safe and secret not in REDACTED:
                 with Sanitizer().activate():

@@ -10,7 +10,8 @@ from qarig.core.sanitize.literals import base64_cores, encode
 from qarig.core.sanitize.matcher import compile_pattern
 from qarig.core.sanitize.rules import UNFINISHED
 
-BLOCK = 16 << 10
+BLOCK = 8 << 10
+"""Small, since each rule that matches somewhere in a block searches all of it again."""
 _LONGEST_LINE = 8 << 20
 _LONGEST_SECRET = 256 << 10
 _MOST_HELD_EVENTS = 1 << 20
