@@ -23,9 +23,12 @@ SEVERITY: dict[Outcome, int] = {
 }
 
 
-def _describe_fields(schema: dict[str, Any], model: type) -> None:
-    for name, doc in field_docs(model).items():
-        schema["properties"][name].setdefault("description", doc)
+def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    docs, properties = field_docs(model), schema["properties"]
+    for name, field in model.model_fields.items():
+        key = field.alias if field.alias in properties else name
+        if name in docs and key in properties:
+            properties[key].setdefault("description", docs[name])
 
 
 class _Stored(BaseModel):
