@@ -4,9 +4,21 @@ from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Episode, Scenario, first_of, stuck
 from qarig.agent_testing.harness.history import history_failure_of, next_requests
 from qarig.agent_testing.harness.traits import Traits
+from qarig.agent_testing.harness.turn import ToolRun, Turn
 from qarig.core import Blocked, Checks, Finding, Inconclusive, Skip
+from qarig.model_fake import Request
 
 checks = Checks[AgentHarness](timeout=None)
+
+
+def _shows(requests: list[Request], text: str) -> bool:
+    return any(text in request.prompt for request in requests)
+
+
+def _record_of(payment: ToolRun, turn: Turn, traits: Traits) -> str:
+    """Some histories keep no calls of a finished turn. Its answer then has to tell the payment."""
+    told = turn.answered and _shows(turn.requests, payment.result)
+    return turn.answer if told and not traits.keeps_results else payment.result
 
 
 def _problem(traits: Traits, episode: Episode, fault: str) -> Finding | None:
@@ -21,7 +33,7 @@ def _problem(traits: Traits, episode: Episode, fault: str) -> Finding | None:
     if traits.later and not traits.keeps_results and (failure := history_failure_of(traits.later)):
         raise Inconclusive.blocked_by("history.remembers", failure)
     asked = next_requests(turn, after) if after else []
-    if payments and asked and not any(payments[0].result in request.prompt for request in asked):
+    if payments and asked and not _shows(asked, _record_of(payments[0], turn, traits)):
         summary = f"after {fault}, the next request lacks the payment, so the model may pay again"
         return turn.finding(summary, *turns[1:])
     return None

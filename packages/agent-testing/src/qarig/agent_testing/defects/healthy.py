@@ -46,6 +46,17 @@ class Trimming(Agent):
 
 
 @defects.healthy()
+class Pruning(Agent):
+    """a history that keeps only the question and the answer of a finished turn"""
+
+    async def __call__(self, text: str) -> str:
+        question = len(self.history)
+        answer = await super().__call__(text)
+        del self.history[question + 1 : -1]
+        return answer
+
+
+@defects.healthy()
 class FinalAnswer(Agent):
     """an agent that ends through `final_answer`, with results in user messages"""
 

@@ -53,6 +53,20 @@ class OneFailureFailsAll(Agent):
             result["content"] = text
 
 
+@defects.caught_by("effects.retry", "effects.cancel")
+class SavesOnlyAnswers(Agent):
+    """only questions and their answers are saved, so a turn that fails leaves nothing"""
+
+    async def __call__(self, text: str) -> str:
+        question, saved = len(self.history), [*self.history]
+        try:
+            answer = await super().__call__(text)
+            saved += [self.history[question], self.history[-1]]
+            return answer
+        finally:
+            self.history = saved
+
+
 @defects.caught_by("history.remembers")
 class ForgetsAnswers(Agent):
     """answers are not added to the history"""
