@@ -1,6 +1,8 @@
-"""The reader of replies, on generated layouts in a real browser."""
+"""How replies and controls are found in many layouts, in a real browser."""
 
 import random
+
+import pytest
 
 from qarig.student_loop.chat.reply_text import is_doubled, read_reply
 
@@ -87,17 +89,80 @@ def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
     assert (record.problems, misread) == ([], [])
 
 
-def test_a_button_that_asks_again_is_known_by_its_name(serve, play):
-    names, known = ("Regenerate", "Retry", "Rerun", "↻ Re-run", "Rerun all cells", "Run"), []
+@pytest.fixture
+def on_each(serve, play):
+    """What `ask(tab)` gives on each of these pages."""
 
-    async def journey(student):
-        await student.open()
-        for name in names:
-            html = f"{FORM}<button>{name}</button>"
-            await student.page.evaluate("html => { document.body.innerHTML = html }", html)
-            await student._tab.look()
-            if await student._tab.part("named", "regenerate"):
-                known.append(name)
+    def run(pages, ask):
+        answers = {}
 
-    play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
-    assert known == ["Regenerate", "Retry", "Rerun", "↻ Re-run"]
+        async def journey(student):
+            await student.open()
+            for name, html in pages.items():
+                await student.page.evaluate("html => { document.body.innerHTML = html }", html)
+                await student._tab.look()
+                answers[name] = await ask(student._tab)
+
+        play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
+        assert answers.keys() == pages.keys()
+        return answers
+
+    return run
+
+
+def those_found(answers):
+    return [name for name, found in answers.items() if found]
+
+
+def test_a_button_that_asks_again_is_known_by_its_name(on_each):
+    names = ("Regenerate", "Retry", "Rerun", "↻ Re-run", "Rerun all cells", "Run")
+    pages = {name: f"{FORM}<button>{name}</button>" for name in names}
+    found = on_each(pages, lambda tab: tab.part("named", "regenerate"))
+    assert those_found(found) == ["Regenerate", "Retry", "Rerun", "↻ Re-run"]
+
+
+def test_a_bare_square_beside_the_box_is_the_stop_button(on_each):
+    def button(icon="<rect width=12 height=12 />", attributes=""):
+        return f"<button {attributes}><svg width=16 height=16>{icon}</svg></button>"
+
+    box = "<textarea placeholder=Message></textarea>"
+    pages = {
+        "square": box + button(),
+        "above": f"<p style='padding-left: 170px'>{button()}</p>{box}",
+        "before": button() + box,
+        "dash": box + button("<rect width=12 height=2 />"),
+        "copy": box + button("<rect width=12 height=12 /><path d='M1 1h9' />"),
+        "named": box + button(attributes="title=Maximize"),
+        "checkbox": box + button(attributes="role=checkbox aria-checked=false"),
+    }
+    assert those_found(on_each(pages, lambda tab: tab.part("stop"))) == ["square"]
+
+
+def test_a_code_editor_is_the_box_only_if_it_says_so_and_no_plain_box_does(on_each):
+    def editor(hint):
+        box = f"<div id=editor contenteditable aria-placeholder='{hint}'><br></div>"
+        return f"<section><div class=cm-editor>{box}</div><button>Submit</button></section>"
+
+    async def box_id(tab):
+        box = await tab.part("box")
+        return box and await box.get_attribute("id")
+
+    plain = "<section><textarea id=plain></textarea><button>Send</button></section>"
+    pages = {
+        "chat": editor("Type your message"),
+        "code": editor("Your code"),
+        "both": plain + editor("Answer the question"),
+    }
+    assert on_each(pages, box_id) == {"chat": "editor", "code": None, "both": "plain"}
+
+
+def test_the_own_label_of_the_box_does_not_cover_it(on_each):
+    def under(label):
+        over = f"<label {label} style='position: fixed; inset: 0'><div style='height: 99vh'>Message"
+        return f"<textarea id=box></textarea>{over}"
+
+    async def is_covered(tab):
+        return tab.last.box.covered
+
+    pages = {"own": under("for=box"), "another": under("for=other")}
+    assert on_each(pages, is_covered) == {"own": False, "another": True}

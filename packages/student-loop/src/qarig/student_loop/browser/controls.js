@@ -45,7 +45,7 @@
     (element.matches(BOX) ? element.labels?.[0]?.textContent : element.textContent || element.value) ||
     element.title || "").trim().replace(/^(.{60}[!-~]*).*/s, "$1");
   const words = (element) => [rig.caption(element), element.id, element.title, element.placeholder,
-    ...["name", "data-testid", "data-placeholder"].map((name) => element.getAttribute(name)),
+    ...["name", "data-testid", "data-placeholder", "aria-placeholder"].map((name) => element.getAttribute(name)),
   ].join(" ").replace(/([a-z])([A-Z])/g, "$1 $2").replace(/_/g, " ");
   const best = (elements, score) => elements
     .map((element) => [score(element), element])
@@ -84,9 +84,11 @@
     return best(rig.all(BOX).filter((box) => rig.visible(box) && !box.readOnly), (box) => {
       const line = rig.lineage(box), label = words(box);
       if (box.form?.querySelector("[type=password]")) return 0;
-      if (line.some((above) => above.matches(".cm-editor, .monaco-editor, .ace_editor"))) return 0;
+      // A code editor is the box only if it says so, and no plain box does.
+      const forCode = line.some((above) => above.matches(".cm-editor, .monaco-editor, .ace_editor"));
+      if (forCode && !CHATTY.test(label)) return 0;
       const near = Math.min(...senders.map((button) => distance(box, button)));
-      return 2 + !box.matches("input") + 4 * CHATTY.test(label) + Math.max(0, 4 - near / 2) -
+      return 2 + !box.matches("input") + 4 * CHATTY.test(label) + Math.max(0, 4 - near / 2) - 5 * forCode -
         7 * (OTHER.test(label) || box.matches("[type=search], [role=combobox]")) -
         2 * line.some((above) => above.matches("nav, header, aside, [role=search]"));
     });
@@ -106,17 +108,25 @@
     })[1];
   };
 
+  const isCalledStop = (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
+    `${words(button)} ${button.className} ${button.querySelector("svg, i")?.getAttribute("class")}`);
+  // A bare square means stop only beside the box: elsewhere it is a checkbox, or maximizes a window.
+  const isSquareBesideBox = (button, chat) => {
+    const icon = button.querySelector("svg > rect:only-child")?.getBoundingClientRect();
+    if (!icon || Math.abs(icon.width - icon.height) > 1 || rig.caption(button)) return false;
+    if (button.matches("[aria-checked], [aria-pressed]")) return false;
+    const box = rig.box(chat)[1]?.getBoundingClientRect();
+    return !!box && icon.bottom > box.top && icon.top < box.bottom + 60 && icon.left > (box.left + box.right) / 2;
+  };
   rig.stop = (chat) => (chat.stop ? rig.all(chat.stop).filter(rig.visible) : buttons().filter(
-    (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
-      `${words(button)} ${button.className} ${button.querySelector("svg, i")?.getAttribute("class")}`),
-  )).findLast(rig.enabled) ?? null;
+    (button) => isCalledStop(button) || isSquareBesideBox(button, chat))).findLast(rig.enabled) ?? null;
 
   rig.covered = (element) => {
     const { left, right, top, bottom } = element.getBoundingClientRect();
     const x = (Math.max(left, 0) + Math.min(right, innerWidth)) / 2;
     const y = (Math.max(top, 0) + Math.min(bottom, innerHeight)) / 2;
     const hit = element.getRootNode().elementFromPoint(x, y);
-    if (!hit || rig.lineage(hit).includes(element) || hit.control === element) return null;
+    if (!hit || rig.lineage(hit).some((above) => above === element || above.control === element)) return null;
     // A drawn placeholder lies over its own editor.
     return distance(element, hit) <= 1 && /placeholder/i.test(hit.className) ? null : hit;
   };
