@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from qarig.student_loop.browser.snapshot import Line, PageSnapshot
 from qarig.student_loop.chat.reply_text import is_doubled, read_reply
 
 FORM = "<form><textarea placeholder=Message></textarea><button>Send</button></form>"
@@ -87,6 +88,14 @@ def test_the_reply_is_read_whole_and_alone_in_any_layout(serve, play):
 
     record = play(serve({"/": "<!doctype html><p>Empty"}).url, journey)
     assert (record.problems, misread) == ([], [])
+
+
+def test_a_reply_is_whole_though_a_long_page_drops_an_old_one_of_its_shape():
+    old, clock = Line("That closes q100001.", id=1), Line("Seen 59s ago", id=2)
+    new = [Line("It holds values.", id=3), Line("That closes q100002.", id=4)]
+    before = PageSnapshot(lines=[old, clock])
+    now = PageSnapshot(lines=[clock._replace(text="Seen 60s ago"), *new])
+    assert read_reply(before, now, "What is a list?").lines == tuple(line.text for line in new)
 
 
 @pytest.fixture

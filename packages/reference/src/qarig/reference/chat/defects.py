@@ -176,3 +176,35 @@ _PAGE = {
 }
 for _name, (_check, _script) in _PAGE.items():
     defects.add(_name, _script, _check)
+
+_HEALTHY_PAGE = {
+    "list-in-a-closed-sidebar": (
+        "history.reload",
+        """const side = list.style;
+        Object.assign(side, { position: "fixed", left: "-300px", top: "90px", width: "220px" });
+        fresh.after(make("button", { textContent: "Open sidebar", onclick() { side.left = 0 } }))""",
+    ),
+    "regenerate-opens-a-menu": (
+        "input.regenerate",
+        """const add = app.add.bind(app);
+        app.add = (role, text) => {
+          const place = add(role, text), button = place.nextSibling, again = button.onclick;
+          const menu = make("div", { role: "menu", onclick() { menu.remove(); again() } });
+          menu.append(make("button", { textContent: "Try again" }));
+          if (role !== "user") button.onclick = () => form.before(menu);
+          return place;
+        }""",
+    ),
+    "toast-for-a-reply-elsewhere": (
+        "midway.switch-chat",
+        """const toast = make("div", { role: "status" }), write = app.write.bind(app);
+        Object.assign(toast.style, { position: "fixed", top: 0, right: "40%" });
+        app.leave = () => {};
+        app.write = (place, text) => {
+          write(place, text);
+          if (!place.isConnected) document.body.appendChild(toast).textContent = place.source;
+        }""",
+    ),
+}
+for _name, (_check, _script) in _HEALTHY_PAGE.items():
+    defects.add(_name, _script, only=[_check])

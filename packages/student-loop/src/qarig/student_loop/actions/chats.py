@@ -1,8 +1,9 @@
 """Starting a conversation, going back to one, and finding it again after a reload."""
 
+import contextlib
 import re
 
-from playwright.async_api import ElementHandle
+from playwright.async_api import ElementHandle, Error
 
 from qarig.core import Skip
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
@@ -57,6 +58,21 @@ def has_id(url: str) -> bool:
     return re.search(r"[\w-]*\d[\w-]{5,}|[/=#]\d+\b", url.split("/", 3)[-1]) is not None
 
 
+async def _open_its_drawer(session: Session, entry: ElementHandle) -> None:
+    """A closed sidebar may keep its list in the page, beyond the edge of the screen."""
+
+    async def is_in_reach() -> bool | None:
+        with contextlib.suppress(Error):  # the list was drawn anew
+            return not await entry.evaluate("entry => __qarig.obstacle(entry)") or None
+        return True
+
+    tab = session.tab
+    if not await is_in_reach() and (opener := await tab.part("drawer")):
+        await session.click(opener)
+        await tab.keep_trying(is_in_reach, BRIEF * tab.stretch)
+        await session.settle()
+
+
 async def open_from_list(session: Session, chat: list[Turn]) -> bool:
     """Click the chat's entry. Where titles tell nothing, try the newest entries in turn."""
     for index in range(_MOST_ENTRIES):
@@ -65,6 +81,7 @@ async def open_from_list(session: Session, chat: list[Turn]) -> bool:
         if menu := (await entry.evaluate_handle("entry => entry.closest('select')")).as_element():
             await menu.select_option(element=entry)
         else:
+            await _open_its_drawer(session, entry)
             await session.click(entry)
         if await session.wait(lambda: is_open(session, chat), BRIEF if index else PATIENCE):
             session.history.switch(chat)

@@ -120,6 +120,10 @@ async def regenerate(session: Session) -> None:
     session.upstream.expect(new)
     session.after, session.idle = "after regenerating", await session.tab.look()
     await session.click(button)
+    if not await session.wait(lambda: new.requests, BRIEF / 3) and (
+        item := await session.tab.part("menuItem", "regenerate")
+    ):
+        await session.click(item)
     await _replace(session, old, new)
 
 

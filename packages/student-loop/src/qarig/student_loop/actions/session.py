@@ -53,9 +53,9 @@ class Session:
 
     @property
     def text(self) -> str:
-        """The conversation, without the panels and buttons that may repeat a part of it."""
+        """The conversation, without the panels, toasts and buttons that may repeat a part of it."""
         lines = self.tab.last.lines
-        kept = (x for x in lines if self._reads_all or not (x.side or x.kind == "trim"))
+        kept = (x for x in lines if self._reads_all or not (x.side or x.toast or x.kind == "trim"))
         return "\n".join(line.text for line in kept)
 
     @property

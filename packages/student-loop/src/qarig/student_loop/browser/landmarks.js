@@ -12,6 +12,7 @@
     clear: new RegExp(`^\\W*(clear|reset)( (the |this )?(${CHAT}|history|messages))?\\W*$|^清[空除](${CHAT_ZH}|记录)?$`, "i"),
     regenerate: /re-?generate|\bretry\b|try again|^\W*(redo\b|re-?run\W*$)|重新(生成|回答)|重试/i,
     edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
+    drawer: /(open|show|expand|toggle)\W+(the )?(side|drawer|menu|nav|(chat )?history)|^\W*menu\W*$|(展开|打开)(侧|菜单)/i,
     confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
   };
   const LISTED = new RegExp(`${CHAT}|untitled|${CHAT_ZH}|\\d`, "i");
@@ -69,6 +70,11 @@
 
   rig.confirmation = () => shown(CONTROL).filter(isCalled("confirm")).find((control) =>
     rig.lineage(control).some((above) => above.matches("dialog, [role=dialog], [role=alertdialog]"))) ?? null;
+
+  rig.menuItem = (_, kind) => shown(CONTROL).filter(isCalled(kind)).find((control) =>
+    rig.lineage(control).some((above) => above.matches("[role=menu], [popover]"))) ?? null;
+
+  rig.drawer = () => shown(CONTROL).find((control) => isCalled("drawer")(control) && !rig.obstacle(control)) ?? null;
 
   rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
   rig.saver = (chat, word) => {

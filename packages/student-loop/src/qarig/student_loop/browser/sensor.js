@@ -13,6 +13,7 @@
   const ERROR = token("error|err|danger|failed|failure", "([_-](message|msg|banner|text|box))?");
   const CONTROL = "button, [role=button], select, time, nav, [role=toolbar], [role=tooltip], " +
     "[aria-hidden=true], [translate=no][data-testid*=Icon]";
+  const TOAST = "[role=status], [role=alert], [class*=toast i], [data-sonner-toast]";
   const SPINNER = "[aria-busy=true], [class*=typing i], [class*=spinner i], progress:not([value])";
 
   // A quick reply is busy and done again between two looks.
@@ -66,6 +67,8 @@
       const breaks = !/^(inline|contents|ruby)/.test(style.display) || element.localName === "br";
       if (breaks) [open, place.path] = [null, [...outer.path, id(element)]];
       place.side ||= breaks && isPanel(element);
+      place.toast ||= element.matches(TOAST) && rig.lineage(element).some(
+        (above) => !around.has(above) && getComputedStyle(above).position === "fixed");
       if (place.role !== outer.role && place.role !== "user") bubbles++;
       if (element === box || element.matches("input, textarea")) {
         const value = element.value ?? element.innerText;

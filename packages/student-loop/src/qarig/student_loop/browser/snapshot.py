@@ -18,6 +18,8 @@ class Line(NamedTuple):
     id: int = 0
     side: bool = False
     """It stands in a panel beside the chat, such as a list of chats."""
+    toast: bool = False
+    """It stands in a notification that floats over the page."""
 
 
 class Box(NamedTuple):

@@ -13,7 +13,8 @@ from qarig.student_loop.browser.snapshot import Line, PageSnapshot
 from qarig.student_loop.chat import text_patterns
 from qarig.student_loop.chat.text_patterns import bare, letters, words
 
-_DIGITS = re.compile(r"\d+")
+_DIGITS = re.compile(r"(?<![a-z\d])\d+")
+"""Not those of a marker: a long page may drop an old reply just as one of the same shape comes."""
 _LOOK_AHEAD = 60
 
 
