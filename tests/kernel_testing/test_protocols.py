@@ -137,6 +137,14 @@ async def test_the_protocol_is_found_and_other_routes_are_left_alone(method, pat
     assert resets == []
 
 
+async def test_a_route_in_a_mounted_app_is_found():
+    app, mounted = FastAPI(), FastAPI()
+    mounted.post("/")(streaming("RUN_STARTED"))
+    app.mount("/chat", mounted)
+    async with serve(app) as at:
+        assert (await find_driver(at, ChatOptions(), "/api/v1", 30)).driver == "ag-ui"
+
+
 @pytest.mark.parametrize(
     ("file", "text", "driver", "words"),
     [

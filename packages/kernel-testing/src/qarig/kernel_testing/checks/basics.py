@@ -71,15 +71,19 @@ async def concurrent_posts(harness: KernelHarness) -> Observed:
             lost = [problem.text for problem in conversation.problems() if problem.kind == "lost"]
             broken = f"two runs of one conversation overlapped; the promise is {promise}"
             raise conversation.findings([broken, *lost])
+        # A server that has opened its stream can refuse only by failing the run at once.
+        may_fail = promise == "reject" and harness.promises.run_in_request
+        failed = [turn for turn in later if may_fail and conversation.state_of(turn) == "failed"]
         await conversation.finish()
-        answers = [turn.posted or "no answer" for turn in later]
+        busy = [turn for turn in failed if turn.posted == "accepted" and not turn.model_calls]
+        answers = ["busy" if turn in busy else turn.posted or "no answer" for turn in later]
         if set(answers) - {"accepted", "busy" if promise == "reject" else "accepted"}:
             for turn in later:
                 if promise != "reject":
                     conversation.require_not_rate_limited(conversation.client.traces.get(turn.text))
             summary = f"posts during a run broke the promise {promise!r}: {', '.join(answers)}"
             raise conversation.finding(summary)
-        for turn in conversation.turns:
+        for turn in (turn for turn in conversation.turns if turn not in busy):
             if turn.posted == "accepted" and not turn.answered(conversation.items):
                 raise conversation.finding(f"{turn} was accepted, but not answered")
         return Observed(", ".join(answers))

@@ -105,7 +105,8 @@ async def find_chat_route(
             headers = options.headers_of("qa-probe")
             async with exchange("GET", f"{at}/openapi.json", headers=headers) as answer:
                 paths = documented_routes(json.loads(await answer.aread()), options.agent)
-        paths += _USUAL
+        # An app that is mounted in another answers only with the slash.
+        paths += [*_USUAL, *(f"{path.rstrip('/')}/" for path in _USUAL)]
     for path in dict.fromkeys(paths):
         found = await _protocol_at(at + path, options, timeout)
         if found and protocol in (None, found):

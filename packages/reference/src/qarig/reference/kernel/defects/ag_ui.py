@@ -119,7 +119,35 @@ class _TrustsTheClient(Route):
         return await super().decide(call, approved)
 
 
+class _RefusesInTheStream(Route):
+    refusal = "RUN_ERROR"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: set[str] = set()
+
+    async def run(self, given: Json) -> AsyncIterator[Json]:
+        if (thread := given["threadId"]) in self.running:
+            yield {"type": "RUN_STARTED"}
+            yield {"type": self.refusal, "message": "This thread has a run under way."}
+            return
+        self.running.add(thread)
+        try:
+            async for event in super().run(given):
+                yield event
+        finally:
+            self.running.discard(thread)
+
+
+class _DropsInSilence(_RefusesInTheStream):
+    refusal = "RUN_FINISHED"
+
+
+_POSTS = "basics.concurrent-posts"
+_REJECTS = _SETTINGS | {"promises": {"concurrency": "reject"}}
 _ONLY = ("basics", "tenants", "replicas", "approvals", "prompt", "streams")
 defects.add("healthy-ag-ui", Route.mount, only=_ONLY, **_SETTINGS)
 defects.add("finished-after-error", _FinishesInFinally.mount, "streams.order", **_SETTINGS)
 defects.add("resent-approval-runs", _TrustsTheClient.mount, "approvals.resent", **_SETTINGS)
+defects.add("healthy-busy-in-the-stream", _RefusesInTheStream.mount, only=[_POSTS], **_REJECTS)
+defects.add("busy-run-called-finished", _DropsInSilence.mount, _POSTS, **_REJECTS)
