@@ -144,7 +144,7 @@ class _DropsInSilence(_RefusesInTheStream):
 
 
 _POSTS = "basics.concurrent-posts"
-_REJECTS = _SETTINGS | {"promises": {"concurrency": "reject"}}
+_REJECTS: Json = _SETTINGS | {"promises": {"concurrency": "reject"}}
 _ONLY = ("basics", "tenants", "replicas", "approvals", "prompt", "streams")
 defects.add("healthy-ag-ui", Route.mount, only=_ONLY, **_SETTINGS)
 defects.add("finished-after-error", _FinishesInFinally.mount, "streams.order", **_SETTINGS)
