@@ -22,6 +22,7 @@ from qarig.core.sanitize.values import ValueWalker, is_secret_name
 
 _SHORTEST_SECRET = 4
 _SHORTEST_LIMIT = 40
+_PIECE = 8 * BLOCK
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _STARTS_AS_JSON = re.compile(r'[\s\[]*[\[{]\s*"')
 
@@ -113,8 +114,8 @@ class Sanitizer:
             return self._redact_block(data)
         # One buffer, since each further copy of a large input is paid for in page faults.
         stream, output = self._stream(None), io.BytesIO()
-        for offset in range(0, len(data), BLOCK):
-            output.write(stream.feed(data[offset : offset + BLOCK]))
+        for offset in range(0, len(data), _PIECE):
+            output.write(stream.feed(data[offset : offset + _PIECE]))
         output.write(stream.close())
         return output.getvalue()
 
