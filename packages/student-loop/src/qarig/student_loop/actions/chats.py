@@ -8,6 +8,7 @@ from playwright.async_api import ElementHandle, Error
 from qarig.core import Skip
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.browser.tab import obstacle
 
 _MOST_ENTRIES = 6
 
@@ -63,7 +64,7 @@ async def _open_its_drawer(session: Session, entry: ElementHandle) -> None:
 
     async def is_in_reach() -> bool | None:
         with contextlib.suppress(Error):  # the list was drawn anew
-            return not await entry.evaluate("entry => __qarig.obstacle(entry)") or None
+            return not await obstacle(entry) or None
         return True
 
     tab = session.tab

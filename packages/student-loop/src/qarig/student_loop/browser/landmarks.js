@@ -68,11 +68,10 @@
     return all.find((control) => control.matches("button") && !control.closest("li")) ?? all[0] ?? null;
   };
 
-  rig.confirmation = () => shown(CONTROL).filter(isCalled("confirm")).find((control) =>
-    rig.lineage(control).some((above) => above.matches("dialog, [role=dialog], [role=alertdialog]"))) ?? null;
-
-  rig.menuItem = (_, kind) => shown(CONTROL).filter(isCalled(kind)).find((control) =>
-    rig.lineage(control).some((above) => above.matches("[role=menu], [popover]"))) ?? null;
+  const calledWithin = (kind, selector) => shown(CONTROL).filter(isCalled(kind)).find((control) =>
+    rig.lineage(control).some((above) => above.matches(selector))) ?? null;
+  rig.confirmation = () => calledWithin("confirm", "dialog, [role=dialog], [role=alertdialog]");
+  rig.menuItem = (_, kind) => calledWithin(kind, "[role=menu], [popover]");
 
   rig.drawer = () => shown(CONTROL).find((control) => isCalled("drawer")(control) && !rig.obstacle(control)) ?? null;
 

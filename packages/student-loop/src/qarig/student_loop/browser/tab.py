@@ -235,6 +235,12 @@ class Tab:
             await (dialog.accept(self.dialog_answer) if agreed else dialog.dismiss())
 
 
+async def obstacle(element: ElementHandle) -> str:
+    """Scroll to it as far as a person could, and say why it is still out of reach, if it is."""
+    why: str = await element.evaluate("element => __qarig.obstacle(element)")
+    return why
+
+
 class _Navigating(Exception):
     """The document changed under the look."""
 

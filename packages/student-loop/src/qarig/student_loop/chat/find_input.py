@@ -9,7 +9,7 @@ from playwright.async_api import Error
 
 from qarig.core.sanitize import excerpt
 from qarig.student_loop.browser.snapshot import PageSnapshot
-from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.browser.tab import Tab, obstacle
 from qarig.student_loop.chat import text_patterns
 from qarig.student_loop.record import CheckId, StepFailed
 
@@ -78,7 +78,7 @@ async def open_launcher(tab: Tab) -> bool:
 
 async def _can_scroll_to(tab: Tab) -> bool:
     box = await tab.part("box")
-    return bool(box and not await box.evaluate("box => __qarig.obstacle(box)"))
+    return bool(box and not await obstacle(box))
 
 
 def _without_box(tab: Tab, snapshot: PageSnapshot) -> StepFailed:

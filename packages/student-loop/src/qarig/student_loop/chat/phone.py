@@ -4,7 +4,7 @@ import contextlib
 
 from playwright.async_api import ElementHandle, Error
 
-from qarig.student_loop.browser.tab import PHONE, Tab
+from qarig.student_loop.browser.tab import PHONE, Tab, obstacle
 from qarig.student_loop.chat.find_input import open_launcher
 from qarig.student_loop.record import CheckId
 
@@ -12,21 +12,20 @@ _REFLOW = 3.0
 """Seconds that a page has to rearrange itself, such as by sliding a sidebar away."""
 
 
-async def _obstacle(element: ElementHandle) -> str:
-    why: str = await element.evaluate("element => __qarig.obstacle(element)")
+async def _obstacle_in_any_frame(element: ElementHandle) -> str:
+    why = await obstacle(element)
     frame = await element.owner_frame()
     while not why and frame and frame.parent_frame:
-        holder = await frame.frame_element()
-        why, frame = await holder.evaluate("frame => __qarig.obstacle(frame)"), frame.parent_frame
+        why, frame = await obstacle(await frame.frame_element()), frame.parent_frame
     return why
 
 
 async def _out_of_reach(tab: Tab, *, needs_button: bool) -> str:
     box = await tab.part("box")
-    if why := await _obstacle(box) if box else "is gone":
+    if why := await _obstacle_in_any_frame(box) if box else "is gone":
         return f"the input {why}"
     button = await tab.part("send") if needs_button else None
-    if button and (why := await _obstacle(button)):
+    if button and (why := await _obstacle_in_any_frame(button)):
         return f"the send button {why}"
     return ""
 

@@ -13,7 +13,7 @@ from qarig.core import Run
 from qarig.core.sanitize import excerpt
 from qarig.model_fake import FakeModel
 from qarig.student_loop.browser.snapshot import PageSnapshot
-from qarig.student_loop.browser.tab import Tab
+from qarig.student_loop.browser.tab import Tab, obstacle
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.record import CheckId, RecordedFailure, Step
 
@@ -122,8 +122,7 @@ class Inspector:
     async def _scroll_to_the_input(self) -> None:
         if box := await self._tab.part("box"):
             with contextlib.suppress(Error):
-                # On its way, this scrolls as far as a person could.
-                await self._tab.answered(box.evaluate("box => __qarig.obstacle(box)"))
+                await self._tab.answered(obstacle(box))
 
     async def _screenshot(self) -> bytes | None:
         if len(self._record.steps) <= _MOST_SCREENSHOTS:
