@@ -74,6 +74,7 @@ class Matcher:
         search, position = self._compiled[index].search, 0
         while match := search(data, position):
             start, position = match.span(1)
+            # A second pass meets mostly its own marks, and `decide` is slow.
             if data[start:position] != MARK and (span := rule.decide(data, start, position)):
                 position = max(position, span[1])
                 if span[0] < span[1] and not _already_hidden(data, span):

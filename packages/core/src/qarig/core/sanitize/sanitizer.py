@@ -23,6 +23,7 @@ from qarig.core.sanitize.values import ValueWalker, is_secret_name
 _SHORTEST_SECRET = 4
 _SHORTEST_LIMIT = 40
 _PIECE = 8 * BLOCK
+"""The stream cuts its own blocks, so a larger piece only saves calls."""
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _STARTS_AS_JSON = re.compile(r'[\s\[]*[\[{]\s*"')
 
