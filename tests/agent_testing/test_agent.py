@@ -237,6 +237,24 @@ async def test_an_agent_that_cannot_run_is_one_clear_result(run, source, said):
     assert (report.exit_status, said in report.run.error) == (3, True)
 
 
+async def test_a_long_chain_of_import_errors_is_shown_by_its_end(run):
+    source = "def fail(n):\n try: fail(n - 1) if n else 0\n finally: raise OSError(n)\nfail(40)"
+    lines = (await run(source)).run.error.splitlines()
+    assert (len(lines), lines[-1]) == (21, "OSError: 40")
+
+
+async def test_the_start_of_the_prompt_is_judged_though_a_second_turn_fails(run):
+    source = """
+from qarig.agent_testing.builtin import Agent
+
+def conversation(tools):
+    agents = [Agent(tools)]
+    return lambda text: agents.pop()(text)
+"""
+    report = await run(source, "history.stable-prefix")
+    assert [result.outcome for result in report.results] == ["pass"]
+
+
 @pytest.mark.parametrize(
     ("source", "said"),
     [("conversation = object()", r"def conversation\(tools\)"), ("other = 1", "it has other")],

@@ -143,7 +143,8 @@ async def stable_prefix(harness: AgentHarness) -> None:
     """A prompt whose start changes with each request is never cached, and costs many times more."""
     harness.require()
     traits = harness.traits
-    turns = traits.later or (traits.with_tool or traits.first,)
+    went_on = sum(len(turn.requests) for turn in traits.later) > 1
+    turns = traits.later if went_on else (traits.with_tool or traits.first,)
     requests = [request for turn in turns for request in turn.requests]
     if len(requests) < 2:
         raise Skip("the agent has neither tools nor a second turn")

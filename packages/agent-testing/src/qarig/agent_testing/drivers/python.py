@@ -18,6 +18,7 @@ from qarig.core.waiting import cancel_all
 
 BUILT_IN = "qarig.agent_testing.builtin:Agent"
 _LONGEST_LINE = 256 << 20
+_SHOWN_LINES = 20
 # Loads the guest folder as a package of its own, so that nothing else of ours is on the path.
 _BOOTSTRAP = """
 import importlib.util, sys
@@ -79,7 +80,7 @@ class PythonDriver:
         if ending.error:
             missing = ending.error.startswith("ModuleNotFound") and not self._settings.python
             hint = "\n--python PATH runs the agent in its own environment." * missing
-            problem = f"{ending.error}\n{ending.details}".strip()
+            problem = "\n".join([ending.error, *ending.details.splitlines()[-_SHOWN_LINES:]])
             raise CannotRunError(f"cannot import {self._name}: {problem}{hint}")
 
     def _ending(self, answer: dict[str, Any] | None) -> Ending:
