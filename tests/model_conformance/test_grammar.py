@@ -13,7 +13,7 @@ from qarig.model_conformance.defects import client_requests
 from qarig.model_conformance.defects.edits import INPUT_KEYS, TOTAL_KEYS, change, fail, remove
 from qarig.model_conformance.defects.relay import Relay, relay_with
 from qarig.model_conformance.grammar import FEATURES
-from qarig.model_conformance.grammar.arrival import losses
+from qarig.model_conformance.grammar.arrival import Loss, losses
 from qarig.model_conformance.grammar.builder import RequestBuilder, Thought
 from qarig.model_conformance.grammar.feature import covering_pairs, shrink
 from qarig.model_conformance.grammar.profiles import PROFILES
@@ -57,6 +57,52 @@ def test_the_strict_fake_takes_each_combination_and_nothing_is_lost(fake_model, 
             response = client.post(url, json=request.finish("m"), headers=request.headers)
             assert response.status_code == 200, response.text
             assert losses(request.expected, dialect, fake_model.journal[-1]) == []
+
+
+def hoisted(body):
+    return {"messages": sorted(body["messages"], key=lambda m: m["role"] != "system")}
+
+
+def one_call_at_a_time(body):
+    question, said, *results = body["messages"]
+    steps = [said | {"tool_calls": [call]} for call in said["tool_calls"]]
+    by_id = {result["tool_call_id"]: result for result in results}
+    pairs = [(step, by_id[step["tool_calls"][0]["id"]]) for step in steps]
+    return {"messages": [question, *itertools.chain(*pairs)]}
+
+
+@pytest.mark.parametrize(
+    ("feature", "edit", "lost"),
+    [
+        ("`temperature`", lambda _: {"temperature": 0.3499999940395355}, []),
+        (
+            "`temperature`",
+            lambda _: {"temperature": 0.3},
+            [Loss("`temperature` is dropped or changed", content=False)],
+        ),
+        (
+            "a `system` message after a user's",
+            hoisted,
+            [
+                Loss(
+                    "system text inside the conversation arrives before the user's text, "
+                    "which it followed"
+                )
+            ],
+        ),
+        (
+            "parallel calls and their results",
+            one_call_at_a_time,
+            [Loss("parallel calls arrive as separate steps", content=False)],
+        ),
+    ],
+)
+def test_a_change_on_the_way_is_judged_by_what_it_means(fake_model, feature, edit, lost):
+    FEATURES[feature].write(request := RequestBuilder("chat", "salt"))
+    body, headers = request.finish("m"), DIALECTS["chat"].headers("k")
+    url = f"{fake_model.url}/v1/chat/completions"
+    httpx.post(url, json=body | edit(body), headers=headers).raise_for_status()
+    assert losses(request.expected, "chat", fake_model.journal[-1]) == lost
 
 
 def test_a_feature_needs_only_earlier_ones_and_a_profile_only_its_dialects():

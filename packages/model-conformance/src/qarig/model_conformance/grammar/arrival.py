@@ -1,6 +1,7 @@
 """Compares what a generated request held with what a gateway sent upstream for it."""
 
 import json
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
@@ -91,8 +92,8 @@ def _problem(marker: Marker, found: list[_Piece], all_text: str, *, translated: 
 def _must_precede(first: Marker, second: Marker, *, translated: bool) -> bool:
     """Some dialects keep system text, a turn's calls and a result's media apart."""
     places = {first.place, second.place}
-    if "later system" in places and translated and len(places) > 1:
-        return False
+    if "later system" in places and len(places) > 1:
+        return not translated
     if first.turn != second.turn:
         return True
     return len(places) == 1 and first.place != "result"
@@ -110,7 +111,11 @@ def _conversation(markers: list[Marker], request: "Request", *, translated: bool
             placed.append((marker, (pieces.index(found[0]), found[0].text.find(marker.word))))
     placed.sort(key=lambda pair: (pair[0].turn, pair[0].offset))
     for (first, here), (second, there) in combinations(placed, 2):
-        if here > there and _must_precede(first, second, translated=translated):
+        if here <= there or not _must_precede(first, second, translated=translated):
+            continue
+        if first.place == "call" and second.answers and second.turn == first.turn + 1:
+            yield Loss("parallel calls arrive as separate steps", content=False)
+        else:
             yield Loss(f"{second} arrives before {first}, which it followed")
             return
 
@@ -169,10 +174,19 @@ def _plain(key: str) -> str:
     return key.replace("_", "").lower()
 
 
+def _is_same(arrived: object, sent: object) -> bool:
+    """Gateways in Rust and Go hold a fraction in 32 bits, and write it with that error."""
+    if isinstance(arrived, float) and isinstance(sent, float):
+        return math.isclose(arrived, sent, rel_tol=1e-6)
+    return arrived == sent
+
+
 def _has(body: Json, setting: Setting) -> bool:
     keys = set(map(_plain, setting.keys))
     return any(
-        value == setting.value and _plain(key) in keys and setting.beside in json.dumps(holder)
+        _plain(key) in keys
+        and _is_same(value, setting.value)
+        and setting.beside in json.dumps(holder)
         for holder in _objects(body)
         for key, value in holder.items()
     )
