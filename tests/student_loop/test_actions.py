@@ -15,6 +15,7 @@ from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.chat.scripting import asks_for_a_title
 from qarig.student_loop.harness.monkey import journey_file, sequence, shrink
 from qarig.student_loop.journeys.file import JourneyFile
+from qarig.student_loop.settings import ChatSettings
 
 CASE = {case.name: case for case in cases_of(SUITE)}
 TURNS = [Turn(f"abc{number}", whole=True) for number in range(5)]
@@ -84,6 +85,13 @@ async def test_checks_side_by_side_find_one_defect_and_nothing_else():
     report = await run_suite(SUITE, settings, RunOptions(only=only), keep=False)
     outcomes = {result.id: result.outcome for result in report.results}
     assert outcomes == dict.fromkeys(only, "pass") | {"midway.switch-chat": "fail"}
+
+
+async def test_a_button_that_never_starts_a_chat_earns_no_pass():
+    settings = CASE["reply-follows-the-user"].settings
+    settings = settings.model_copy(update={"chat": ChatSettings(new_chat="#box")})
+    report = await run_suite(SUITE, settings, RunOptions(only=("midway.switch-chat",)), keep=False)
+    assert [result.outcome for result in report.results] == ["skip"]
 
 
 @pytest.mark.long

@@ -130,6 +130,23 @@ def test_a_button_that_asks_again_is_known_by_its_name(on_each):
     assert those_found(found) == ["Regenerate", "Retry", "Rerun", "↻ Re-run"]
 
 
+def test_refresh_asks_again_only_under_the_reply(on_each):
+    reply, button = "<p>Quite so.</p>", "<button>Refresh</button>"
+    pages = {
+        "under": f"<main><div>{reply}{button}</div></main>{FORM}",
+        "above": f"<main>{button}<div>{reply}</div></main>{FORM}",
+        "footer": f"<main><div>{reply}</div></main>{FORM}{button}",
+    }
+    found = on_each(pages, lambda tab: tab.part("named", "regenerate", "Quite"))
+    assert those_found(found) == ["under"]
+
+
+def test_a_stop_button_without_words_is_known_by_its_icon(on_each):
+    icons = ("<i class=fa-stop>", "<div id=stop-icon>", "<div id=stopwatch>")
+    pages = {icon: f"{FORM}<div role=button style='height: 20px'>{icon}</div>" for icon in icons}
+    assert those_found(on_each(pages, lambda tab: tab.part("stop"))) == list(icons[:2])
+
+
 def test_a_bare_square_beside_the_box_is_the_stop_button(on_each):
     def button(icon="<rect width=12 height=12 />", attributes=""):
         return f"<button {attributes}><svg width=16 height=16>{icon}</svg></button>"

@@ -196,6 +196,11 @@ _HEALTHY_PAGE = {
           return place;
         }""",
     ),
+    "new-chat-opens-a-menu": (
+        "prompt.new-chat",
+        """const item = make("button", { textContent: "New chat", onclick: fresh.onclick });
+        fresh.onclick = () => fresh.after(item)""",
+    ),
     "toast-for-a-reply-elsewhere": (
         "midway.switch-chat",
         """const toast = make("div", { role: "status" }), write = app.write.bind(app);

@@ -42,13 +42,18 @@ async def new_chat(session: Session) -> bool:
     tab.dialog_answer = ""
     await session.click(button)
     if not await session.wait(lambda: not is_open(session, old), BRIEF / 3):
-        if confirmation := await tab.part("confirmation"):
-            await session.click(confirmation)
+        if second := await tab.part("confirmation") or await tab.part("revealed"):
+            await session.click(second)
         if not await session.wait(lambda: not is_open(session, old), BRIEF):
             return False
     session.history.switch([])
     await session.settle()
     return True
+
+
+async def require_new_chat(session: Session) -> None:
+    if not await new_chat(session):
+        raise Skip("the button for a new chat did not lead to one; see new_chat in [loop.chat]")
 
 
 async def is_listed(session: Session, chat: list[Turn]) -> bool:

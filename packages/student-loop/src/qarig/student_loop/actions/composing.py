@@ -60,7 +60,7 @@ async def send_in_vain(session: Session, status: int | None = None) -> None:
         await session.wait(lambda: failed or turn.requests)
         if turn.requests or not failed:
             await session.finish(turn)
-            raise Skip("messages do not travel in an HTTP request, which could be made to fail")
+            raise Skip("no HTTP request holds the message as plain text, so none could be failed")
         session.after = "after a send that failed"
         notices = Notices(session, turn)
 

@@ -108,8 +108,11 @@
     })[1];
   };
 
-  const isCalledStop = (button) => rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
-    `${words(button)} ${button.className} ${button.querySelector("svg, i")?.getAttribute("class")}`);
+  const isCalledStop = (button) => {
+    const icon = button.querySelector("svg, i") ?? button.firstElementChild;
+    return rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
+      `${words(button)} ${button.className} ${icon?.id} ${icon?.getAttribute("class")}`);
+  };
   // A bare square means stop only beside the box: elsewhere it is a checkbox, or maximizes a window.
   const isSquareBesideBox = (button, chat) => {
     const icon = button.querySelector("svg > rect:only-child")?.getBoundingClientRect();

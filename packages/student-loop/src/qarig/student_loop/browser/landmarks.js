@@ -11,6 +11,7 @@
     new_chat: new RegExp(`new[ -](\\w+ )?${CHAT}|^\\W*new\\W*$|start over|新(建|的|增)?${CHAT_ZH}|^\\W*新建$`, "i"),
     clear: new RegExp(`^\\W*(clear|reset)( (the |this )?(${CHAT}|history|messages))?\\W*$|^清[空除](${CHAT_ZH}|记录)?$`, "i"),
     regenerate: /re-?generate|\bretry\b|try again|^\W*(redo\b|re-?run\W*$)|重新(生成|回答)|重试/i,
+    refresh: /^\W*(refresh|reload)\W*$/i,
     edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
     drawer: /(open|show|expand|toggle)\W+(the )?(side|drawer|menu|nav|(chat )?history)|^\W*menu\W*$|(展开|打开)(侧|菜单)/i,
     confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
@@ -60,13 +61,23 @@
       (hit.contains(holder) || holder.contains(hit)) && top > 0 };
   };
 
+  // Only under a reply does "Refresh" ask for another.
+  const refreshUnder = (chat, reply) => nearest(shown(CONTROL).filter(isCalled("refresh")).filter((control) =>
+    control.getBoundingClientRect().top >= reply.getBoundingClientRect().top &&
+    rig.distance(reply, control) < rig.distance(reply, boxOf(chat))), reply);
+
   // A list may call its untitled chats "New chat" too, so a button comes before a link.
   rig.named = (chat, kind, word) => {
-    const all = chat[kind] ? shown(chat[kind]) : shown(CONTROL).filter(isCalled(kind));
+    const called = shown(CONTROL).filter(isCalled(kind)), all = chat[kind] ? shown(chat[kind]) : called;
     const near = word && rig.holder(chat, word);
-    if (near) return nearest(all, near);
+    rig.offered = { kind, called };
+    if (near) return nearest(all, near) ?? (kind === "regenerate" ? refreshUnder(chat, near) : null);
     return all.find((control) => control.matches("button") && !control.closest("li")) ?? all[0] ?? null;
   };
+
+  // Where the control that `named` gave only opens a menu, its item has the same name.
+  rig.revealed = () => rig.offered && shown(CONTROL).find(
+    (control) => isCalled(rig.offered.kind)(control) && !rig.offered.called.includes(control));
 
   const calledWithin = (kind, selector) => shown(CONTROL).filter(isCalled(kind)).find((control) =>
     rig.lineage(control).some((above) => above.matches(selector))) ?? null;

@@ -33,6 +33,8 @@ async def switch_chat(stage: Stage) -> Observed | None:
         first = session.history.turns
         if not await interrupting.switch_midway(session):
             await session.ask()
+            # A button that never works shows nothing about the app.
+            await chats.require_new_chat(session)
             return Observed("the app keeps the user in a conversation until the reply is over")
         await session.ask()
         second = session.history.turns

@@ -2,7 +2,7 @@
 
 import json
 
-from qarig.core import Checks, Skip
+from qarig.core import Checks
 from qarig.student_loop.actions import chats
 from qarig.student_loop.actions.session import transcript
 from qarig.student_loop.harness.sessions import Stage
@@ -31,8 +31,7 @@ async def new_chat(stage: Stage) -> None:
         session.require_model()
         await session.ask()
         first = session.history.turns
-        if not await chats.new_chat(session):
-            raise Skip("the button for a new chat did not lead to one; see new_chat in [loop.chat]")
+        await chats.require_new_chat(session)
         session.after = "in a new chat"
         await session.ask()
         if await chats.open_from_list(session, first):
@@ -55,4 +54,6 @@ async def verbatim(stage: Stage) -> None:
         for part, what in ((_SPECIAL, "special characters"), *((c, "lines of code") for c in code)):
             forms = (part, *(json.dumps(part, ensure_ascii=a).strip('"') for a in (True, False)))
             if not any(form in prompt for form in forms for prompt in prompts):
-                session.fail(f"{what} reach the model changed", prompt=transcript(turn))
+                # As literals, since a changed space or line break does not show otherwise.
+                prompt = list(map(repr, transcript(turn)))
+                session.fail(f"{what} reach the model changed", typed=repr(part), prompt=prompt)
