@@ -58,6 +58,7 @@ def test_replies_are_mixed_only_if_one_stands_inside_the_other():
 
 def test_a_request_for_a_title_is_no_turn():
     assert asks_for_a_title(request([("system", "Generate a short title for this."), *ASKED]))
+    assert asks_for_a_title(request([*PAST, ("user", "Please generate a four word title.")]))
     assert not asks_for_a_title(request([("system", "Cite each book by its title."), *ASKED]))
 
 

@@ -141,6 +141,31 @@ def test_refresh_asks_again_only_under_the_reply(on_each):
     assert those_found(found) == ["under"]
 
 
+def test_an_element_that_reacts_to_a_click_is_a_button(on_each):
+    async def stop(tab):
+        await tab.page.evaluate("self.wired && (wired.onclick = () => {}), null")
+        return await tab.part("stop")
+
+    pages = {name: f"{FORM}<div id={name}>Stop</div>" for name in ("wired", "plain")}
+    assert those_found(on_each(pages, stop)) == ["wired"]
+
+
+def test_a_cover_is_left_by_its_start_button_or_by_the_entry_of_the_open_chat(on_each):
+    buttons = {
+        "welcome": "<button>Start chatting</button>",
+        "list": "<button>Older notes</button><button class=item-selected>Notes</button>",
+        "offer": "<button>Start a free trial</button>",
+    }
+    cover = FORM + "<div style='position: fixed; inset: 0'>"
+
+    async def pressed(tab):
+        button = await tab.part("launcher")
+        return button and await button.inner_text()
+
+    found = on_each({name: cover + html for name, html in buttons.items()}, pressed)
+    assert found == {"welcome": "Start chatting", "list": "Notes", "offer": None}
+
+
 def test_a_stop_button_without_words_is_known_by_its_icon(on_each):
     icons = ("<i class=fa-stop>", "<div id=stop-icon>", "<div id=stopwatch>")
     pages = {icon: f"{FORM}<div role=button style='height: 20px'>{icon}</div>" for icon in icons}

@@ -172,6 +172,14 @@ _PAGE = {
           setTimeout(() => app.open(location.hash.slice(1)), location.hash ? 300 : 0);
         }""",
     ),
+    "locked-after-an-error": (
+        "fault.error",
+        "app.tell = (text) => { notice.textContent = text; box.disabled ||= !!text }",
+    ),
+    "new-chat-loses-the-input": (
+        "prompt.new-chat",
+        "fresh.onclick = () => { log.replaceChildren(); form.remove() }",
+    ),
     "no-sign-of-waiting": ("fault.stall", "app.busy = () => {}"),
 }
 for _name, (_check, _script) in _PAGE.items():
@@ -200,6 +208,30 @@ _HEALTHY_PAGE = {
         "prompt.new-chat",
         """const item = make("button", { textContent: "New chat", onclick: fresh.onclick });
         fresh.onclick = () => fresh.after(item)""",
+    ),
+    "new-chat-asks-for-its-kind": (
+        "prompt.new-chat",
+        """const open = fresh.onclick, start = make("button", { textContent: "Just start" });
+        fresh.onclick = () => { open(); form.style.display = "none"; form.before(start) };
+        start.onclick = () => { form.style.display = ""; start.remove() }""",
+    ),
+    "locked-until-retry": (
+        "fault.error",
+        "app.tell = (text) => { notice.textContent = text; box.disabled = !!text }",
+    ),
+    "preview-of-the-draft": (
+        "input.ime",
+        """const preview = make("p");
+        log.after(preview);
+        box.oninput = () => { preview.textContent = box.value };
+        app.scroll = () => preview.replaceChildren()""",
+    ),
+    "dots-in-an-svg": (
+        "fault.stall",
+        """const dots = make("div", { hidden: true, innerHTML: `<svg height=9><circle r=4>
+          <animate attributeName=r to=1 dur=1s repeatCount=indefinite /></circle></svg>` });
+        log.after(dots);
+        app.busy = (busy) => { dots.hidden = !busy }""",
     ),
     "toast-for-a-reply-elsewhere": (
         "midway.switch-chat",

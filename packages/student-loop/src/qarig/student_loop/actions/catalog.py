@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from qarig.core import Skip
-from qarig.student_loop.actions import chats, composing, faults, interrupting, reloading
+from qarig.student_loop.actions import chats, composing, faults, interrupting, reloading, revising
 from qarig.student_loop.actions.session import Session
 
 
@@ -45,8 +45,8 @@ ACTIONS: dict[str, Callable[[Session], Awaitable[object]]] = {
     "reload": reloading.reload,
     "new-chat": _new_chat,
     "earlier-chat": _earlier_chat,
-    "regenerate": composing.regenerate,
-    "edit": composing.edit,
+    "regenerate": revising.regenerate,
+    "edit": revising.edit,
     "stop": interrupting.stop_midway,
     "stop-early": interrupting.stop_before_the_first_word,
     "send-again": interrupting.send_again,

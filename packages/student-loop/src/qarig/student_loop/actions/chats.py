@@ -8,7 +8,11 @@ from playwright.async_api import ElementHandle, Error
 from qarig.core import Skip
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import obstacle
+from qarig.student_loop.chat.find_input import open_launcher
+from qarig.student_loop.chat.reply_text import new_lines
+from qarig.student_loop.chat.text_patterns import is_failure
 
 _MOST_ENTRIES = 6
 
@@ -39,7 +43,7 @@ async def new_chat(session: Session) -> bool:
     button = await new_chat_button(session)
     if not await button.is_enabled():
         return False
-    tab.dialog_answer = ""
+    tab.dialog_answer, before = "", tab.last
     await session.click(button)
     if not await session.wait(lambda: not is_open(session, old), BRIEF / 3):
         if second := await tab.part("confirmation") or await tab.part("revealed"):
@@ -48,7 +52,20 @@ async def new_chat(session: Session) -> bool:
             return False
     session.history.switch([])
     await session.settle()
+    if not await session.wait(lambda: tab.last.box, BRIEF):
+        await _get_past_a_choice(session, before)
     return True
+
+
+async def _get_past_a_choice(session: Session, before: PageSnapshot) -> None:
+    """Some apps first ask what kind of chat it is to be. A broken page offers no such choice."""
+    tab = session.tab
+    await open_launcher(tab)
+    if await session.wait(lambda: tab.last.box):
+        return
+    broken = any(x.kind == "error" or is_failure(x.text) for x in new_lines(before, tab.last))
+    if set(tab.last.controls) - set(before.controls) and not broken:
+        raise Skip("the button for a new chat leads to a choice that the loop cannot make")
 
 
 async def require_new_chat(session: Session) -> None:

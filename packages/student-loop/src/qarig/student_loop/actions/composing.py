@@ -1,14 +1,12 @@
-"""Writing a message: with an input method, over a failing network, and a second time."""
+"""Writing a message: with an input method, and over a failing network."""
 
 import contextlib
-import dataclasses
 
-from playwright.async_api import ElementHandle, Error, Route
+from playwright.async_api import Error, Route
 
 from qarig.core import Skip
 from qarig.student_loop.actions.faults import Notices
 from qarig.student_loop.actions.session import BRIEF, Session
-from qarig.student_loop.actions.turns import Turn
 
 _COMPOSING = 229
 """The key code of any key that an input method takes."""
@@ -27,7 +25,8 @@ async def confirm_a_composition(session: Session) -> None:
     await devtools.send("Input.insertText", {"text": "你好"})
 
     def is_sent() -> bool:
-        return bool(turn.requests) or session.shows(turn.end)
+        # Some apps show a preview of what is being typed.
+        return bool(turn.requests) or (session.shows(turn.end) and turn.end not in tab.last.fields)
 
     if await session.wait(is_sent, BRIEF / 2) or (
         turn.end not in tab.last.fields and await session.wait(is_sent)
@@ -80,70 +79,3 @@ async def send_in_vain(session: Session, status: int | None = None) -> None:
     finally:
         with contextlib.suppress(Error):
             await tab.page.unroute("**/*", sabotage)
-
-
-async def _button(session: Session, kind: str, near: str) -> ElementHandle:
-    """Many apps show it only under the pointer."""
-    if holder := await session.tab.part("holder", near):
-        with contextlib.suppress(Error):
-            await holder.hover(timeout=BRIEF * 1000)
-    for _ in range(2):
-        if button := await session.tab.part("named", kind, near):
-            return button
-        await session.settle()
-    raise Skip(f"found no {kind} button; {kind} under [loop.chat] names one")
-
-
-def _last_turn(session: Session) -> Turn:
-    turns = session.history.turns
-    if not (turns and turns[-1].whole and session.shows(turns[-1].closing)):
-        raise Skip("the conversation does not end with a whole turn")
-    return turns[-1]
-
-
-async def _replace(session: Session, old: Turn, new: Turn) -> None:
-    history = session.history
-    history.turns.remove(old)
-    history.replaced += [marker for marker in old.markers if marker not in new.markers]
-    kept = [marker for marker in session.whole_markers() if marker in session.idle.text]
-    session.begin(new)
-    await session.finish(new)
-    if not await session.wait(lambda: session.shows(new.end, *kept)):
-        session.fail_afterwards("an earlier message is gone")
-
-
-async def regenerate(session: Session) -> None:
-    session.require_model()
-    old = _last_turn(session)
-    button = await _button(session, "regenerate", old.closing)
-    new = dataclasses.replace(old, version=old.version + 1, requests=[], manner={}, whole=False)
-    session.upstream.expect(new)
-    session.after, session.idle = "after regenerating", await session.tab.look()
-    await session.click(button)
-    if not await session.wait(lambda: new.requests, BRIEF / 3) and (
-        item := await session.tab.part("menuItem", "regenerate")
-    ):
-        await session.click(item)
-    await _replace(session, old, new)
-
-
-async def edit(session: Session) -> None:
-    session.require_model()
-    tab, old = session.tab, _last_turn(session)
-    button, new = await _button(session, "edit", old.end), session.upstream.new_turn()
-    session.idle, dialogs, tab.dialog_answer = await tab.look(), len(tab.dialogs), new.question
-    await session.click(button)
-    await session.wait(lambda: old.end in tab.last.fields or len(tab.dialogs) > dialogs, BRIEF)
-    if editor := await tab.part("editor", old.end):
-        await editor.fill(new.question)
-        if saver := await tab.part("saver", new.end):
-            await session.click(saver)
-        else:
-            await editor.press("Enter")
-    elif len(tab.dialogs) == dialogs:
-        raise Skip("the edit button opens no editor for the message; edit under [loop.chat] may")
-    if not await session.wait(lambda: new.requests):
-        session.history.turns = []
-        raise Skip("the app asks for no new reply after an edit")
-    session.after = "after editing a question"
-    await _replace(session, old, new)

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 from qarig.core.processes.ports import is_listening
 from qarig.student_loop.actions import chats
 from qarig.student_loop.actions.interrupting import press_stop
+from qarig.student_loop.actions.revising import ask_again
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.actions.upstream import FIRST_WORDS
 from qarig.student_loop.browser.proxy import address_of
+from qarig.student_loop.browser.snapshot import INPUT_LOCKED
 from qarig.student_loop.chat import text_patterns
 from qarig.student_loop.chat.reply_text import new_lines
 from qarig.student_loop.chat.text_patterns import words
@@ -70,10 +72,14 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
     is_free = await session.wait(lambda: not session.busy)
     await session.settle()
     await _require_the_app(session)
-    if not is_free:
+    # Some apps lock the input after a failure, until the user presses Retry.
+    retry = await session.tab.part("retry") if session.busy == {INPUT_LOCKED} else None
+    if not (is_free or retry):
         session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
     if not notices.are_shown():
         session.fail_afterwards("the page says nothing")
+    if retry:
+        await ask_again(session, turn, retry)
 
 
 async def _shows_that_it_waits(session: Session, motion: int) -> bool:

@@ -6,7 +6,7 @@
   const BOX = "textarea, input:not([type]), input[type=text i], input[type=search i], " +
     "[contenteditable]:not([contenteditable=false]), [role=textbox]";
   const BUTTON = "button, [role=button], input[type=submit], input[type=button], " +
-    "input[type=image], [onclick], a:not([href]), a[href^='#'], summary, [class*=send i], [id*=send i]";
+    "input[type=image], a:not([href]), a[href^='#'], summary, [class*=send i], [id*=send i]";
   const CHATTY = /messag|\bmsg|\bask|chat|question|prompt|\bsay\b|repl(y|ies)|compos|消息|提问|问题|聊天|对话/i;
   const OTHER = new RegExp("search|filter|e-?mail|\\bname\\b|user ?name|nick|passw|api.?key|token|" +
     "\\burl\\b|system|subscri|newsletter|feedback|\\bnotes?\\b|title|搜索|用户名|密码|邮箱|笔记", "i");
@@ -16,6 +16,7 @@
   const STOP = /(^|[^a-z])(stop|abort|interrupt|cancel)([^a-z]|$)|停止|中止|[■⏹]/i;
   const LAUNCH = /chat|assistant|\bask\b|message us|get started|聊天|对话|咨询|💬/i;
   const DISMISS = /^\W*(accept|agree|i agree|allow|got it|ok(ay)?\b|close|dismiss|continue|skip|同意|接受|知道了|关闭)|^[×✕]/i;
+  const START = /^\W*((just |get )?start(ed)?( (a |new )*chat(ting)?)?|(直接)?开始(对话|聊天)?)\W*$/i;
   const DRAWER = /(toggle|close|collapse|hide)\W+(the )?(side|drawer|menu|nav|panel)|(收起|关闭)(侧|菜单)/i;
 
   rig.shadow = (element) => element.shadowRoot ?? rig.roots.get(element);
@@ -36,6 +37,8 @@
     return (rig.known = roots);
   };
   rig.all = (selector) => rig.known.flatMap((root) => [...root.querySelectorAll(selector)]);
+  // React gives an `onclick` to whatever reacts to a click, also to a plain <div>.
+  rig.clickable = (selector) => rig.all("*").filter((element) => element.onclick || element.matches(selector));
   rig.visible = (element) => {
     const { width, height } = element.getBoundingClientRect();
     return width > 1 && height > 1 && element.checkVisibility({ visibilityProperty: true });
@@ -50,7 +53,7 @@
   const best = (elements, score) => elements
     .map((element) => [score(element), element])
     .reduce((top, next) => (next[0] > 0 && next[0] >= top[0] ? next : top), [0, null]);
-  const buttons = () => rig.all(BUTTON).filter((button) => rig.visible(button) &&
+  const buttons = () => rig.clickable(BUTTON).filter((button) => rig.visible(button) &&
     button.textContent.trim().length < 60 && !button.matches(BOX) &&
     !button.querySelector(`button, ${BOX}`));
   // How many levels above the box the two meet.
@@ -142,9 +145,13 @@
     const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));
     const cover = box && rig.covered(box);
     const closes = (button) => cover && distance(cover, button) <= 1 && /clear|close/i.test(words(button));
-    return fresh.find(closes) ?? fresh.find((button) => DISMISS.test(rig.caption(button))) ??
-      fresh.find((button) => (box ? DRAWER : LAUNCH).test(words(button))) ??
-      (rig.used && fresh.find((button) => DRAWER.test(words(button)))) ?? null;
+    const says = (pattern) => (button) => pattern.test(rig.caption(button));
+    const mentions = (pattern) => (button) => pattern.test(words(button));
+    // On a phone, the list of chats may lie over the chat until its entry is pressed.
+    const isOpenChat = (button) => cover && button.matches("[aria-current], [aria-selected=true], [class*=selected i]");
+    const ways = [closes, says(DISMISS), says(START), mentions(box ? DRAWER : LAUNCH),
+      (button) => rig.used && mentions(DRAWER)(button), isOpenChat];
+    return ways.map((way) => fresh.find(way)).find(Boolean) ?? null;
   };
 
   // Why a finger cannot get to the element, if it cannot.

@@ -4,8 +4,8 @@
   if (rig.named) return;
 
   const CONTROL = "button, a, [role=button], [role=link], [role=menuitem], input[type=button], " +
-    "input[type=submit], [onclick]";
-  const ENTRY = `${CONTROL}, li, [role=option], [role=tab], [role=treeitem], [role=listitem]`;
+    "input[type=submit]";
+  const ENTRY = `${CONTROL}, [onclick], li, [role=option], [role=tab], [role=treeitem], [role=listitem]`;
   const CHAT = "(chat|conversation|session|thread|dialog(ue)?|topic)", CHAT_ZH = "(对话|会话|聊天|话题)";
   const NAMES = {
     new_chat: new RegExp(`new[ -](\\w+ )?${CHAT}|^\\W*new\\W*$|start over|新(建|的|增)?${CHAT_ZH}|^\\W*新建$`, "i"),
@@ -23,6 +23,7 @@
   const names = (element) => [rig.caption(element), element.title, element.getAttribute("mattooltip"),
     element.id, element.dataset.testid].filter(Boolean).map((name) => name.replace(/_/g, "-"));
   const shown = (selector) => rig.all(selector).filter(rig.visible);
+  const controls = () => rig.clickable(CONTROL).filter(rig.visible);
   const nearest = (elements, to) => elements.reduce(
     (best, next) => (!best || rig.distance(to, next) <= rig.distance(to, best) ? next : best), null);
   const isCalled = (kind) => (element) => element.textContent.trim().length < 60 &&
@@ -62,13 +63,13 @@
   };
 
   // Only under a reply does "Refresh" ask for another.
-  const refreshUnder = (chat, reply) => nearest(shown(CONTROL).filter(isCalled("refresh")).filter((control) =>
+  const refreshUnder = (chat, reply) => nearest(controls().filter(isCalled("refresh")).filter((control) =>
     control.getBoundingClientRect().top >= reply.getBoundingClientRect().top &&
     rig.distance(reply, control) < rig.distance(reply, boxOf(chat))), reply);
 
   // A list may call its untitled chats "New chat" too, so a button comes before a link.
   rig.named = (chat, kind, word) => {
-    const called = shown(CONTROL).filter(isCalled(kind)), all = chat[kind] ? shown(chat[kind]) : called;
+    const called = controls().filter(isCalled(kind)), all = chat[kind] ? shown(chat[kind]) : called;
     const near = word && rig.holder(chat, word);
     rig.offered = { kind, called };
     if (near) return nearest(all, near) ?? (kind === "regenerate" ? refreshUnder(chat, near) : null);
@@ -76,20 +77,22 @@
   };
 
   // Where the control that `named` gave only opens a menu, its item has the same name.
-  rig.revealed = () => rig.offered && shown(CONTROL).find(
+  rig.revealed = () => rig.offered && controls().find(
     (control) => isCalled(rig.offered.kind)(control) && !rig.offered.called.includes(control));
 
-  const calledWithin = (kind, selector) => shown(CONTROL).filter(isCalled(kind)).find((control) =>
+  rig.retry = () => controls().findLast(isCalled("regenerate"));
+
+  const calledWithin = (kind, selector) => controls().filter(isCalled(kind)).find((control) =>
     rig.lineage(control).some((above) => above.matches(selector))) ?? null;
   rig.confirmation = () => calledWithin("confirm", "dialog, [role=dialog], [role=alertdialog]");
   rig.menuItem = (_, kind) => calledWithin(kind, "[role=menu], [popover]");
 
-  rig.drawer = () => shown(CONTROL).find((control) => isCalled("drawer")(control) && !rig.obstacle(control)) ?? null;
+  rig.drawer = () => controls().find((control) => isCalled("drawer")(control) && !rig.obstacle(control)) ?? null;
 
   rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
   rig.saver = (chat, word) => {
     const editor = rig.editor(chat, word), box = boxOf(chat);
-    const button = editor && nearest(shown(CONTROL).filter(isCalled("confirm")), editor);
+    const button = editor && nearest(controls().filter(isCalled("confirm")), editor);
     return button && (editor === box || rig.distance(editor, button) < rig.distance(editor, box)) ? button : null;
   };
 
@@ -117,5 +120,5 @@
   };
 
   rig.motion = () => document.getAnimations().filter((animation) => animation.playState === "running" &&
-    animation.effect.getTiming().iterations === Infinity).length;
+    animation.effect.getTiming().iterations === Infinity).length + shown("svg:has([repeatCount=indefinite])").length;
 })();

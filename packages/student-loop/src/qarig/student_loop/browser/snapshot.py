@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 STOP_SHOWS = "the stop button shows"
 """The one of `sensor.js`'s busy signs that some pages show all the time."""
+INPUT_LOCKED = "the input is disabled"
 
 
 class Line(NamedTuple):

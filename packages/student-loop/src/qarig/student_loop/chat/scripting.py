@@ -27,8 +27,8 @@ _LONGEST_TASK = 1500
 
 def asks_for_a_title(request: Request) -> bool:
     """Many apps ask the model to name a chat, with the user's message in that prompt."""
-    task = request.system if len(request.system) < _LONGEST_TASK else ""
-    return request.turn == 1 and _TITLE_TASK.search(f"{task}\n{request.text}") is not None
+    task = request.system if request.turn == 1 and len(request.system) < _LONGEST_TASK else ""
+    return _TITLE_TASK.search(f"{task}\n{request.text}") is not None
 
 
 @dataclass(frozen=True)

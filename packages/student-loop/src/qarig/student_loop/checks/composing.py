@@ -1,7 +1,7 @@
 """Writing a message, and sending it a second time."""
 
 from qarig.core import Checks
-from qarig.student_loop.actions import composing
+from qarig.student_loop.actions import composing, revising
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
@@ -32,7 +32,7 @@ async def regenerate(stage: Stage) -> None:
     async with stage.session("regenerate a reply") as session:
         await session.ask()
         await session.ask()
-        await composing.regenerate(session)
+        await revising.regenerate(session)
         await session.ask()
 
 
@@ -42,5 +42,5 @@ async def edit(stage: Stage) -> None:
     async with stage.session("edit a question") as session:
         await session.ask()
         await session.ask()
-        await composing.edit(session)
+        await revising.edit(session)
         await session.ask()
