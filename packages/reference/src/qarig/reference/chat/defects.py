@@ -190,7 +190,7 @@ _HEALTHY_PAGE = {
         "history.reload",
         """const side = list.style;
         Object.assign(side, { position: "fixed", left: "-300px", top: "90px", width: "220px" });
-        fresh.after(make("button", { textContent: "Open sidebar", onclick() { side.left = 0 } }));
+        fresh.after(make("button", { textContent: "☰", onclick() { side.left = 0 } }));
         """,
     ),
     "regenerate-opens-a-menu": (

@@ -81,19 +81,10 @@ def has_id(url: str) -> bool:
     return re.search(r"[\w-]*\d[\w-]{5,}|[/=#]\d+\b", url.split("/", 3)[-1]) is not None
 
 
-async def _open_its_drawer(session: Session, entry: ElementHandle) -> None:
-    """A closed sidebar may keep its list in the page, beyond the edge of the screen."""
-
-    async def is_in_reach() -> bool | None:
-        with contextlib.suppress(Error):  # the list was drawn anew
-            return not await obstacle(entry) or None
-        return True
-
-    tab = session.tab
-    if not await is_in_reach() and (opener := await tab.part("drawer")):
-        await session.click(opener)
-        await tab.keep_trying(is_in_reach, BRIEF * tab.stretch)
-        await session.settle()
+async def _press(session: Session, entry: ElementHandle) -> None:
+    """A closed sidebar may keep its list beyond the edge of the screen, where no mouse gets."""
+    with contextlib.suppress(Error):  # the list was drawn anew
+        await (entry.dispatch_event("click") if await obstacle(entry) else session.click(entry))
 
 
 async def open_from_list(session: Session, chat: list[Turn]) -> bool:
@@ -104,8 +95,7 @@ async def open_from_list(session: Session, chat: list[Turn]) -> bool:
         if menu := (await entry.evaluate_handle("entry => entry.closest('select')")).as_element():
             await menu.select_option(element=entry)
         else:
-            await _open_its_drawer(session, entry)
-            await session.click(entry)
+            await _press(session, entry)
         if await session.wait(lambda: is_open(session, chat), BRIEF if index else PATIENCE):
             session.history.switch(chat)
             return True

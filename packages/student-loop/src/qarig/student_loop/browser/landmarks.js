@@ -13,7 +13,6 @@
     regenerate: /re-?generate|\bretry\b|try again|^\W*(redo\b|re-?run\W*$)|重新(生成|回答)|重试/i,
     refresh: /^\W*(refresh|reload)\W*$/i,
     edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
-    drawer: /(open|show|expand|toggle)\W+(the )?(side|drawer|menu|nav|(chat )?history)|^\W*menu\W*$|(展开|打开)(侧|菜单)/i,
     confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
   };
   const LISTED = new RegExp(`${CHAT}|untitled|${CHAT_ZH}|\\d`, "i");
@@ -86,8 +85,6 @@
     rig.lineage(control).some((above) => above.matches(selector))) ?? null;
   rig.confirmation = () => calledWithin("confirm", "dialog, [role=dialog], [role=alertdialog]");
   rig.menuItem = (_, kind) => calledWithin(kind, "[role=menu], [popover]");
-
-  rig.drawer = () => controls().find((control) => isCalled("drawer")(control) && !rig.obstacle(control)) ?? null;
 
   rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
   rig.saver = (chat, word) => {
