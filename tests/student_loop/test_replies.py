@@ -117,3 +117,17 @@ def test_no_question_is_left_out_for_time(serve, chat_page, play):
     record = play(serve({"/": page}).url, explore, question_budget=0.001, questions=["long"])
     assert len(record.replies) == 3
     assert record.steps[-1].name == "ask a long message"
+
+
+def test_the_button_sends_where_enter_only_breaks_the_line_on_a_phone(serve, chat_page, play):
+    keys = """<script>onkeydown = (event) => {
+      if (event.key === "Enter" && innerWidth > 600) form.onsubmit(event);
+    }</script>"""
+
+    async def journey(student):
+        await student.ask("What is a list?")
+        await student.phone()
+        await student.ask("And a tuple?")
+
+    record = play(serve({"/": chat_page(before=keys)}).url, journey)
+    assert (record.problems, len(record.replies)) == ([], 2)

@@ -177,6 +177,7 @@ class Student:
         async with self._on_the_page("phone"):
             await self.page.set_viewport_size(PHONE)
             await judge_phone(self._tab, needs_button=self._chat.sender.way == "button")
+            self._chat.sender.way = None  # on a phone, Enter often only breaks the line
 
     async def desktop(self) -> None:
         """Return to 1366 by 920."""
