@@ -5,11 +5,11 @@ import tomllib
 
 import pytest
 
-from qarig.core import RunOptions, run_selftest_case, run_suite
+from qarig.core import AppSettings, RunOptions, run_selftest_case, run_suite, start_app
 from qarig.core.running.selftest import cases_of
 from qarig.model_fake import Request
 from qarig.model_fake.datamodel import Block, Message
-from qarig.student_loop import SUITE
+from qarig.student_loop import SUITE, LoopSettings
 from qarig.student_loop.actions.oracle import History, are_interleaved
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.chat.scripting import asks_for_a_title
@@ -93,6 +93,13 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
     settings = settings.model_copy(update={"chat": ChatSettings(new_chat="#box")})
     report = await run_suite(SUITE, settings, RunOptions(only=("midway.switch-chat",)), keep=False)
     assert [result.outcome for result in report.results] == ["skip"]
+
+
+async def test_an_app_at_a_url_finds_a_chat_of_one_turn_again(fake_model):
+    async with start_app(AppSettings(start=CASE["chat"].settings.start), fake_model.env()) as app:
+        options = RunOptions(only=("history.reload",))
+        report = await run_suite(SUITE, LoopSettings(url=app.url), options, keep=False)
+    assert [result.outcome for result in report.results] == ["pass"]
 
 
 @pytest.mark.long

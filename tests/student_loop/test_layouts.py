@@ -146,8 +146,9 @@ def test_an_element_that_reacts_to_a_click_is_a_button(on_each):
         await tab.page.evaluate("self.wired && (wired.onclick = () => {}), null")
         return await tab.part("stop")
 
-    pages = {name: f"{FORM}<div id={name}>Stop</div>" for name in ("wired", "plain")}
-    assert those_found(on_each(pages, stop)) == ["wired"]
+    kinds = ("id=wired", "style=cursor:pointer", "id=plain")
+    pages = {kind: f"{FORM}<div {kind}>Stop</div>" for kind in kinds}
+    assert those_found(on_each(pages, stop)) == list(kinds[:2])
 
 
 def test_a_cover_is_left_by_its_start_button_or_by_the_entry_of_the_open_chat(on_each):

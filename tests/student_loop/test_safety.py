@@ -118,3 +118,9 @@ def test_a_flood_from_a_worker_ends_the_page(serve, chat_page, play):
     }
     record = play(serve(routes).url, one_turn, reply_timeout=120)
     assert "console messages" in record.problems[0].what
+
+
+def test_a_logged_abort_is_only_a_warning(serve, chat_page, play):
+    script = "<script>console.error(AbortSignal.abort().reason)</script>"
+    record = play(serve({"/": chat_page(before=script)}).url, lambda student: student.open())
+    assert (record.reported, record.failures) == ({"http.unnoticed-errors"}, [])

@@ -21,13 +21,11 @@ def _names(chat: list[Turn]) -> list[str]:
     return [name for turn in chat for name in (turn.tag, turn.title)]
 
 
-def _landmarks(chat: list[Turn]) -> list[str]:
-    """What shows only while the chat is open."""
-    return [turn.opening for turn in chat] + [turn.end for turn in chat[1:]]
-
-
 def is_open(session: Session, chat: list[Turn]) -> bool:
-    return any(map(session.shows, _landmarks(chat)))
+    """The first question may also be the chat's title, so it counts only where nothing else can."""
+    replies = [turn.opening for turn in chat if session.upstream.model]
+    markers = replies + [turn.end for turn in chat[1:]] or [turn.end for turn in chat]
+    return any(map(session.shows, markers))
 
 
 async def new_chat_button(session: Session) -> ElementHandle:

@@ -37,8 +37,10 @@
     return (rig.known = roots);
   };
   rig.all = (selector) => rig.known.flatMap((root) => [...root.querySelectorAll(selector)]);
-  // React gives an `onclick` to whatever reacts to a click, also to a plain <div>.
-  rig.clickable = (selector) => rig.all("*").filter((element) => element.onclick || element.matches(selector));
+  // Many apps make a button of a plain <div>. React gives it an `onclick`; else its cursor tells.
+  const showsHand = (element) => !!element && getComputedStyle(element).cursor === "pointer";
+  rig.clickable = (selector) => rig.all("*").filter((element) => element.onclick || element.matches(selector) ||
+    (element.matches("div, span") && showsHand(element) && !showsHand(rig.parent(element))));
   rig.visible = (element) => {
     const { width, height } = element.getBoundingClientRect();
     return width > 1 && height > 1 && element.checkVisibility({ visibilityProperty: true });

@@ -49,8 +49,8 @@ _UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
 # The browser's own words for what the network checks judge from the response.
 _ECHOES = ("Failed to load resource", "EventSource's response has a status")
 _OF_A_LOAD = re.compile(r"(?i)\b4\d\d\b|not found|fetch|load|request|unauthori|forbidden|MIME")
-_ADVICE = re.compile(r"Warning: |Each child in a list|`DialogContent` requires")
-"""What React and its libraries tell a developer through `console.error`."""
+_UNSEEN = re.compile(r"Warning: |Each child in a list|`DialogContent` requires|AbortError: ")
+"""What React and its libraries tell a developer, and a request that the page itself gave up."""
 
 
 def _is_probe(response: Response) -> bool:
@@ -196,7 +196,7 @@ class Traffic:
         if blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless)):
             return
         about_a_probe = time.monotonic() - self._probed_at < _AFTERMATH and _OF_A_LOAD.search(text)
-        check = CheckId.UNNOTICED if about_a_probe or _ADVICE.match(text) else CheckId.CONSOLE
+        check = CheckId.UNNOTICED if about_a_probe or _UNSEEN.match(text) else CheckId.CONSOLE
         self._record.report(check, "the page logged an error", text)
 
     def _exception(self, thrown: WebError) -> None:
