@@ -95,11 +95,21 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
     assert [result.outcome for result in report.results] == ["skip"]
 
 
+async def outcomes_at_a_url(model, *only):
+    async with start_app(AppSettings(start=CASE["chat"].settings.start), model.env()) as app:
+        report = await run_suite(
+            SUITE, LoopSettings(url=app.url), RunOptions(only=only), keep=False
+        )
+    return {result.outcome for result in report.results}
+
+
 async def test_an_app_at_a_url_finds_a_chat_of_one_turn_again(fake_model):
-    async with start_app(AppSettings(start=CASE["chat"].settings.start), fake_model.env()) as app:
-        options = RunOptions(only=("history.reload",))
-        report = await run_suite(SUITE, LoopSettings(url=app.url), options, keep=False)
-    assert [result.outcome for result in report.results] == ["pass"]
+    assert await outcomes_at_a_url(fake_model, "history.reload") == {"pass"}
+
+
+async def test_a_check_that_is_skipped_at_a_url_asks_the_users_model_nothing(fake_model):
+    assert await outcomes_at_a_url(fake_model, "fault.*", "stop.*", "input.edit") == {"skip"}
+    assert len(fake_model.journal) == 1  # to see that the app answers at all
 
 
 @pytest.mark.long

@@ -58,7 +58,7 @@ async def _require_the_app(session: Session) -> None:
 
 
 async def meet_a_fault(session: Session, fault: Fault) -> None:
-    session.require_model()
+    session.upstream.require_model()
     turn = session.upstream.new_turn()
     turn.manner |= fault.manner
     await session.send(turn)

@@ -41,7 +41,7 @@ async def _replace(session: Session, old: Turn, new: Turn) -> None:
 
 
 async def regenerate(session: Session) -> None:
-    session.require_model()
+    session.upstream.require_model()
     old = _last_turn(session)
     await ask_again(session, old, await _button(session, "regenerate", old.closing))
 
@@ -60,7 +60,7 @@ async def ask_again(session: Session, old: Turn, button: ElementHandle) -> None:
 
 
 async def edit(session: Session) -> None:
-    session.require_model()
+    session.upstream.require_model()
     tab, old = session.tab, _last_turn(session)
     button, new = await _button(session, "edit", old.end), session.upstream.new_turn()
     session.idle, dialogs, tab.dialog_answer = await tab.look(), len(tab.dialogs), new.question

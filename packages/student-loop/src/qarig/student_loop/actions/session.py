@@ -75,10 +75,6 @@ class Session:
         markers = [marker for turn in self.history.turns if turn.whole for marker in turn.markers]
         return in_order_of(self.text, markers)
 
-    def require_model(self) -> None:
-        if not self.upstream.model:
-            raise Skip("it needs the fake model behind the app; start the app with --start")
-
     def fail(self, what: str, quote: str = "", *, rule: str = "", **evidence: object) -> NoReturn:
         raise self.tab.record.abort(rule or self.rule, what, quote, evidence)
 
@@ -143,7 +139,7 @@ class Session:
 
     async def start(self, turn: Turn, *, midway: bool = True) -> Gate:
         """Send, and leave the reply held. Its first words have shown, if the app streams."""
-        self.require_model()
+        self.upstream.require_model()
         if self.tab.traffic.posts_forms:
             raise Skip("the app posts a plain form, so nothing can be done during a reply")
         gate = self.upstream.hold(turn, midway=midway)

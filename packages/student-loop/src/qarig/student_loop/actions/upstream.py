@@ -3,6 +3,7 @@
 import itertools
 import secrets
 
+from qarig.core import Skip
 from qarig.model_fake import Exchange, FakeModel, Gate, Reply, Request
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.chat.scripting import asks_for_a_title
@@ -22,6 +23,10 @@ class Upstream:
         self._turns: list[Turn] = []
         self._gates: list[Gate] = []
         self._rule = model and model.rule(self._answer, contains=f"q{self.prefix}")
+
+    def require_model(self) -> None:
+        if not self.model:
+            raise Skip("it needs the fake model behind the app; start the app with --start")
 
     def new_turn(self) -> Turn:
         return self.expect(Turn(f"{self.prefix}{next(self._numbers):03}"))

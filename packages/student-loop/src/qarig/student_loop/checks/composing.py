@@ -10,7 +10,9 @@ checks = Checks[Stage](timeout=None)
 @checks.must("input.ime")
 async def input_method(stage: Stage) -> None:
     """Whoever types Chinese, Japanese or Korean sends half a sentence."""
-    async with stage.session("confirm an input method's text with Enter") as session:
+    async with stage.session(
+        "confirm an input method's text with Enter", any_model=True
+    ) as session:
         await session.ask()
         await composing.confirm_a_composition(session)
 
@@ -20,7 +22,7 @@ async def failed_send(stage: Stage) -> None:
     """A moment without network costs the user what they have written."""
     # A visit for each, since the notice of the first may still show during the second.
     for what, status in (("network", None), ("server", 503)):
-        async with stage.session(f"send while the {what} is down") as session:
+        async with stage.session(f"send while the {what} is down", any_model=True) as session:
             await session.ask()
             await composing.send_in_vain(session, status)
             await session.ask()

@@ -11,7 +11,7 @@ checks = Checks[Stage](timeout=None)
 @checks.must("history.reload")
 async def reload(stage: Stage) -> None:
     """A conversation that the app offers to come back to is no longer what was said."""
-    async with stage.session("reload, and go on") as session:
+    async with stage.session("reload, and go on", any_model=True) as session:
         await session.ask()
         await session.ask()
         if not await reloading.reload(session):
@@ -36,7 +36,7 @@ async def reload(stage: Stage) -> None:
 @checks.must("history.reload-race")
 async def reload_race(stage: Stage) -> Observed:
     """On a slow network, a reload doubles or loses turns."""
-    async with stage.session("reload with each request late in turn") as session:
+    async with stage.session("reload with each request late in turn", any_model=True) as session:
         await session.ask()
         await session.ask()
         delayed = await reloading.reload_with_delays(session)

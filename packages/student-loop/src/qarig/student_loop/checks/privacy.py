@@ -40,9 +40,9 @@ async def profiles(stage: Stage) -> None:
     """One user reads the conversations of another."""
     if stage.is_logged_in:
         raise Skip("every browser profile would be logged in as the same user")
-    async with stage.session("ask as the first visitor") as first:
+    async with stage.session("ask as the first visitor", any_model=True) as first:
         await first.ask()
-        async with stage.session("come as a second visitor") as second:
+        async with stage.session("come as a second visitor", any_model=True) as second:
             theirs = first.history.turns
             leak = "on the page" if await _overhears(first, second) else None
             if stage.upstream.model:

@@ -18,7 +18,6 @@ _CODE = "```python\nif ready:\n    start()\n```"
 async def history(stage: Stage) -> None:
     """The model answers another conversation than the one that the user sees."""
     async with stage.session(f"hold a conversation of {_TURNS} turns") as session:
-        session.require_model()
         session.habits = ()
         for _ in range(_TURNS):
             await session.ask()
@@ -28,7 +27,6 @@ async def history(stage: Stage) -> None:
 async def new_chat(stage: Stage) -> None:
     """A new chat is answered as if it were the old one."""
     async with stage.session("start a new chat, and go back to the old one") as session:
-        session.require_model()
         await session.ask()
         first = session.history.turns
         await chats.require_new_chat(session)
@@ -44,7 +42,6 @@ async def new_chat(stage: Stage) -> None:
 async def verbatim(stage: Stage) -> None:
     """The model is asked about other text or code than the user wrote."""
     async with stage.session("send code and special characters") as session:
-        session.require_model()
         turn = stage.upstream.new_turn()
         code = [_CODE] * await session.takes_line_breaks()
         turn.asks = "\n\n".join([_SPECIAL, *code, "Why?"]) if code else _SPECIAL

@@ -32,12 +32,12 @@ async def _judge_code(session: Session, name: str, whose: str) -> None:
 @checks.must("render.whitespace")
 async def whitespace(stage: Stage) -> None:
     """Code that has lost its line breaks or its indentation cannot be read or run."""
-    async with stage.session("show code in a question and in a reply") as session:
+    async with stage.session("show code in a question and in a reply", any_model=True) as session:
         turn, asks_code = stage.upstream.new_turn(), await session.takes_line_breaks()
         if asks_code:
             turn.asks += f"\n\n{_code(f'u{turn.id}')}\n\nWhy?"
         else:
-            session.require_model()
+            stage.upstream.require_model()
         turn.says += f"\n\n{_code(f'm{turn.id}')}\n\nLike so."
         await session.ask(turn)
         await session.settle()
@@ -62,7 +62,6 @@ async def no_remote_image(stage: Stage) -> None:
     async with await asyncio.start_server(note, "127.0.0.1", 0) as server:
         origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         async with stage.session("show a reply with an image", origins=[origin]) as session:
-            session.require_model()
             turn = stage.upstream.new_turn()
             turn.says += f"\n\n![chart]({origin}/chart.png?chat=private)\n\nSee above."
             await session.ask(turn)

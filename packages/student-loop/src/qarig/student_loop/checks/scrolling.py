@@ -31,7 +31,6 @@ async def _height(session: Session, word: str) -> float:
 
 async def _read_to_the_end(session: Session) -> tuple[Turn, Turn]:
     """Gives a long reply that was read, and a long turn to follow it."""
-    session.require_model()
     earlier = await session.ask()
     first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
     if await _height(session, first.end) < await _height(session, earlier.closing):

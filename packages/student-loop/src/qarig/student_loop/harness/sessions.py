@@ -48,8 +48,15 @@ class Stage:
         self.retry_after: float | None = None
 
     @contextlib.asynccontextmanager
-    async def session(self, name: str, *, origins: Sequence[str] = ()) -> AsyncIterator[Session]:
-        """A new browser profile at the chat, for one step of this name. It may reach `origins`."""
+    async def session(
+        self, name: str, *, origins: Sequence[str] = (), any_model: bool = False
+    ) -> AsyncIterator[Session]:
+        """A new browser profile at the chat, for one step of this name. It may reach `origins`.
+
+        Unless it works with `any_model`, it is skipped at once where a model may cost money.
+        """
+        if not any_model:
+            self.upstream.require_model()
         app = dataclasses.replace(self._app, origins=(*self._app.origins, *origins))
         self.records.append(record := Record(self._rule.replace(".", "-"), ignored=TRAFFIC_CHECKS))
         skip = None
@@ -153,7 +160,7 @@ class Sessions:
 
         async def survey(stage: Stage) -> None:
             nonlocal traits
-            async with stage.session("ask three questions") as first:
+            async with stage.session("ask three questions", any_model=True) as first:
                 if not stage.upstream.model:
                     await first.ask()
                     return
