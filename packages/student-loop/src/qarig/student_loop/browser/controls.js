@@ -7,6 +7,7 @@
     "[contenteditable]:not([contenteditable=false]), [role=textbox]";
   const BUTTON = "button, [role=button], input[type=submit], input[type=button], " +
     "input[type=image], a:not([href]), a[href^='#'], summary, [class*=send i], [id*=send i]";
+  const SELECTED = "[aria-current], [aria-selected=true], [class*=selected i]";
   const CHATTY = /messag|\bmsg|\bask|chat|question|prompt|\bsay\b|repl(y|ies)|compos|消息|提问|问题|聊天|对话/i;
   const OTHER = new RegExp("search|filter|e-?mail|\\bname\\b|user ?name|nick|passw|api.?key|token|" +
     "\\burl\\b|system|subscri|newsletter|feedback|\\bnotes?\\b|title|搜索|用户名|密码|邮箱|笔记", "i");
@@ -144,16 +145,16 @@
     const box = rig.box(chat)[1];
     const { left = 0, width = 0 } = box?.getBoundingClientRect() ?? {};
     if (box && !rig.covered(box) && width >= 24 && left < innerWidth - 40) return null;
-    const fresh = buttons().filter((button) => !rig.tried?.has(button) && !rig.covered(button));
-    const cover = box && rig.covered(box);
+    const isFresh = (button) => !rig.tried?.has(button) && !rig.covered(button);
+    const fresh = buttons().filter(isFresh), cover = box && rig.covered(box);
     const closes = (button) => cover && distance(cover, button) <= 1 && /clear|close/i.test(words(button));
-    const says = (pattern) => (button) => pattern.test(rig.caption(button));
-    const mentions = (pattern) => (button) => pattern.test(words(button));
+    const says = (pattern) => fresh.find((button) => pattern.test(rig.caption(button)));
+    const mentions = (pattern) => fresh.find((button) => pattern.test(words(button)));
     // On a phone, the list of chats may lie over the chat until its entry is pressed.
-    const isOpenChat = (button) => cover && button.matches("[aria-current], [aria-selected=true], [class*=selected i]");
-    const ways = [closes, says(DISMISS), says(START), mentions(box ? DRAWER : LAUNCH),
-      (button) => rig.used && mentions(DRAWER)(button), isOpenChat];
-    return ways.map((way) => fresh.find(way)).find(Boolean) ?? null;
+    const openChat = () => rig.clickable(BUTTON).find((entry) => entry.matches(SELECTED) && rig.visible(entry) &&
+      isFresh(entry));
+    return fresh.find(closes) ?? says(DISMISS) ?? says(START) ?? mentions(box ? DRAWER : LAUNCH) ??
+      (rig.used && mentions(DRAWER)) ?? (cover && openChat()) ?? null;
   };
 
   // Why a finger cannot get to the element, if it cannot.
