@@ -22,11 +22,11 @@
   const names = (element) => [rig.caption(element), element.title, element.getAttribute("mattooltip"),
     element.id, element.dataset.testid].filter(Boolean).map((name) => name.replace(/_/g, "-"));
   const shown = (selector) => rig.all(selector).filter(rig.visible);
-  const controls = () => rig.clickable(CONTROL).filter(rig.visible);
   const nearest = (elements, to) => elements.reduce(
     (best, next) => (!best || rig.distance(to, next) <= rig.distance(to, best) ? next : best), null);
   const isCalled = (kind) => (element) => element.textContent.trim().length < 60 &&
     !element.querySelector("button") && names(element).some((name) => NAMES[kind].test(name));
+  const called = (kind) => rig.clickable(CONTROL).filter(rig.visible).filter(isCalled(kind));
 
   // Each visible place of a word, as a range.
   const ranges = (word) => rig.known.flatMap((root) => {
@@ -62,26 +62,25 @@
   };
 
   // Only under a reply does "Refresh" ask for another.
-  const refreshUnder = (chat, reply) => nearest(controls().filter(isCalled("refresh")).filter((control) =>
+  const refreshUnder = (chat, reply) => nearest(called("refresh").filter((control) =>
     control.getBoundingClientRect().top >= reply.getBoundingClientRect().top &&
     rig.distance(reply, control) < rig.distance(reply, boxOf(chat))), reply);
 
   // A list may call its untitled chats "New chat" too, so a button comes before a link.
   rig.named = (chat, kind, word) => {
-    const called = controls().filter(isCalled(kind)), all = chat[kind] ? shown(chat[kind]) : called;
+    const byName = called(kind), all = chat[kind] ? shown(chat[kind]) : byName;
     const near = word && rig.holder(chat, word);
-    rig.offered = { kind, called };
+    rig.offered = { kind, byName };
     if (near) return nearest(all, near) ?? (kind === "regenerate" ? refreshUnder(chat, near) : null);
     return all.find((control) => control.matches("button") && !control.closest("li")) ?? all[0] ?? null;
   };
 
   // Where the control that `named` gave only opens a menu, its item has the same name.
-  rig.revealed = () => rig.offered && controls().find(
-    (control) => isCalled(rig.offered.kind)(control) && !rig.offered.called.includes(control));
+  rig.revealed = () => rig.offered && called(rig.offered.kind).find((control) => !rig.offered.byName.includes(control));
 
-  rig.retry = () => controls().findLast(isCalled("regenerate"));
+  rig.retry = () => called("regenerate").at(-1);
 
-  const calledWithin = (kind, selector) => controls().filter(isCalled(kind)).find((control) =>
+  const calledWithin = (kind, selector) => called(kind).find((control) =>
     rig.lineage(control).some((above) => above.matches(selector))) ?? null;
   rig.confirmation = () => calledWithin("confirm", "dialog, [role=dialog], [role=alertdialog]");
   rig.menuItem = (_, kind) => calledWithin(kind, "[role=menu], [popover]");
@@ -89,7 +88,7 @@
   rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
   rig.saver = (chat, word) => {
     const editor = rig.editor(chat, word), box = boxOf(chat);
-    const button = editor && nearest(controls().filter(isCalled("confirm")), editor);
+    const button = editor && nearest(called("confirm"), editor);
     return button && (editor === box || rig.distance(editor, button) < rig.distance(editor, box)) ? button : null;
   };
 
