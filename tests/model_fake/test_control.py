@@ -154,6 +154,27 @@ def test_control_over_http_in_an_isolated_session(raw, fake_model, http):
 
 
 @pytest.mark.parametrize(
+    ("origin", "path", "admitted"),
+    [
+        ("http://localhost:5173", "/v1/chat/completions", True),
+        ("http://[::1]:80", "/v1/models", True),
+        ("https://localhost.example.test", "/v1/models", False),
+        ("null", "/v1/models", False),
+        ("http://localhost:5173", "/_qa/journal", False),
+        ("http://localhost:5173", "", False),
+    ],
+)
+def test_only_a_local_page_may_call_and_only_the_model(fake_model, origin, path, admitted):
+    headers = {"origin": origin, "access-control-request-headers": "authorization"}
+    asked, read = (
+        httpx.request(method, fake_model.url + path, headers=headers)
+        for method in ("OPTIONS", "GET")
+    )
+    assert asked.headers.get("access-control-allow-headers") == ("authorization" * admitted or None)
+    assert read.headers.get("access-control-allow-origin") == (origin * admitted or None)
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ('[[rules]]\nreply = "a"\n\n[[rules]]\nreply = "b"\nwhen = {txet = "x"}', r":6: .*'text'"),

@@ -4,7 +4,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from qarig.model_fake.datamodel import ApiError
-from qarig.model_fake.serving import control_api, model_api
+from qarig.model_fake.serving import control_api, cors, model_api
 from qarig.model_fake.serving.connection import Connection, HungUpError
 from qarig.model_fake.serving.control_api import PREFIX, SESSIONS
 from qarig.model_fake.serving.routes import find_route, guess_dialect
@@ -29,11 +29,15 @@ class App:
             if state and method == "DELETE" and not rest:
                 self._sessions.close(name)
                 return await connection.respond(200, {"problems": state.problems()})
+        is_control = connection.path.startswith(f"{PREFIX}/")
+        from_page = "origin" in connection.headers and connection.path and not is_control
+        if from_page and cors.admit(connection) and method == "OPTIONS":
+            return await cors.answer_preflight(connection)
         route = find_route(method, connection.path, connection.headers)
         recorder = state and (self.recorders.get(state) or self.recorders.get(self._root))
         connection.closing = bool(state and state.options.close_async_connections)
         with contextlib.suppress(HungUpError):
-            if state and connection.path.startswith(f"{PREFIX}/"):
+            if state and is_control:
                 await control_api.serve(connection, self._sessions, state)
             elif state and recorder:
                 await recorder.pass_through(connection, route, state)

@@ -30,6 +30,7 @@ class Connection:
         self._body: bytes | None = None
         self.closing = False
         """Whether an async client is told to close the connection."""
+        self.added_headers: Mapping[str, str] | None = None
         self.path: str = scope["path"].replace("//", "/").rstrip("/")
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         query = scope["query_string"]
@@ -65,6 +66,8 @@ class Connection:
         return stainless.startswith("async") or "gl-python" in self.headers.get("user-agent", "")
 
     async def start(self, status: int, headers: Mapping[str, str]) -> None:
+        if self.added_headers:
+            headers = {**headers, **self.added_headers}
         pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
         if self.closing and self._is_async_sdk():
             pairs.append((b"connection", b"close"))
