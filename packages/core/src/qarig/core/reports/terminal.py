@@ -30,6 +30,7 @@ STYLES = {
     "error": "bold magenta",
 }
 _EVIDENCE_LINES = 12
+_ONLY_IN_THE_REPORT = ("steps", "timeline", "coverage", "untrusted_page")
 _EVENTS_AROUND = 3
 _IDS_SHOWN = 4
 _PROGRESS_INTERVAL = 10.0
@@ -75,7 +76,9 @@ def _evidence_lines(evidence: dict[str, Any]) -> list[str]:
                     )
         elif isinstance(value, list) and value and all(isinstance(item, str) for item in value):
             lines += [f"{name}:", *(f"  {' '.join(item.split())}" for item in value)]
-        elif name not in ("steps", "timeline", "coverage") and value not in (None, "", [], {}):
+        elif name == "problems" and isinstance(value, list) and len(value) == 1:
+            continue  # the summary has said it
+        elif name not in _ONLY_IN_THE_REPORT and value not in (None, "", [], {}):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             lines += f"{name}: {text}".splitlines()
     if (more := len(lines) - _EVIDENCE_LINES) > 1:
