@@ -66,6 +66,8 @@ class LoopSettings(AppSettings):
     """Selectors, for a chat that is not found by looking."""
     browser_state: Annotated[Path | None, Flag("FILE", "Saved cookies and storage.")] = None
     """Cookies and storage to start with, as saved by a `save_state` step or by Playwright."""
+    indexed_db: bool = False
+    """A state that a journey leaves also holds IndexedDB, whose values must then be plain data."""
     data: dict[str, str] = Field(default_factory=dict)
     """More variables for a started app, each a path inside its fresh data folder."""
     step_timeout: float = Field(30.0, gt=0)

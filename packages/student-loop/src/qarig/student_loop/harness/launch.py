@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 from urllib.parse import urljoin
 
 from playwright.async_api import Browser
@@ -16,11 +16,9 @@ from qarig.core import (
     Child,
     GuardError,
     Run,
-    UsageError,
     check_app_url,
     load_target,
     path_inside,
-    read_document,
     start_app,
 )
 from qarig.core.processes.ports import is_listening
@@ -28,6 +26,7 @@ from qarig.core.reports.folders import new_run_folder
 from qarig.model_fake import FakeModel
 from qarig.student_loop.browser.chromium import chromium
 from qarig.student_loop.browser.proxy import BrowserProxy, address_of
+from qarig.student_loop.browser.storage import for_started_app, read_state
 from qarig.student_loop.browser.tab import Tab, open_tab
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.drivers.presets import PRESETS
@@ -46,7 +45,7 @@ class RunningApp:
 
     url: str
     origins: tuple[str, ...] = ()
-    """Those of the processes that were started beside it."""
+    """Those of the processes that were started beside it, and of the fake model."""
     model: FakeModel | None = None
     logs: Mapping[Path, Child] = field(default_factory=dict)
     """Each started process, by its log's path inside the run's folder."""
@@ -99,28 +98,13 @@ async def _require_listener(url: str) -> None:
         raise CannotRunError(f"nothing answers at {url}. Start the app, or let --start do it")
 
 
-def _saved_state(settings: LoopSettings, run: Run) -> Any:
-    if settings.browser_state is None:
-        return None
-    state = read_document(settings.browser_state).data
-    cookies = state.get("cookies", []) if isinstance(state, dict) else None
-    if not isinstance(cookies, list) or not {"cookies", "origins"} & set(state):
-        raise UsageError(
-            f"{settings.browser_state} is not a saved browser state: it has no cookies"
-        )
-    guarded = [cookie for cookie in cookies if isinstance(cookie, dict) and cookie.get("httpOnly")]
-    values = [str(cookie.get("value", "")) for cookie in guarded]
-    run.sanitizer.register(*(value for value in values if len(value) >= 16))
-    return state
-
-
 class BrowserEnvironment:
     def __init__(self, settings: LoopSettings, run: Run) -> None:
         self.run, self.settings = run, settings
         self.records: list[Record] = []
         self._models: list[FakeModel] = []
         self._origins = run.policy.section("loop", LoopPolicy).allowed_origins
-        self.state = _saved_state(settings, run)
+        self.state = settings.browser_state and read_state(settings.browser_state, run.sanitizer)
         self._logged_error = False
         self._fake: FakeModel | None = None
         self._browser: asyncio.Future[Browser] | None = None
@@ -168,7 +152,7 @@ class BrowserEnvironment:
         logs = new_run_folder(self.run.folder / "logs", "app")
         async with start_app(_awaiting_the_page(settings), model.env() | data, logs=logs) as app:
             page = app.beside[settings.page_from] if settings.page_from else app
-            origins = (app.url, *(process.url for process in app.beside.values()))
+            origins = (app.url, model.url, *(process.url for process in app.beside.values()))
             url = check_app_url(urljoin(page.url, settings.path), self.run.policy)
             started, folder = {"app": app, **app.beside}, logs.relative_to(self.run.folder)
             outputs = {folder / f"{name}.log": each.child for name, each in started.items()}
@@ -181,6 +165,9 @@ class BrowserEnvironment:
         """A student in a browser context of their own."""
         run, settings = self.run, self.settings
         self.records.append(record)
+        state = self.state
+        if state and app.model:
+            state = for_started_app(state, app.url, app.model)
         trace = run.folder / f"unsanitized-trace-{record.name}.zip" if settings.trace else None
         if trace:
             run.notice("a trace is not sanitized: it holds typed passwords and cookies")
@@ -194,7 +181,7 @@ class BrowserEnvironment:
                     settings,
                     run.policy,
                     PRESETS,
-                    state=self.state,
+                    state=state,
                     trace=trace,
                 ) as tab,
             ):

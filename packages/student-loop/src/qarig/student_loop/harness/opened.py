@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from qarig.core import CannotRunError, QarigError
+from qarig.student_loop.browser.storage import state_of
 from qarig.student_loop.harness.findings import UNTRUSTED
 from qarig.student_loop.harness.harness import LoopHarness
 from qarig.student_loop.harness.launch import BrowserEnvironment
@@ -77,7 +78,7 @@ class OpenedLoop:
             await play(self._journey, user.student)
             if record.entrance and not user.tab.hung:
                 # The journey has come to the chat by steps of its own, and may have logged in.
-                environment.state = await user.student.page.context.storage_state()
+                environment.state = await state_of(user.tab)
             self.sessions.follow(record, user.tab.chat)
         return LoopHarness([record])
 

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from pydantic import Field, model_validator
 
 from qarig.core import Section, UsageError, read_document
+from qarig.core.processes.apps import fill_placeholders
 from qarig.student_loop.actions import catalog
 from qarig.student_loop.journeys.explore import explore
 from qarig.student_loop.journeys.student import Journey, Student
@@ -209,7 +210,7 @@ class _Player:
             case "click":
                 await student.click(value)
             case "fill":
-                text = os.environ[step.env] if step.env else step.text or ""
+                text = os.environ[step.env] if step.env else self._with_model(step.text or "")
                 await student.fill(value, text, secret=step.env is not None)
             case "choose":
                 await student.choose(value, step.option or "")
@@ -263,6 +264,10 @@ class _Player:
         answer = await self.student.api(*split_call(self._filled(until.api or "")))
         value = answer.get(until.field or "")
         return bool(value if until.equals is None else value == until.equals)
+
+    def _with_model(self, text: str) -> str:
+        """Some apps are told their model in a settings form."""
+        return fill_placeholders(text, model.env()) if (model := self.student.model) else text
 
     def _filled(self, text: str) -> str:
         return VARIABLE.sub(lambda match: self.saved.get(match[1], match[0]), text)

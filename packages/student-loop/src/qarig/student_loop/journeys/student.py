@@ -19,6 +19,7 @@ from qarig.student_loop.actions.catalog import ACTIONS, perform
 from qarig.student_loop.actions.session import Session
 from qarig.student_loop.actions.upstream import Upstream
 from qarig.student_loop.browser import locating, races
+from qarig.student_loop.browser.storage import state_of
 from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab
 from qarig.student_loop.chat.conversation import Conversation
 from qarig.student_loop.chat.find_input import NoChat, find_input
@@ -367,7 +368,7 @@ class Student:
     async def save_state(self, path: Path | str) -> None:
         """Save cookies and storage for `browser_state`. The file lets its reader log in."""
         async with self._on_the_page("save the browser's state"):
-            state = await self.page.context.storage_state()
+            state = await state_of(self._tab)
             file = Path(path)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.touch(0o600)

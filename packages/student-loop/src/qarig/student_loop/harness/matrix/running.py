@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from qarig.core import UsageError
+from qarig.student_loop.browser.storage import state_of
 from qarig.student_loop.drivers import tutor as tutor_api
 from qarig.student_loop.harness.launch import BrowserEnvironment, RunningApp
 from qarig.student_loop.harness.matrix.coverage import Coverage, Mark
@@ -118,7 +119,7 @@ class _Matrix:
             await play(self.journey, user.student)
             if self.is_own and not record.ended_early:
                 # The journey may have logged in, so the scenarios start where it ended.
-                self.environment.state = await user.student.page.context.storage_state()
+                self.environment.state = await state_of(user.tab)
                 self.entrance, self.chat = user.student.page.url, user.tab.chat
         self._count_stall(record)
         for name, title in _JOURNEY_STEPS.items() if self.is_tutor else ():
