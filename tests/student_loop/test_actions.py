@@ -95,6 +95,21 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
     assert [result.outcome for result in report.results] == ["skip"]
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "new-chat-in-a-menu",
+        "edit-in-a-menu-and-confirmed",
+        "splash-over-the-chat",
+        "start-page-with-a-preview",
+    ],
+)
+async def test_what_is_behind_something_is_judged_and_not_skipped(name):
+    case = CASE[name]
+    report = await run_suite(SUITE, case.settings, RunOptions(only=case.only), keep=False)
+    assert [(result.outcome, result.summary) for result in report.results] == [("pass", "")]
+
+
 async def outcomes_at_a_url(model, *only):
     async with start_app(AppSettings(start=CASE["chat"].settings.start), model.env()) as app:
         report = await run_suite(

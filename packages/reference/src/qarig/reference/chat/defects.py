@@ -215,6 +215,51 @@ _HEALTHY_PAGE = {
         fresh.onclick = () => { open(); form.style.display = "none"; form.before(start) };
         start.onclick = () => { form.style.display = ""; start.remove() }""",
     ),
+    "new-chat-in-a-menu": (
+        "midway.switch-chat",
+        """const open = fresh.onclick, menu = make("button", { textContent: "Menu" });
+        const clear = make("div", { innerHTML: "<p><input placeholder=Search><button>Clear" });
+        fresh.before(clear, menu);
+        fresh.hidden = true;
+        menu.onclick = () => { fresh.hidden = !fresh.hidden };
+        fresh.onclick = () => { fresh.hidden = true; open() }""",
+    ),
+    "edit-in-a-menu-and-confirmed": (
+        "input.edit",
+        """const add = app.add.bind(app);
+        app.add = (role, text) => {
+          const place = add(role, text), edit = place.nextSibling, index = log.children.length - 1;
+          if (role !== "user") return place;
+          const editor = make("textarea", { value: text }), cover = make("div");
+          const button = (textContent, onclick) => make("button", { textContent, onclick });
+          cover.style = "position: fixed; inset: 0";
+          cover.append(button("Confirm", () => { cover.remove(); app.ask(editor.value, index) }));
+          edit.hidden = true;
+          edit.after(button("⋯", () => { edit.hidden = false }));
+          edit.onclick = () => place.after(editor, button("Save & Submit", () => form.after(cover)),
+            button("Save", () => editor.remove()));
+          return place;
+        }""",
+    ),
+    "splash-over-the-chat": (
+        "history.reload",
+        """const start = app.start.bind(app), splash = make("div", { textContent: "Welcome" });
+        splash.style = "position: fixed; inset: 0; background: white";
+        if (location.hash) app.start = () => {
+          form.after(splash);
+          setTimeout(() => start().then(() => splash.remove()), 6500);
+        }""",
+    ),
+    "start-page-with-a-preview": (
+        "history.reload",
+        """const key = location.hash.slice(1), preview = make("p", { style: "cursor: pointer" });
+        preview.onclick = () => app.open(key);
+        if (key) app.start = async () => {
+          preview.textContent = (await (await fetch(`api/chats/${key}`)).json()).at(-1).content;
+          log.append(preview);
+          app.titles();
+        }""",
+    ),
     "locked-until-retry": (
         "fault.error",
         "app.tell = (text) => { notice.textContent = text; box.disabled = !!text }",

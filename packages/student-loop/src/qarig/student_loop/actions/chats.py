@@ -6,11 +6,12 @@ import re
 from playwright.async_api import ElementHandle, Error
 
 from qarig.core import Skip
+from qarig.student_loop.actions import menus
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import obstacle
-from qarig.student_loop.chat.find_input import open_launcher
+from qarig.student_loop.chat.find_input import find_input, open_launcher
 from qarig.student_loop.chat.reply_text import new_lines
 from qarig.student_loop.chat.text_patterns import is_failure
 
@@ -28,18 +29,26 @@ def is_open(session: Session, chat: list[Turn]) -> bool:
     return any(map(session.shows, markers))
 
 
-async def new_chat_button(session: Session) -> ElementHandle:
+async def _new_chat_button(session: Session) -> ElementHandle:
     for kind in ("new_chat", "clear"):
         if button := await session.tab.part("named", kind):
             return button
+    if button := await menus.look_inside(session, "new_chat"):
+        return button
     raise Skip("found no button for a new chat; new_chat under [loop.chat] names one")
+
+
+async def require_new_chat_button(session: Session) -> None:
+    await _new_chat_button(session)
+    await menus.close(session)
 
 
 async def new_chat(session: Session) -> bool:
     """False if the app stays in the conversation, as it may while it answers."""
     tab, old = session.tab, session.history.turns
-    button = await new_chat_button(session)
+    button = await _new_chat_button(session)
     if not await button.is_enabled():
+        await menus.leave(session)
         return False
     tab.dialog_answer, before = "", tab.last
     await session.click(button)
@@ -47,9 +56,11 @@ async def new_chat(session: Session) -> bool:
         if second := await tab.part("confirmation") or await tab.part("revealed"):
             await session.click(second)
         if not await session.wait(lambda: not is_open(session, old), BRIEF):
+            await menus.leave(session)
             return False
     session.history.switch([])
     await session.settle()
+    await menus.leave(session)
     if not await session.wait(lambda: tab.last.box, BRIEF):
         await _get_past_a_choice(session, before)
     return True
@@ -100,15 +111,30 @@ async def open_from_list(session: Session, chat: list[Turn]) -> bool:
     return False
 
 
+async def _comes_back(session: Session, chat: list[Turn], *, expected: bool) -> bool:
+    def is_back() -> bool:
+        return is_open(session, chat)
+
+    if not await session.wait(is_back, BRIEF) and session.is_loading:
+        await session.wait(lambda: is_back() or not session.is_loading)
+        await session.wait(is_back, BRIEF / 3)
+    if is_back() or await open_from_list(session, chat):
+        return True
+    return expected and await session.wait(is_back)
+
+
 async def find_again(session: Session, *, expected: bool = False) -> bool:
     """After a reload, the conversation is either on the page or in the list, or was not kept."""
-    chat = session.history.turns
-    if await session.wait(lambda: is_open(session, chat), BRIEF):
-        return True
-    if await open_from_list(session, chat):
-        return True
-    if expected and await session.wait(lambda: is_open(session, chat)):
-        return True
-    # The server may still remember them, so they are neither due nor forbidden in a prompt.
-    session.history.turns = []
-    return False
+    tab, chat = session.tab, session.history.turns
+    # A splash screen may lie over a chat whose history has yet to load.
+    if tab.last.box and tab.last.box.enabled and tab.last.box.covered:
+        await find_input(tab)
+    if not await _comes_back(session, chat, expected=expected):
+        # The server may still remember them, so they are neither due nor forbidden in a prompt.
+        session.history.turns = []
+        return False
+    markers = [marker for turn in chat for marker in turn.markers]
+    if not session.shows(chat[0].end) and (preview := await tab.part("preview", markers)):
+        await session.click(preview)
+        await session.wait(lambda: session.shows(chat[0].end))
+    return True

@@ -70,7 +70,7 @@ async def stop_before_the_first_word(session: Session) -> None:
 
 async def switch_midway(session: Session, to: list[Turn] | None = None) -> bool:
     """Leave for a new chat, or for an earlier one. False if the app does not let one leave."""
-    await chats.new_chat_button(session)
+    await chats.require_new_chat_button(session)
     gate = await session.start(turn := session.upstream.new_turn())
     left = await (chats.open_from_list(session, to) if to else chats.new_chat(session))
     gate.release()

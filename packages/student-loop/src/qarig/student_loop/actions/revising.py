@@ -6,6 +6,7 @@ import dataclasses
 from playwright.async_api import ElementHandle, Error
 
 from qarig.core import Skip
+from qarig.student_loop.actions import menus
 from qarig.student_loop.actions.session import BRIEF, Session
 from qarig.student_loop.actions.turns import Turn
 
@@ -19,6 +20,8 @@ async def _button(session: Session, kind: str, near: str) -> ElementHandle:
         if button := await session.tab.part("named", kind, near):
             return button
         await session.settle()
+    if button := await menus.look_inside(session, kind, near):
+        return button
     raise Skip(f"found no {kind} button; {kind} under [loop.chat] names one")
 
 
@@ -59,6 +62,20 @@ async def ask_again(session: Session, old: Turn, button: ElementHandle) -> None:
     await _replace(session, old, new)
 
 
+async def _submit_the_edit(session: Session, editor: ElementHandle, new: Turn) -> None:
+    tab = session.tab
+    if saver := await tab.part("saver", new.end):
+        await session.click(saver)
+    else:
+        await editor.press("Enter")
+    if await session.wait(lambda: new.requests, BRIEF / 3):
+        return
+    if confirmation := await tab.part("confirmation"):
+        await session.click(confirmation)
+    elif not (saver or session.is_sending) and (unsent := await tab.part("editor", new.end)):
+        await unsent.press("Control+Enter")
+
+
 async def edit(session: Session) -> None:
     session.upstream.require_model()
     tab, old = session.tab, _last_turn(session)
@@ -67,11 +84,9 @@ async def edit(session: Session) -> None:
     await session.click(button)
     await session.wait(lambda: old.end in tab.last.fields or len(tab.dialogs) > dialogs, BRIEF)
     if editor := await tab.part("editor", old.end):
+        await editor.press("ControlOrMeta+a")  # a code editor keeps a selection of its own
         await editor.fill(new.question)
-        if saver := await tab.part("saver", new.end):
-            await session.click(saver)
-        else:
-            await editor.press("Enter")
+        await _submit_the_edit(session, editor, new)
     elif len(tab.dialogs) == dialogs:
         raise Skip("the edit button opens no editor for the message; edit under [loop.chat] may")
     if not await session.wait(lambda: new.requests):

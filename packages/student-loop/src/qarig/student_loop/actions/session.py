@@ -46,8 +46,10 @@ class Session:
         self.idle = tab.last
         """The page just before the last message was sent."""
         self.entrance = tab.page.url
+        self.open_menu: ElementHandle | None = None
+        """The button of the menu that was opened to get to another button."""
         self._shown: dict[Turn, list[str]] = {}
-        self._sent_at = 0.0
+        self._sent_at = self._reloaded_at = 0.0
         self._slowest: float | None = None
         self._reads_all = False
 
@@ -66,6 +68,11 @@ class Session:
     def is_sending(self) -> bool:
         requests = self.tab.traffic.open.items()
         return any(request.method != "GET" and at >= self._sent_at for request, at in requests)
+
+    @property
+    def is_loading(self) -> bool:
+        traffic = self.tab.traffic
+        return any(traffic.open[request] >= self._reloaded_at for request in traffic.unanswered)
 
     def shows(self, *markers: str) -> bool:
         return all(marker in self.text for marker in markers)
@@ -184,9 +191,21 @@ class Session:
 
     async def reload(self) -> None:
         """Returns once there is a box. It may be locked by a reply that goes on."""
+        await self._let_it_save()
+        self._reloaded_at = time.monotonic()
         await self.tab.reload()
         if not await self.wait(lambda: self.tab.last.box, BRIEF):
             await find_input(self.tab)
+
+    async def _let_it_save(self) -> None:
+        """Many apps save a moment after the last change, and no person reloads before that."""
+
+        async def is_done() -> bool | None:
+            return not await self.tab.measure("hasTimers") or None
+
+        if not await is_done():
+            await self.tab.keep_trying(is_done, BRIEF * self.tab.stretch)
+            await self.settle()
 
     @property
     def _takes_text(self) -> bool:

@@ -12,13 +12,13 @@
     return root;
   };
 
-  // A page often puts off a request by a short timer, and is not done while one is set.
-  const SHORT = 500, { setTimeout: set, clearTimeout: clear } = window;
-  rig.timers = new Set();
+  // A page often puts off a request or a save by a timer, and is not done while one is set.
+  const LONGEST = 2000, { setTimeout: set, clearTimeout: clear } = window;
+  rig.timers = new Map();
   window.setTimeout = (work, delay, ...rest) => {
     const timer = set(work, delay, ...rest);
-    if (!(delay > SHORT)) {
-      rig.timers.add(timer);
+    if (!(delay > LONGEST)) {
+      rig.timers.set(timer, delay);
       set(() => rig.timers.delete(timer), delay);
     }
     return timer;

@@ -13,6 +13,9 @@
     regenerate: /re-?generate|\bretry\b|try again|^\W*(redo\b|re-?run\W*$)|重新(生成|回答)|重试/i,
     refresh: /^\W*(refresh|reload)\W*$/i,
     edit: /^\W*edit( (this |your |the )?(message|question|prompt))?\W*$|edit-(message|button|btn)|^(编辑|修改)(消息|问题)?$|^[✎✏]/i,
+    resend: /^\W*((save (&|and) )?(re)?(send|submit)|run|generate)\b|发送|提交/i,
+    sidebar: /(open|expand|show|toggle)[ -](the )?(side|drawer|menu|nav|history)|side-?bar[ -](toggle|trigger)|^[☰≡]$|(展开|打开)(侧|菜单)/i,
+    menu: /^\W*(more|(more |message |chat )?(options|actions)|menu)([ -]button)?\W*$|^([⋯⋮…]|\.\.\.)$|^更多/i,
     confirm: /^\W*(confirm|yes|ok|save|submit|send|update|resend|done|clear)\b|确[定认]|保存|发送|提交/i,
   };
   const LISTED = new RegExp(`${CHAT}|untitled|${CHAT_ZH}|\\d`, "i");
@@ -66,13 +69,29 @@
     control.getBoundingClientRect().top >= reply.getBoundingClientRect().top &&
     rig.distance(reply, control) < rig.distance(reply, boxOf(chat))), reply);
 
+  // Many a field has a "Clear" of its own, which leaves the chat as it is.
+  const isOfAField = (chat, control) => {
+    const field = rig.parent(rig.parent(control))?.querySelector("input:not([type=file], [type=hidden])");
+    return !!field && !rig.lineage(boxOf(chat)).includes(rig.parent(rig.parent(control)));
+  };
+
   // A list may call its untitled chats "New chat" too, so a button comes before a link.
   rig.named = (chat, kind, word) => {
-    const byName = called(kind), all = chat[kind] ? shown(chat[kind]) : byName;
+    const byName = called(kind).filter((control) => kind !== "clear" || !isOfAField(chat, control));
+    const all = chat[kind] ? shown(chat[kind]) : byName;
     const near = word && rig.holder(chat, word);
     rig.offered = { kind, byName };
     if (near) return nearest(all, near) ?? (kind === "regenerate" ? refreshUnder(chat, near) : null);
     return all.find((control) => control.matches("button") && !control.closest("li")) ?? all[0] ?? null;
+  };
+
+  // What may hide a button: the menu of the message with this word, or else those of the page.
+  rig.opener = (chat, word, index) => {
+    const near = word && rig.holder(chat, word), menus = called("menu");
+    const isOnlyOne = (menu) => menus.filter((other) => names(other)[0] === names(menu)[0]).length === 1;
+    if (!near) return [...called("sidebar"), ...menus.filter(isOnlyOne)][index] ?? null;
+    const own = nearest(menus, near);
+    return !index && own && rig.distance(near, own) < rig.distance(near, boxOf(chat)) - 1 ? own : null;
   };
 
   // Where the control that `named` gave only opens a menu, its item has the same name.
@@ -80,16 +99,20 @@
 
   rig.retry = () => called("regenerate").at(-1);
 
-  const calledWithin = (kind, selector) => called(kind).find((control) =>
-    rig.lineage(control).some((above) => above.matches(selector))) ?? null;
-  rig.confirmation = () => calledWithin("confirm", "dialog, [role=dialog], [role=alertdialog]");
-  rig.menuItem = (_, kind) => calledWithin(kind, "[role=menu], [popover]");
+  const calledWithin = (kind, holds) => called(kind).find((control) => rig.lineage(control).some(holds)) ?? null;
+  rig.confirmation = (chat) => {
+    const box = boxOf(chat), overlay = rig.lineage(box && rig.covered(box)), around = rig.lineage(box);
+    return calledWithin("confirm", (above) => above.matches("dialog, [role=dialog], [role=alertdialog]") ||
+      overlay.includes(above) && !around.includes(above));
+  };
+  rig.menuItem = (_, kind) => calledWithin(kind, (above) => above.matches("[role=menu], [popover]"));
 
   rig.editor = (_, word) => shown(rig.BOX).find((box) => (box.value ?? box.innerText).includes(word)) ?? null;
   rig.saver = (chat, word) => {
     const editor = rig.editor(chat, word), box = boxOf(chat);
-    const button = editor && nearest(called("confirm"), editor);
-    return button && (editor === box || rig.distance(editor, button) < rig.distance(editor, box)) ? button : null;
+    const isOwn = (button) => button && (editor === box || rig.distance(editor, button) < rig.distance(editor, box));
+    // Beside "Send", a "Save" keeps the old reply.
+    return editor && ["resend", "confirm"].map((kind) => nearest(called(kind), editor)).find(isOwn);
   };
 
   // The entries of a list of chats that bear one of these words.
@@ -101,6 +124,10 @@
     const options = rig.all("option").filter((option) => words.some((word) => option.text.includes(word)));
     return [...words.flatMap(ranges).map((range) => rig.parent(range.startContainer)).filter(listed), ...options];
   };
+
+  // A start page may list the recent chats, each by its last message.
+  rig.preview = (chat, words) => words.map((word) => rig.holder(chat, word))
+    .findLast((holder) => holder && getComputedStyle(holder).cursor === "pointer") ?? null;
 
   rig.isListed = (chat, words) => rig.titled(chat, words).length > 0;
 
@@ -114,6 +141,8 @@
       (!entry.href || entry.origin === location.origin));
     return [...new Set([...rig.titled(chat, words), ...others.slice(0, 3), ...others.slice(-3)])][index] ?? null;
   };
+
+  rig.hasTimers = () => rig.timers.size > 0;
 
   rig.motion = () => document.getAnimations().filter((animation) => animation.playState === "running" &&
     animation.effect.getTiming().iterations === Infinity).length + shown("svg:has([repeatCount=indefinite])").length;

@@ -3,7 +3,7 @@
   const rig = window.__qarig;
   if (rig.look) return;
 
-  const MOST_LINES = 4000, MOST_TEXT = 1 << 20, PROBE = /^\s*(javascript:)?self\.qaProbe/;
+  const MOST_LINES = 4000, MOST_TEXT = 1 << 20, SHORT_TIMER = 500, PROBE = /^\s*(javascript:)?self\.qaProbe/;
   const token = (names, ends = "") => new RegExp(`(^|[\\s_-])(${names})${ends}(\\s|$)`, "i");
   const BUBBLE = "([_-]?(message|msg|bubble|row|turn))?";
   const USER = token("user|human", BUBBLE);
@@ -131,7 +131,7 @@
       },
       busy: Object.keys(busy).filter((sign) => busy[sign]),
       finishes,
-      timers: rig.timers.size,
+      timers: [...rig.timers.values()].filter((delay) => !(delay > SHORT_TIMER)).length,
       spinners: shown(SPINNER).length,
       controls: controls.slice(0, 30).map(
         (control) => `${control.type || control.localName} ${JSON.stringify(rig.caption(control))}`),
