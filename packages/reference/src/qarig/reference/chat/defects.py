@@ -146,6 +146,12 @@ _PAGE = {
     ),
     "always-scrolls-down": ("scroll.stays", "app.follows = () => true"),
     "does-not-follow-the-reply": ("scroll.follows", "app.follows = () => false"),
+    "short-lines-and-no-scrolling": (
+        "scroll.follows",
+        """app.scroll = () => {};
+        log.style.font = "12px sans-serif";
+        document.styleSheets[0].insertRule('#log p { white-space: normal !important }')""",
+    ),
     "enter-ignores-composition": (
         "input.ime",
         "app.sendsOn = (event) => event.key === 'Enter' && !event.shiftKey",

@@ -3,12 +3,15 @@
 from qarig.core import Checks, Skip
 from qarig.student_loop.actions.session import BRIEF, Session
 from qarig.student_loop.actions.turns import Turn
+from qarig.student_loop.browser.tab import DESKTOP
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
 
 _SCREENFULS = 60
 """Paragraphs that fill more than a screen, even without margins."""
+_SCREEN = DESKTOP["height"]
+_MOST_TURNS = 8
 _NUDGE = 100
 """Pixels by which a page may shift without moving the reader."""
 _UPPER_PART = 0.6
@@ -35,6 +38,11 @@ async def _read_to_the_end(session: Session) -> tuple[Turn, Turn]:
     first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
     if await _height(session, first.end) < await _height(session, earlier.closing):
         raise Skip("the newest turn stands at the top")
+    # A page that runs lines together needs more, and one that all fits on has nothing to scroll.
+    while await _height(session, first.closing) - await _height(session, earlier.closing) < _SCREEN:
+        if len(session.history.turns) > _MOST_TURNS:
+            raise Skip("the conversation never grew longer than the screen")
+        first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
     await _turn_the_wheel(session, 20_000)
     following = session.upstream.new_turn().lengthen(_SCREENFULS)
     following.manner["drip"] = 0.004
