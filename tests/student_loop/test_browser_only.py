@@ -63,7 +63,8 @@ def test_a_state_from_localhost_moves_and_one_from_elsewhere_stays(fake_model):
         "cookies": [{"domain": "localhost"}, {"domain": "login.example.test"}],
         "origins": [{"origin": "http://localhost:3000"}, {"origin": "https://login.example.test"}],
     }
-    assert for_started_app(state, "http://127.0.0.1:9/chat", fake_model) == {
-        "cookies": [{"domain": "127.0.0.1"}, {"domain": "login.example.test"}],
-        "origins": [{"origin": "http://127.0.0.1:9"}, {"origin": "https://login.example.test"}],
-    }
+    moved = for_started_app(state, "http://127.0.0.1:9/chat", fake_model)
+    domains = {cookie["domain"] for cookie in moved["cookies"]}
+    assert domains == {"localhost", "127.0.0.1", "login.example.test"}
+    origins = {each["origin"] for each in moved["origins"]}
+    assert origins == {"http://localhost:9", "http://127.0.0.1:9", "https://login.example.test"}

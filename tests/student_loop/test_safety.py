@@ -120,6 +120,19 @@ def test_a_flood_from_a_worker_ends_the_page(serve, chat_page, play):
     assert "console messages" in record.problems[0].what
 
 
+def test_an_app_may_redirect_to_its_own_port_of_localhost(serve, chat_page, play):
+    def by_name(request):
+        host = request.headers["host"].replace("127.0.0.1", "localhost")
+        return 307, {"location": f"http://{host}/chat"}, ""
+
+    async def journey(student):
+        await student.ask("Hello.")
+        await student.api("GET", "/me", status=200)
+
+    record = play(serve({"/": by_name, "/chat": chat_page(), "/me": {}}).url, journey)
+    assert (record.problems, record.answered) == ([], True)
+
+
 def test_a_logged_abort_is_only_a_warning(serve, chat_page, play):
     script = "<script>console.error(AbortSignal.abort().reason)</script>"
     record = play(serve({"/": chat_page(before=script)}).url, lambda student: student.open())

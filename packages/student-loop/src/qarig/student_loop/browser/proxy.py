@@ -19,6 +19,8 @@ from qarig.core.waiting import cancel_all
 
 Address = tuple[str, int]
 
+LOCAL_NAMES = ("127.0.0.1", "localhost")
+"""An app that is called by one may redirect to the other, as Next.js does."""
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _CHUNK = 1 << 16
 _LARGEST_HEAD = 1 << 19
@@ -85,6 +87,8 @@ class BrowserProxy:
 
     def __init__(self, origins: Iterable[str], *, relay: bool = False) -> None:
         self._allowed = {address for origin in origins if (address := address_of(origin))}
+        ports = [port for host, port in self._allowed if host in LOCAL_NAMES]
+        self._allowed |= {(host, port) for host in LOCAL_NAMES for port in ports}
         self._relay = relay
         self._tasks: set[asyncio.Task[None]] = set()
         self._streams: set[StreamWriter] = set()

@@ -12,6 +12,7 @@ from qarig.core import Sanitizer, UsageError, read_document
 from qarig.core.policy.model import is_loopback
 from qarig.model_fake import FakeModel
 from qarig.model_fake.serving.control_api import SESSIONS
+from qarig.student_loop.browser.proxy import LOCAL_NAMES
 from qarig.student_loop.browser.tab import Tab
 
 _MODEL_URL = re.compile(rf"https?://127\.0\.0\.1:\d+{SESSIONS}\w+")
@@ -35,13 +36,14 @@ def read_state(path: Path, sanitizer: Sanitizer) -> Any:
 
 def for_started_app(state: Any, url: str, model: FakeModel) -> Any:
     """Each start gives the app another port and another model, and storage is kept by port."""
-    state, page = json.loads(_MODEL_URL.sub(model.url, json.dumps(state))), urlsplit(url)
+    state, port = json.loads(_MODEL_URL.sub(model.url, json.dumps(state))), urlsplit(url).port
     local = [each for each in _entries(state, "origins") if _is_local(each.get("origin"))]
     if len(local) == 1:
-        local[0]["origin"] = f"{page.scheme}://{page.netloc}"
+        state["origins"].remove(local[0])
+        state["origins"] += [local[0] | {"origin": f"http://{name}:{port}"} for name in LOCAL_NAMES]
     for cookie in _entries(state, "cookies"):
         if cookie.get("domain") == "localhost":
-            cookie["domain"] = page.hostname
+            state["cookies"].append(cookie | {"domain": "127.0.0.1"})
     return state
 
 

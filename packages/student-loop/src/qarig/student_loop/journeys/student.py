@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from playwright.async_api import Error, Page
 
@@ -19,6 +19,7 @@ from qarig.student_loop.actions.catalog import ACTIONS, perform
 from qarig.student_loop.actions.session import Session
 from qarig.student_loop.actions.upstream import Upstream
 from qarig.student_loop.browser import locating, races
+from qarig.student_loop.browser.proxy import LOCAL_NAMES
 from qarig.student_loop.browser.storage import state_of
 from qarig.student_loop.browser.tab import DESKTOP, PHONE, Tab
 from qarig.student_loop.chat.conversation import Conversation
@@ -399,6 +400,9 @@ class Student:
 
     def _inside(self, path: str) -> str:
         url = urljoin(self.url, path)
+        app, page = urlsplit(url), urlsplit(self.page.url)
+        if {app.hostname, page.hostname} == {*LOCAL_NAMES} and app.port == page.port:
+            url = app._replace(netloc=page.netloc).geturl()  # where its cookies are
         if not url.startswith("http") or not self._tab.proxy.allows(url):
             raise GuardError(f"{url} is outside the app; allowed_origins in the policy lets it in")
         return url
