@@ -110,6 +110,14 @@ async def test_what_is_behind_something_is_judged_and_not_skipped(name):
     assert [(result.outcome, result.summary) for result in report.results] == [("pass", "")]
 
 
+async def test_a_failure_of_the_long_message_alone_keeps_no_other_check_from_judging():
+    settings = CASE["long-message-refused-without-a-reason"].settings
+    options = RunOptions(only=("reply.arrives", "input.ime"))
+    reply, other = (await run_suite(SUITE, settings, options, keep=False)).results
+    assert "an error came instead of a reply [untrusted: That couldn't" in reply.summary
+    assert other.outcome == "pass"
+
+
 async def outcomes_at_a_url(model, *only):
     async with start_app(AppSettings(start=CASE["chat"].settings.start), model.env()) as app:
         report = await run_suite(

@@ -158,6 +158,17 @@ _PAGE = {
     ),
     "draft-lost-with-the-send": ("input.failed-send", "app.restore = () => {}"),
     "page-keeps-the-replaced-turn": ("input.regenerate", "app.drop = () => {}"),
+    "long-message-refused-without-a-reason": (
+        "reply.arrives",
+        """const ask = app.ask.bind(app), toast = make("div", { className: "toast" });
+        toast.style = "position: fixed; top: 0";
+        app.ask = (text, keep) => {
+          if (text.length < 2000) return ask(text, keep);
+          app.add("user", text);
+          box.value = "";
+          document.body.appendChild(toast).textContent = "That couldn't be processed.";
+        }""",
+    ),
     "lines-run-together": (
         "render.whitespace",
         "document.styleSheets[0].insertRule('#log p { white-space: normal !important }')",

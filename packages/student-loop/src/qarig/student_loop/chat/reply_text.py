@@ -166,6 +166,7 @@ def read_reply(
         if (
             line.kind == "error"
             or (line.kind == "text" and text_patterns.is_failure(bare(line.text)))
+            or (line.toast and text_patterns.tells_of_trouble(line.text))
         )
         and letters(bare(line.text)) not in quoted
         and not text_patterns.is_waiting(line.text)

@@ -57,9 +57,10 @@ async def explore(student: Student) -> None:
         await ask(tagged(SHORT), title="on the phone")
     # Last, because a bot that echoes may take minutes over it.
     for question in (q for q in chosen if q.kind == "long" and talking):
-        async with student.step(f"ask {question.title}"):
-            await student.desktop()
-            await ask_question(student, question)
+        with _going_on():
+            async with student.step(f"ask {question.title}"):
+                await student.desktop()
+                await ask_question(student, question)
 
 
 @contextlib.contextmanager
