@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from playwright.async_api import StorageState
 
 from qarig.core import Sanitizer, UsageError, read_document
-from qarig.core.policy.model import is_loopback
 from qarig.model_fake import FakeModel
 from qarig.model_fake.serving.control_api import SESSIONS
 from qarig.student_loop.browser.proxy import LOCAL_NAMES
@@ -54,4 +53,4 @@ def _entries(state: Any, key: str) -> list[dict[str, Any]]:
 
 
 def _is_local(origin: object) -> bool:
-    return is_loopback(urlsplit(str(origin)).hostname or "")
+    return str(origin).removeprefix("http://").partition(":")[0] in LOCAL_NAMES
