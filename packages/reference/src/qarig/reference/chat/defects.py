@@ -236,7 +236,7 @@ _HEALTHY_PAGE = {
         "midway.switch-chat",
         """const open = fresh.onclick, menu = make("button", { textContent: "Menu" });
         const clear = make("div", { innerHTML: "<p><input placeholder=Search><button>Clear" });
-        fresh.before(clear, menu);
+        fresh.before(make("a", { href: "/more", textContent: "More" }), clear, menu);
         fresh.hidden = true;
         menu.onclick = () => { fresh.hidden = !fresh.hidden };
         fresh.onclick = () => { fresh.hidden = true; open() }""",

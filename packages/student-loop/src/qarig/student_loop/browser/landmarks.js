@@ -87,9 +87,10 @@
 
   // What may hide a button: the menu of the message with this word, or else those of the page.
   rig.opener = (chat, word, index) => {
-    const near = word && rig.holder(chat, word), menus = called("menu");
+    const stays = (control) => !control.matches("a[href]:not([href='#'])");
+    const near = word && rig.holder(chat, word), menus = called("menu").filter(stays);
     const isOnlyOne = (menu) => menus.filter((other) => names(other)[0] === names(menu)[0]).length === 1;
-    if (!near) return [...called("sidebar"), ...menus.filter(isOnlyOne)][index] ?? null;
+    if (!near) return [...called("sidebar").filter(stays), ...menus.filter(isOnlyOne)][index] ?? null;
     const own = nearest(menus, near);
     return !index && own && rig.distance(near, own) < rig.distance(near, boxOf(chat)) - 1 ? own : null;
   };
