@@ -122,12 +122,14 @@ def streaming(kind):
         ("POST", "/v2/my-agent", streaming("RUN_STARTED"), "ag-ui"),
         ("POST", "/api/chat", streaming("text-start"), "vercel"),
         ("POST", "/api/chat", streaming("token"), None),
+        ("GET", "/info", lambda: {"agents": ["langgraph-supervisor"]}, None),
     ],
 )
 async def test_the_protocol_is_found_and_other_routes_are_left_alone(method, path, route, driver):
     app, resets = FastAPI(), []
     app.add_api_route(path, route, methods=[method])
-    app.post("/reset")(lambda: resets.append(1))
+    for other in ("/reset", "/clear"):
+        app.post(other)(lambda: resets.append(1))
     async with serve(app) as at:
         if driver:
             assert (await find_driver(at, ChatOptions(), "/api/v1", 30)).driver == driver

@@ -12,6 +12,7 @@ from qarig.kernel_testing.drivers.chat_routes import ChatOptions, find_chat_rout
 from qarig.kernel_testing.kit.client import exchange
 
 _NO_ROUTE = (None, 404, 405, 501)
+_ASSISTANTS = "/assistants/search"
 # Routes that only one protocol has, as an OpenAPI document would list them.
 _DOCUMENTED = {
     "/threads/{thread_id}/runs": "langgraph",
@@ -67,8 +68,10 @@ async def find_driver(at: str, options: ChatOptions, prefix: str, timeout: float
         paths = (await ask("GET", "/openapi.json")).fields.get("paths") or ()
         for path in (path for path in _DOCUMENTED if path in paths):
             return Found(_DOCUMENTED[path], f"its OpenAPI document has {path}")
-        if "langgraph" in str((await ask("GET", "/info")).body).lower() or (
-            await has("GET", "/ok") and await has("POST", "/assistants/search")
+        # A server that is only built with LangGraph may name it too.
+        names_it = "langgraph" in str((await ask("GET", "/info")).body).lower()
+        if (names_it and (await ask("POST", _ASSISTANTS)).status not in _NO_ROUTE) or (
+            await has("GET", "/ok") and await has("POST", _ASSISTANTS)
         ):
             return Found("langgraph", "it has the routes of the LangGraph Server API")
         for path in CARD_PATHS:
