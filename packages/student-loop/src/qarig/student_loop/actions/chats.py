@@ -45,24 +45,26 @@ async def require_new_chat_button(session: Session) -> None:
 
 async def new_chat(session: Session) -> bool:
     """False if the app stays in the conversation, as it may while it answers."""
+    tab, button = session.tab, await _new_chat_button(session)
+    before = tab.last
+    has_left = await button.is_enabled() and await _leaves_the_chat(session, button)
+    await menus.leave(session)
+    if has_left and not await session.wait(lambda: tab.last.box, BRIEF):
+        await _get_past_a_choice(session, before)
+    return has_left
+
+
+async def _leaves_the_chat(session: Session, button: ElementHandle) -> bool:
     tab, old = session.tab, session.history.turns
-    button = await _new_chat_button(session)
-    if not await button.is_enabled():
-        await menus.leave(session)
-        return False
-    tab.dialog_answer, before = "", tab.last
+    tab.dialog_answer = ""
     await session.click(button)
     if not await session.wait(lambda: not is_open(session, old), BRIEF / 3):
         if second := await tab.part("confirmation") or await tab.part("revealed"):
             await session.click(second)
         if not await session.wait(lambda: not is_open(session, old), BRIEF):
-            await menus.leave(session)
             return False
     session.history.switch([])
     await session.settle()
-    await menus.leave(session)
-    if not await session.wait(lambda: tab.last.box, BRIEF):
-        await _get_past_a_choice(session, before)
     return True
 
 

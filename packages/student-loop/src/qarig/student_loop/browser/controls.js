@@ -80,7 +80,7 @@
         !!column && apart(own, column) && own.top < column.bottom && own.bottom > column.top;
     };
   };
-  Object.assign(rig, { words, distance, BOX });
+  Object.assign(rig, { words, distance, showsHand, BOX });
 
   rig.box = (chat) => {
     if (chat.input) return [100, rig.all(chat.input).findLast(rig.visible) ?? null];

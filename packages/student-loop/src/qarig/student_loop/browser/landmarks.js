@@ -71,8 +71,8 @@
 
   // Many a field has a "Clear" of its own, which leaves the chat as it is.
   const isOfAField = (chat, control) => {
-    const field = rig.parent(rig.parent(control))?.querySelector("input:not([type=file], [type=hidden])");
-    return !!field && !rig.lineage(boxOf(chat)).includes(rig.parent(rig.parent(control)));
+    const group = rig.parent(rig.parent(control));
+    return !!group?.querySelector("input:not([type=file], [type=hidden])") && !rig.lineage(boxOf(chat)).includes(group);
   };
 
   // A list may call its untitled chats "New chat" too, so a button comes before a link.
@@ -121,14 +121,13 @@
     const isPanel = rig.panels(boxOf(chat));
     const listed = (element) => (chat.chats ? rig.lineage(element).some((above) => above.matches(chat.chats))
       : element.closest("a[href], button, [role=tab], [role=option]") || rig.lineage(element).some(isPanel) &&
-        (element.closest(ENTRY) || getComputedStyle(element).cursor === "pointer"));
+        (element.closest(ENTRY) || rig.showsHand(element)));
     const options = rig.all("option").filter((option) => words.some((word) => option.text.includes(word)));
     return [...words.flatMap(ranges).map((range) => rig.parent(range.startContainer)).filter(listed), ...options];
   };
 
   // A start page may list the recent chats, each by its last message.
-  rig.preview = (chat, words) => words.map((word) => rig.holder(chat, word))
-    .findLast((holder) => holder && getComputedStyle(holder).cursor === "pointer") ?? null;
+  rig.preview = (chat, words) => words.map((word) => rig.holder(chat, word)).findLast(rig.showsHand) ?? null;
 
   rig.isListed = (chat, words) => rig.titled(chat, words).length > 0;
 

@@ -27,7 +27,7 @@ def read_state(path: Path, sanitizer: Sanitizer) -> Any:
     cookies = state.get("cookies", []) if isinstance(state, dict) else None
     if not isinstance(cookies, list) or not {"cookies", "origins"} & set(state):
         raise UsageError(f"{path} is not a saved browser state: it has no cookies")
-    guarded = [cookie for cookie in cookies if isinstance(cookie, dict) and cookie.get("httpOnly")]
+    guarded = [cookie for cookie in _entries(state, "cookies") if cookie.get("httpOnly")]
     values = [str(cookie.get("value", "")) for cookie in guarded]
     sanitizer.register(*(value for value in values if len(value) >= 16))
     return state
