@@ -6,6 +6,7 @@ import pytest
 
 from qarig.core import RunOptions, run_suite
 from qarig.student_loop import SUITE, LoopSettings
+from qarig.student_loop.browser.proxy import BrowserProxy
 from qarig.student_loop.browser.storage import for_started_app
 
 SETTINGS = """<label>Base URL <input id=base></label><button id=keep>Keep</button><script>
@@ -63,8 +64,14 @@ def test_a_state_from_localhost_moves_and_one_from_elsewhere_stays(fake_model):
         "cookies": [{"domain": "localhost"}, {"domain": "login.example.test"}],
         "origins": [{"origin": "http://localhost:3000"}, {"origin": "https://login.example.test"}],
     }
-    moved = for_started_app(state, "http://127.0.0.1:9/chat", fake_model)
+    moved = for_started_app(state, "http://127.0.0.1:9/chat", fake_model, BrowserProxy([]))
     domains = {cookie["domain"] for cookie in moved["cookies"]}
     assert domains == {"localhost", "127.0.0.1", "login.example.test"}
     origins = {each["origin"] for each in moved["origins"]}
     assert origins == {"http://localhost:9", "http://127.0.0.1:9", "https://login.example.test"}
+
+
+def test_a_local_service_that_is_still_there_keeps_its_storage(fake_model):
+    state = {"origins": [{"origin": "http://localhost:8080"}]}
+    proxy = BrowserProxy(["http://localhost:8080"])
+    assert for_started_app(state, "http://127.0.0.1:9", fake_model, proxy) == state

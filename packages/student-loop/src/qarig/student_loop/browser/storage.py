@@ -11,7 +11,7 @@ from playwright.async_api import StorageState
 from qarig.core import Sanitizer, UsageError, read_document
 from qarig.model_fake import FakeModel
 from qarig.model_fake.serving.control_api import SESSIONS
-from qarig.student_loop.browser.proxy import LOCAL_NAMES
+from qarig.student_loop.browser.proxy import LOCAL_NAMES, BrowserProxy
 from qarig.student_loop.browser.tab import Tab
 
 _MODEL_URL = re.compile(rf"https?://127\.0\.0\.1:\d+{SESSIONS}\w+")
@@ -33,10 +33,12 @@ def read_state(path: Path, sanitizer: Sanitizer) -> Any:
     return state
 
 
-def for_started_app(state: Any, url: str, model: FakeModel) -> Any:
+def for_started_app(state: Any, url: str, model: FakeModel, proxy: BrowserProxy) -> Any:
     """Each start gives the app another port and another model, and storage is kept by port."""
     state, port = json.loads(_MODEL_URL.sub(model.url, json.dumps(state))), urlsplit(url).port
-    local = [each for each in _entries(state, "origins") if _is_local(each.get("origin"))]
+    local = [
+        each for each in _entries(state, "origins") if _is_former(str(each.get("origin")), proxy)
+    ]
     if len(local) == 1:
         state["origins"].remove(local[0])
         state["origins"] += [local[0] | {"origin": f"http://{name}:{port}"} for name in LOCAL_NAMES]
@@ -52,5 +54,8 @@ def _entries(state: Any, key: str) -> list[dict[str, Any]]:
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
-def _is_local(origin: object) -> bool:
-    return str(origin).removeprefix("http://").partition(":")[0] in LOCAL_NAMES
+def _is_former(origin: str, proxy: BrowserProxy) -> bool:
+    """A local origin that the page may still reach, such as a login service, keeps its storage."""
+    host, _, port = origin.removeprefix("http://").partition(":")
+    is_local = host in LOCAL_NAMES and port.isdecimal() and int(port) < 1 << 16
+    return is_local and not proxy.allows(origin)

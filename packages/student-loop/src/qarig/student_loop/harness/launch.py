@@ -165,15 +165,16 @@ class BrowserEnvironment:
         """A student in a browser context of their own."""
         run, settings = self.run, self.settings
         self.records.append(record)
+        proxy = BrowserProxy([app.url, *app.origins, *self._origins], relay=relay)
         state = self.state
         if state and app.model:
-            state = for_started_app(state, app.url, app.model)
+            state = for_started_app(state, app.url, app.model, proxy)
         trace = run.folder / f"unsanitized-trace-{record.name}.zip" if settings.trace else None
         if trace:
             run.notice("a trace is not sanitized: it holds typed passwords and cookies")
         try:
             async with (
-                BrowserProxy([app.url, *app.origins, *self._origins], relay=relay) as proxy,
+                proxy,
                 open_tab(
                     await self.browser(),
                     proxy,
