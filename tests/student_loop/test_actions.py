@@ -102,12 +102,15 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
         "edit-in-a-menu-and-confirmed",
         "splash-over-the-chat",
         "start-page-with-a-preview",
+        "reply-in-pieces",
+        "virtual-list",
+        "encoded-request",
     ],
 )
-async def test_what_is_behind_something_is_judged_and_not_skipped(name):
+async def test_an_unusual_page_is_judged_and_not_skipped(name):
     case = CASE[name]
     report = await run_suite(SUITE, case.settings, RunOptions(only=case.only), keep=False)
-    assert [(result.outcome, result.summary) for result in report.results] == [("pass", "")]
+    assert {(result.outcome, result.summary) for result in report.results} == {("pass", "")}
 
 
 async def test_a_failure_of_the_long_message_alone_keeps_no_other_check_from_judging():

@@ -93,6 +93,14 @@ class _OffByOne(Chats):
         return super().read(user, key)[:-1]
 
 
+defects.add(
+    "old-chat-goes-on-unseen",
+    """app.start = () => { app.key = sessionStorage.chat ??= crypto.randomUUID() };
+    app.titles = history.replaceState = () => {}""",
+    "history.hidden",
+)
+
+
 @defects.caught_by("privacy.profiles", name="list-shows-everyones-chats")
 class _NoOwner(Chats):
     def of(self, user: str) -> dict[str, Chat]:
@@ -131,6 +139,19 @@ class _NeverUnlocks(Chats):
 
 _INTO_THE_LAST_BUBBLE = """const write = app.write.bind(app);
 app.write = (_, text) => write(log.lastChild?.firstChild ?? app.add("assistant", ""), text);"""
+_IN_PIECES = """app.draw = (place, text) => place.replaceChildren(
+  ...(text.match(/.{1,5}/gs) ?? []).map((textContent) => make("span", { textContent })));"""
+_VIRTUAL_LIST = """log.onscroll = () => {
+  for (const bubble of log.children) {
+    const { top, bottom, height } = bubble.getBoundingClientRect();
+    const isFar = bottom < -100 || top > innerHeight + 100;
+    bubble.style.cssText = isFar ? `box-sizing: border-box; height: ${height}px` : "";
+    bubble.firstChild.hidden = isFar;
+  }
+};"""
+_ENCODED = r"""const plain = fetch, escaped = (q) => `\\u00${q.charCodeAt().toString(16)}`;
+fetch = (url, given) => plain(url, given && { ...given, body: given.body.replace(/q/g, escaped) });
+"""
 _PAGE = {
     "stop-needs-a-first-word": (
         "stop.before-first-word",
@@ -146,6 +167,8 @@ _PAGE = {
     ),
     "always-scrolls-down": ("scroll.stays", "app.follows = () => true"),
     "does-not-follow-the-reply": ("scroll.follows", "app.follows = () => false"),
+    "pieces-and-no-following": ("scroll.follows", _IN_PIECES + "app.follows = () => false"),
+    "virtual-list-scrolls-down": ("scroll.stays", _VIRTUAL_LIST + "app.follows = () => true"),
     "short-lines-and-no-scrolling": (
         "scroll.follows",
         """app.scroll = () => {};
@@ -157,6 +180,12 @@ _PAGE = {
         "app.sendsOn = (event) => event.key === 'Enter' && !event.shiftKey",
     ),
     "draft-lost-with-the-send": ("input.failed-send", "app.restore = () => {}"),
+    "encoded-draft-lost": ("input.failed-send", _ENCODED + "app.restore = () => {}"),
+    "edit-refused": (
+        "input.edit",
+        """const ask = app.ask.bind(app);
+        app.ask = (text, keep) => (keep === undefined ? ask(text) : (box.value = ""))""",
+    ),
     "page-keeps-the-replaced-turn": ("input.regenerate", "app.drop = () => {}"),
     "long-message-refused-without-a-reason": (
         "reply.arrives",
@@ -203,6 +232,9 @@ for _name, (_check, _script) in _PAGE.items():
     defects.add(_name, _script, _check)
 
 _HEALTHY_PAGE = {
+    "reply-in-pieces": ("scroll.*", _IN_PIECES),
+    "virtual-list": ("scroll.*", _VIRTUAL_LIST),
+    "encoded-request": ("input.failed-send", _ENCODED),
     "list-in-a-closed-sidebar": (
         "history.reload",
         """const side = list.style;

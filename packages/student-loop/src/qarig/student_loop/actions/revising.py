@@ -90,6 +90,8 @@ async def edit(session: Session) -> None:
     elif len(tab.dialogs) == dialogs:
         raise Skip("the edit button opens no editor for the message; edit under [loop.chat] may")
     if not await session.wait(lambda: new.requests):
+        if new.end not in tab.last.text + tab.last.fields:
+            session.fail("after editing a question, its new text is gone")
         session.history.turns = []
         raise Skip("the app asks for no new reply after an edit")
     session.after = "after editing a question"

@@ -31,16 +31,20 @@
     !element.querySelector("button") && names(element).some((name) => NAMES[kind].test(name));
   const called = (kind) => rig.clickable(CONTROL).filter(rig.visible).filter(isCalled(kind));
 
-  // Each visible place of a word, as a range.
+  // Each visible place of a word, as a range. A reply that fades in has a node for each piece of it.
   const ranges = (word) => rig.known.flatMap((root) => {
-    const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), found = [];
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), starts = [], found = [];
+    let text = "";
     for (let node; (node = walker.nextNode());) {
-      const at = node.data.indexOf(word), parent = rig.parent(node);
-      if (at < 0 || parent.matches("textarea, script")) continue;
-      const range = new Range();
-      range.setStart(node, at);
-      range.setEnd(node, at + word.length);
-      const forReaders = rig.lineage(parent).some((above) => above.offsetWidth === 1);
+      if (rig.parent(node).matches("textarea, script")) continue;
+      starts.push([node, text.length]);
+      text += node.data;
+    }
+    for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
+      const [node, start] = starts.findLast(([, start]) => start <= at), range = new Range();
+      range.setStart(node, at - start);
+      range.setEnd(node, Math.min(at - start + word.length, node.length));
+      const forReaders = rig.lineage(rig.parent(node)).some((above) => above.offsetWidth === 1);
       if (range.getBoundingClientRect().width && !forReaders) found.push(range);
     }
     return found;

@@ -38,14 +38,17 @@ def address_of(url: str) -> Address | None:
 
 @dataclass
 class NetworkFault:
-    marker: str
+    marker: str = ""
     """The text by which the request that carries the message is known."""
     status: int | None = None
     """Answer that request with this, in the app's place."""
     latency: float = 0.0
     """Seconds by which everything that the browser sends is late."""
+    offline: bool = False
+    """Whatever the browser sends is lost, and breaks its connection."""
     carried: int = 0
     delayed: int = 0
+    lost: int = 0
 
 
 def _refusal(status: int) -> bytes:
@@ -138,6 +141,8 @@ class BrowserProxy:
         if address is None or address not in self._allowed:
             self.on_refusal(address or (target, 0))
             return browser.writer.write(_refusal(403))
+        if self._loses_it(browser):
+            return None
         body = bytearray()
         while isinstance(part := await browser.receive(), h11.Data):
             body += part.data
@@ -149,7 +154,7 @@ class BrowserProxy:
             await self._lag()
         app = _Peer(h11.CLIENT, *await asyncio.open_connection(*address))
         # Also for a plain request: the app must see it when the browser hangs up.
-        sending = asyncio.create_task(self._forward(browser.reader, app.writer))
+        sending = asyncio.create_task(self._forward(browser, app.writer))
         try:
             await (
                 self._tunnel(browser, app) if tunnel else self._pass(request, body, browser, app)
@@ -181,13 +186,20 @@ class BrowserProxy:
             if isinstance(event, h11.EndOfMessage | h11.ConnectionClosed):
                 return
 
-    async def _forward(self, reader: StreamReader, upstream: StreamWriter) -> None:
+    async def _forward(self, browser: _Peer, upstream: StreamWriter) -> None:
         with contextlib.suppress(OSError):
-            while chunk := await reader.read(_CHUNK):
+            while (chunk := await browser.reader.read(_CHUNK)) and not self._loses_it(browser):
                 await self._lag()
                 upstream.write(chunk)
                 await upstream.drain()
         upstream.close()
+
+    def _loses_it(self, browser: _Peer) -> bool:
+        if not ((fault := self.fault) and fault.offline):
+            return False
+        fault.lost += 1
+        browser.writer.transport.abort()
+        return True
 
     async def _lag(self) -> None:
         if (fault := self.fault) and fault.latency:

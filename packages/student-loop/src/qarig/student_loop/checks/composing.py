@@ -20,12 +20,17 @@ async def input_method(stage: Stage) -> None:
 @checks.must("input.failed-send")
 async def failed_send(stage: Stage) -> None:
     """A moment without network costs the user what they have written."""
-    # A visit for each, since the notice of the first may still show during the second.
-    for what, status in (("network", None), ("server", 503)):
-        async with stage.session(f"send while the {what} is down", any_model=True) as session:
+    try:
+        # A visit for each, since the notice of the first may still show during the second.
+        for what, status in (("network", None), ("server", 503)):
+            async with stage.session(f"send while the {what} is down", any_model=True) as session:
+                await session.ask()
+                await composing.send_in_vain(session, status)
+                await session.ask()
+    except composing.NoPlainRequest:
+        async with stage.session("send over a dead connection", relay=True) as session:
             await session.ask()
-            await composing.send_in_vain(session, status)
-            await session.ask()
+            await composing.send_offline(session)
 
 
 @checks.must("input.regenerate")

@@ -3,6 +3,7 @@
 from qarig.core import Checks, Observed, Skip
 from qarig.core.reports.text import count
 from qarig.student_loop.actions import chats, reloading
+from qarig.student_loop.actions.session import transcript
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
@@ -31,6 +32,21 @@ async def reload(stage: Stage) -> None:
             if not await chats.open_from_list(session, first):
                 session.fail_afterwards("an earlier conversation is gone from the list of chats")
             await reloading.require_whole(session, markers)
+
+
+@checks.should("history.hidden")
+async def hidden(stage: Stage) -> None:
+    """After a reload the chat looks new, but the model answers from turns that nobody can see."""
+    async with stage.session("reload, and ask in what looks like a new chat") as session:
+        earlier = await session.ask()
+        await session.reload()
+        await chats.find_again(session)
+        await session.send(turn := stage.upstream.new_turn())
+        await session.finish(turn, judge_prompt=False)
+        is_sent = any(earlier.end in request.prompt for request in turn.requests)
+        if is_sent and not any(map(session.shows, earlier.markers)):
+            what = "after a reload, the prompt has a turn that the page no longer shows"
+            session.fail(what, prompt=transcript(turn))
 
 
 @checks.must("history.reload-race")

@@ -1,5 +1,7 @@
 """Where the page stands while a long reply comes."""
 
+from typing import Any
+
 from qarig.core import Checks, Skip
 from qarig.student_loop.actions.session import BRIEF, Session
 from qarig.student_loop.actions.turns import Turn
@@ -26,20 +28,33 @@ async def _turn_the_wheel(session: Session, pixels: int) -> None:
     await session.settle()
 
 
-async def _height(session: Session, word: str) -> float:
-    if not (place := await session.tab.measure("place", word)):
+async def _place(session: Session, word: str) -> Any:
+    """Waited for, since many a page draws a reply anew once it is whole."""
+    tab = session.tab
+    if not (place := await tab.keep_trying(lambda: tab.measure("place", word), BRIEF)):
         raise Skip("the page does not keep a long reply whole while it is scrolled")
-    return float(place["y"])
+    return place
+
+
+async def _height(session: Session, word: str) -> float:
+    return float((await _place(session, word))["y"])
+
+
+async def _fills_the_screen(session: Session, earlier: Turn, last: Turn) -> bool:
+    """A virtual list draws only what is near the screen, so a turn that is gone lies beyond it."""
+    if not (place := await session.tab.measure("place", earlier.closing)):
+        return True
+    if await _height(session, last.end) < place["y"]:
+        raise Skip("the newest turn stands at the top")
+    return bool(await _height(session, last.closing) - place["y"] >= _SCREEN)
 
 
 async def _read_to_the_end(session: Session) -> tuple[Turn, Turn]:
     """Gives a long reply that was read, and a long turn to follow it."""
     earlier = await session.ask()
     first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
-    if await _height(session, first.end) < await _height(session, earlier.closing):
-        raise Skip("the newest turn stands at the top")
     # A page that runs lines together needs more, and one that all fits on has nothing to scroll.
-    while await _height(session, first.closing) - await _height(session, earlier.closing) < _SCREEN:
+    while not await _fills_the_screen(session, earlier, first):
         if len(session.history.turns) > _MOST_TURNS:
             raise Skip("the conversation never grew longer than the screen")
         first = await session.ask(session.upstream.new_turn().lengthen(_SCREENFULS))
@@ -56,15 +71,21 @@ async def stays(stage: Stage) -> None:
         first, turn = await _read_to_the_end(session)
         gate = await session.start(turn)
         await session.settle()
-        bottom = await _height(session, first.closing)
+        bottom = await _height(session, turn.end)
         await _turn_the_wheel(session, -700)
-        if (reading := await _height(session, first.closing)) < bottom + 2 * _NUDGE:
+        question = await session.tab.measure("place", turn.end)
+        if question and question["y"] < bottom + 2 * _NUDGE:
             raise Skip("the conversation did not scroll under the mouse wheel")
+        reading = await _height(session, first.closing)
         gate.release()
-        await session.finish(turn)
+        # A virtual list may draw neither the new reply, nor the old one once it has moved away.
+        await session.wait(lambda: session.shows(turn.closing) and not session.busy)
         await session.settle()
-        if await _height(session, first.closing) < reading - _NUDGE:
+        place = await session.tab.measure("place", first.closing)
+        if place["y"] < reading - _NUDGE if place else session.shows(turn.closing):
             session.fail("a reader who has scrolled up is pulled down by the reply")
+        await _turn_the_wheel(session, 20_000)
+        await session.finish(turn)
 
 
 @checks.must("scroll.follows")
@@ -76,8 +97,9 @@ async def follows(stage: Stage) -> None:
 
         async def is_seen() -> bool | None:
             """The page may follow the reply's end, or bring its start to the top."""
-            start, end = [await session.tab.measure("place", word) for word in turn.markers[1:]]
-            return not (start and end) or end["in_view"] or start["screens"] < _UPPER_PART or None
+            if (await _place(session, turn.closing))["in_view"]:
+                return True
+            return (await _place(session, turn.opening))["screens"] < _UPPER_PART or None
 
         if not await session.tab.keep_trying(is_seen, BRIEF * session.tab.stretch):
             session.fail("a reader at the bottom does not see the new reply")

@@ -49,18 +49,24 @@ class Stage:
 
     @contextlib.asynccontextmanager
     async def session(
-        self, name: str, *, origins: Sequence[str] = (), any_model: bool = False
+        self,
+        name: str,
+        *,
+        origins: Sequence[str] = (),
+        any_model: bool = False,
+        relay: bool = False,
     ) -> AsyncIterator[Session]:
         """A new browser profile at the chat, for one step of this name. It may reach `origins`.
 
         Unless it works with `any_model`, it is skipped at once where a model may cost money.
+        With `relay`, its traffic goes through the proxy, which can then break it.
         """
         if not any_model:
             self.upstream.require_model()
         app = dataclasses.replace(self._app, origins=(*self._app.origins, *origins))
         self.records.append(record := Record(self._rule.replace(".", "-"), ignored=TRAFFIC_CHECKS))
         skip = None
-        async with self._sessions.environment.user(app, record) as user:
+        async with self._sessions.environment.user(app, record, relay=relay) as user:
             try:
                 async with user.student.step(name):
                     try:
