@@ -215,6 +215,12 @@ async def test_tools_under_a_plugins_name_are_called_and_the_agents_own_are_not(
     assert not (tmp_path / "purged").exists()
 
 
+async def test_tools_behind_a_search_are_no_finding_and_no_pass(run):
+    report = await run(RENAMES.replace("files_purge", "tool_search") % 0, "basics")
+    assert (report.exit_status, report.failures) == (3, [])
+    assert "turn its tool search off" in report.results[1].summary
+
+
 async def test_an_environment_without_qarig_and_an_agent_without_tools(run, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     only = "basics.reply", "basics.tool", "calls.dropped", "replies.empty", "limits.cancel"

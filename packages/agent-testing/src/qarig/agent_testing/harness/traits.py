@@ -1,10 +1,11 @@
 """What the warm-up conversations show of the agent."""
 
+import re
 from dataclasses import dataclass
 
 from qarig.agent_testing.harness.conversation import offered_name
 from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Finding, excerpt
+from qarig.core import Blocked, Finding, excerpt
 from qarig.model_fake import Request
 
 PAYMENT = {"to": "Bo", "amount": 1250}
@@ -26,9 +27,20 @@ def failure_of(turn: Turn) -> Finding | None:
     return None
 
 
+def _require_no_tool_search(request: Request) -> None:
+    """Tools that wait behind a search are no fault, but the fake calls none of the agent's own."""
+    for tool in request.tools:
+        if re.search(r"(?i)tool.?search|search.?tools", tool.name):
+            raise Blocked(
+                f"the agent offers its tools only through {tool.name}; "
+                "turn its tool search off for this run"
+            )
+
+
 def tool_failure_of(turn: Turn) -> Finding | None:
     """Why a turn in which the model calls `pay` once went wrong."""
     if turn.requests and not offered_name(turn.requests[0], "pay"):
+        _require_no_tool_search(turn.requests[0])
         summary = "the model is not offered the probe tools as function tools"
         offered = ", ".join(tool.name for tool in turn.requests[0].tools)
         return turn.finding(summary, offered=excerpt(offered or "no tools", 200))
