@@ -313,6 +313,18 @@ _HEALTHY_PAGE = {
         "fault.error",
         "app.tell = (text) => { notice.textContent = text; box.disabled = !!text }",
     ),
+    "unsent-and-locked-until-retry": (
+        "input.failed-send",
+        """app.restore = (text) => {
+          const unsent = app.add("user", text).parentNode, retry = make("button");
+          box.disabled = true;
+          form.before(Object.assign(retry, { textContent: "Retry", onclick() {
+            box.disabled = false;
+            [unsent, retry].forEach((each) => each.remove());
+            app.ask(text);
+          } }));
+        }""",
+    ),
     "preview-of-the-draft": (
         "input.ime",
         """const preview = make("p");

@@ -7,7 +7,8 @@ from typing import NoReturn
 from playwright.async_api import Error, Route
 
 from qarig.core import Skip
-from qarig.student_loop.actions.faults import Notices
+from qarig.student_loop.actions.faults import Notices, unlocking_button
+from qarig.student_loop.actions.revising import ask_again
 from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.browser.proxy import NetworkFault
@@ -120,3 +121,5 @@ async def send_in_vain(session: Session, status: int | None = None) -> None:
     finally:
         with contextlib.suppress(Error):
             await tab.page.unroute("**/*", sabotage)
+    if retry := await unlocking_button(session):
+        await (ask_again(session, turn, retry) if session.upstream.model else session.click(retry))

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from playwright.async_api import ElementHandle
+
 from qarig.core.processes.ports import is_listening
 from qarig.student_loop.actions import chats
 from qarig.student_loop.actions.interrupting import press_stop
@@ -50,6 +52,11 @@ class Notices:
         return self._seen
 
 
+async def unlocking_button(session: Session) -> ElementHandle | None:
+    """Some apps lock the input after a failure, until the user presses Retry."""
+    return await session.tab.part("retry") if session.busy == {INPUT_LOCKED} else None
+
+
 async def _require_the_app(session: Session) -> None:
     address = address_of(session.entrance)
     assert address
@@ -72,8 +79,7 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
     is_free = await session.wait(lambda: not session.busy)
     await session.settle()
     await _require_the_app(session)
-    # Some apps lock the input after a failure, until the user presses Retry.
-    retry = await session.tab.part("retry") if session.busy == {INPUT_LOCKED} else None
+    retry = await unlocking_button(session)
     if not (is_free or retry):
         session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
     if not notices.are_shown():
