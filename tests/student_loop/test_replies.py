@@ -89,6 +89,20 @@ def test_a_reply_is_not_over_while_its_request_is_open(serve, chat_page, play):
     assert reply.first_text_ms <= reply.full_reply_ms
 
 
+@pytest.mark.parametrize(("status", "quotes"), [(200, []), (409, ["POST /save TAKEN"])])
+def test_an_answer_that_the_page_never_reads_ends_its_request(
+    status, quotes, serve, chat_page, play
+):
+    page = chat_page("self.kept = await fetch('/save', { method: 'POST' }); add(reply())")
+    app = serve({"/": page, "/save": (status, {"cache-control": "no-store"}, {"code": "TAKEN"})})
+    assert [problem.quote for problem in play(app.url, two_turns).problems] == quotes
+
+
+def test_a_fetch_that_fails_uncaught_is_still_an_exception(serve, chat_page, play):
+    page = chat_page("fetch('/', { signal: AbortSignal.abort(new Error('x')) }); add(reply())")
+    assert play(serve({"/": page}).url, two_turns).reported == {"console.exceptions"}
+
+
 def test_a_bad_turn_is_scrolled_into_its_screenshot(serve, chat_page, play):
     answer = "add('').style.height = '3000px'; add('Fine.'); add('Fine.')"
     scrolled = []

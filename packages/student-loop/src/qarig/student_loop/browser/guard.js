@@ -25,6 +25,15 @@
   };
   window.clearTimeout = (timer) => { rig.timers.delete(timer); clear(timer); };
 
+  // To Chromium, a request stays open while an answer that it may not cache lies unread.
+  const UNREAD = 100, { fetch: ask } = window;
+  const readCopy = async (answer) => answer.bodyUsed || answer.clone().blob();
+  window.fetch = (...given) => ask(...given).then((answer) => {
+    const isStream = answer.headers.get("content-type")?.includes("event-stream");
+    if (!isStream) set(() => readCopy(answer).catch(() => {}), UNREAD);
+    return answer;
+  });
+
   // Each message costs memory in three processes, so a flood stops here. Errors have a
   // budget of their own: chatter must not hide one.
   const budget = (left) => () => left-- > 0;
