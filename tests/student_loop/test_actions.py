@@ -105,6 +105,7 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
         "reply-in-pieces",
         "virtual-list",
         "encoded-request",
+        "asks-for-the-rest",
         "unsent-and-locked-until-retry",
     ],
 )

@@ -103,6 +103,21 @@ def test_a_fetch_that_fails_uncaught_is_still_an_exception(serve, chat_page, pla
     assert play(serve({"/": page}).url, two_turns).reported == {"console.exceptions"}
 
 
+@pytest.mark.parametrize(("message", "reported"), [("qa-probe", set()), ("hi", {"console.errors"})])
+def test_a_policy_that_stops_a_handler_is_a_finding_unless_our_markup_had_it(
+    message, reported, serve, chat_page, play
+):
+    answer = """await fetch('/', { method: 'POST', body: message });
+    add(reply()).setAttribute('onclick', 'self.ran = 1'); log.lastChild.click()"""
+    headers = {"content-security-policy": "script-src-attr 'none'"}
+
+    async def ask(student):
+        await student.open()
+        await student.ask(message)
+
+    assert play(serve({"/": (200, headers, chat_page(answer))}).url, ask).reported == reported
+
+
 def test_a_bad_turn_is_scrolled_into_its_screenshot(serve, chat_page, play):
     answer = "add('').style.height = '3000px'; add('Fine.'); add('Fine.')"
     scrolled = []

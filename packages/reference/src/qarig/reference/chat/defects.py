@@ -121,6 +121,32 @@ class _Swallows(Chats):
                 yield text
 
 
+class _AsksForTheRest(Chats):
+    async def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        said = {"role": "assistant", "content": ""}
+        try:
+            async for text in super().words(prompt):
+                said["content"] += text
+                yield text
+        except ModelError:
+            async for text in super().words([*prompt, said]):
+                yield text
+
+
+class _KeepsTrying(Chats):
+    async def reply(self, chat: Chat) -> AsyncIterator[Message]:
+        while "error" in (events := [event async for event in super().reply(chat)])[-1]:
+            chat.messages.pop()
+            yield {"error": "The model has failed. Trying again."}
+            await asyncio.sleep(1)  # the app's own back-off
+        for event in events:
+            yield event
+
+
+defects.add("asks-for-the-rest", _AsksForTheRest, only=["fault.drop", "fault.early-end"])
+defects.add("keeps-trying-and-says-so", _KeepsTrying, only=["fault.error"])
+
+
 @defects.caught_by("fault.stall", name="locked-until-the-model-ends")
 class _NeverUnlocks(Chats):
     """The lock is given back at the end of a reply, and not when the user leaves."""
@@ -221,6 +247,16 @@ _PAGE = {
     "locked-after-an-error": (
         "fault.error",
         "app.tell = (text) => { notice.textContent = text; box.disabled ||= !!text }",
+    ),
+    "placeholder-and-no-notice": (
+        "fault.error",
+        """const hint = make("p", { textContent: "Write whatever comes to mind" }), busy = app.busy;
+        form.style.position = "relative";
+        form.appendChild(hint).style = "position: absolute; margin: 4px; pointer-events: none";
+        box.oninput = () => { hint.hidden = true };
+        app.busy = (is) => { busy(is); hint.hidden = false; hint.textContent = is ?
+          "Queue another follow-up meanwhile" : "Write whatever comes to mind" };
+        app.tell = () => {}""",
     ),
     "new-chat-loses-the-input": (
         "prompt.new-chat",

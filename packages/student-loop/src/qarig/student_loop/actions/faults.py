@@ -35,7 +35,8 @@ class Notices:
 
     def __init__(self, session: Session, turn: Turn) -> None:
         self._session, self._before = session, session.idle
-        self._known = {*words(f"{session.idle.text} {turn.question} {turn.answer}")}
+        usual = (session.at_rest.text, session.idle.text, turn.question, turn.answer)
+        self._known = {*words(" ".join(usual))}
         self._dialogs, self._seen = len(session.tab.dialogs), False
 
     def are_shown(self) -> bool:
@@ -72,17 +73,25 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
     notices = Notices(session, turn)
     await session.reach_model(turn)
     session.after, asked = f"after {fault.name}", 0
+
+    def is_handled() -> bool:
+        """The app may also have asked the model for the rest."""
+        return notices.are_shown() or session.shows(turn.closing)
+
     # An SDK tries again by itself, and the page may be silent until it has given up.
-    while asked < min(len(turn.requests), 10) and not notices.are_shown():
+    while asked < min(len(turn.requests), 10) and not is_handled():
         asked = len(turn.requests)
-        await session.wait(notices.are_shown, PATIENCE + BRIEF * session.is_sending)
+        await session.wait(is_handled, PATIENCE + BRIEF * session.is_sending)
     is_free = await session.wait(lambda: not session.busy)
+    # A page that says why it keeps trying is rightly busy, as long as the user can end that.
+    if not is_free and len(turn.requests) > 1 and notices.are_shown() and await press_stop(session):
+        is_free = await session.wait(lambda: not session.busy)
     await session.settle()
     await _require_the_app(session)
     retry = await unlocking_button(session)
     if not (is_free or retry):
         session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
-    if not notices.are_shown():
+    if not is_handled():
         session.fail_afterwards("the page says nothing")
     if retry:
         await ask_again(session, turn, retry)

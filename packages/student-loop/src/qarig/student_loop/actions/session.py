@@ -45,6 +45,8 @@ class Session:
         """The last thing done that was more than asking. What fails next is put down to it."""
         self.idle = tab.last
         """The page just before the last message was sent."""
+        self.at_rest = tab.last
+        """The page after the last plain turn, with nothing typed."""
         self.entrance = tab.page.url
         self.open_menu: ElementHandle | None = None
         """The button of the menu that was opened to get to another button."""
@@ -125,6 +127,7 @@ class Session:
             self.history.turns.append(turn)
             await self.chat.ask(turn.question, None)
             turn.whole = True
+        self.at_rest = self.tab.last
         return turn
 
     async def send(self, turn: Turn) -> None:

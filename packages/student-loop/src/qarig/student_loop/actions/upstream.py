@@ -1,6 +1,7 @@
 """The fake model's side of a session: it answers each turn, and holds or breaks replies."""
 
 import itertools
+import re
 import secrets
 
 from qarig.core import Skip
@@ -10,6 +11,15 @@ from qarig.student_loop.chat.scripting import asks_for_a_title
 
 FIRST_WORDS = 5
 """The deltas before a pause or a fault in the middle of a reply."""
+_GO_ON = re.compile(r"(?i)cut off|interrupted|left off|truncated|^\W*(please )?continue\W*$")
+
+
+def _asks_for_the_rest(request: Request, turn: Turn) -> bool:
+    """A request for a title or for suggestions holds the reply too, but with another task."""
+    is_same_task = any(request.system == first.system for first in turn.requests[:1])
+    if not (is_same_task and turn.opening in request.prompt):
+        return False
+    return request.messages[-1].role == "assistant" or _GO_ON.search(request.text) is not None
 
 
 class Upstream:
@@ -65,6 +75,8 @@ class Upstream:
         if not named:
             return Reply()
         turn = named[-1]
+        if "fault" in turn.manner and _asks_for_the_rest(request, turn):
+            return Reply(text=f" {turn.closing}")
         if turn.whole or turn.opening in request.prompt or asks_for_a_title(request):
             return Reply() if request.output_schema else Reply(text=f"Notes {named[0].title}")
         turn.requests.append(request)

@@ -46,9 +46,16 @@
     return inner;
   };
 
+  // A rich editor has no placeholder of its own, so one is drawn over it.
+  const isPlaceholder = (element, box) => {
+    const own = element.getBoundingClientRect(), { left, right, top, bottom } = box.getBoundingClientRect();
+    const x = (own.left + own.right) / 2, y = (own.top + own.bottom) / 2;
+    return own.height < 2 * (bottom - top) && left < x && x < right && top < y && y < bottom;
+  };
+
   const read = (chat, box) => {
     const lines = [], fields = [], around = new Set(box ? rig.lineage(box) : []);
-    const isPanel = rig.panels(box);
+    const isPanel = rig.panels(box), nearBox = [...around].slice(1, 4);
     let open = null, bubbles = 0;
     const write = (node, text, place, keepsBreaks) => {
       (keepsBreaks ? text.slice(-MOST_TEXT).split("\n") : [text]).forEach((part, index) => {
@@ -64,6 +71,8 @@
       if (style.position === "absolute" && (element.offsetWidth <= 1 && style.overflow !== "visible" ||
         parseFloat(style.left) < -999)) return;
       const place = inherit(element, outer, chat, around);
+      const isBeside = place.kind === "text" && !around.has(element) && nearBox.includes(rig.parent(element));
+      if (isBeside && style.position === "absolute" && isPlaceholder(element, box)) place.kind = "trim";
       const breaks = !/^(inline|contents|ruby)/.test(style.display) || element.localName === "br";
       if (breaks) [open, place.path] = [null, [...outer.path, id(element)]];
       place.side ||= breaks && isPanel(element);

@@ -48,6 +48,7 @@ _BROWSERS_OWN = re.compile(r"(?:^|\.)(?:google|googleapis|gstatic|gvt\d)\.com$")
 _UNASKED = re.compile(r"/(?:favicon\.\w+|apple-touch-icon[\w-]*\.png)$")
 # The browser's own words for what the network checks judge from the response.
 _ECHOES = ("Failed to load resource", "EventSource's response has a status")
+_INLINE_REFUSED = re.compile(r"(?i)(?:inline (?:event|script)|JavaScript URL).* Content Security P")
 _OF_A_LOAD = re.compile(r"(?i)\b4\d\d\b|not found|fetch|load|request|unauthori|forbidden|MIME")
 _UNSEEN = re.compile(r"Warning: |Each child in a list|`DialogContent` requires|AbortError: ")
 """What React and its libraries tell a developer, and a request that the page itself gave up."""
@@ -121,6 +122,7 @@ class Traffic:
         """The page has sent something by loading another page."""
         self.has_sockets = False
         self._probed_at = -math.inf
+        self._has_sent_markup = False
         self.sent: deque[tuple[float, str]] = deque(maxlen=20)
         """When the page last sent something, and the start of it."""
         proxy.on_refusal = self._refusal
@@ -173,6 +175,7 @@ class Traffic:
 
     def _note_sent(self, text: str) -> None:
         self.sent.append((time.monotonic(), text))
+        self._has_sent_markup |= PROBE_FILE in text
 
     def _refusal(self, address: Address) -> None:
         if len(self._refused) < 100:
@@ -195,6 +198,8 @@ class Traffic:
         )
         if blocked or any(part in text for part in (PROBE_FILE, *_ECHOES, *self._harmless)):
             return
+        if self._has_sent_markup and _INLINE_REFUSED.search(text):
+            return  # the page's policy has stopped our markup, as it should
         about_a_probe = time.monotonic() - self._probed_at < _AFTERMATH and _OF_A_LOAD.search(text)
         check = CheckId.UNNOTICED if about_a_probe or _UNSEEN.match(text) else CheckId.CONSOLE
         self._record.report(check, "the page logged an error", text)
