@@ -137,14 +137,13 @@ class _KeepsTrying(Chats):
     async def reply(self, chat: Chat) -> AsyncIterator[Message]:
         while "error" in (events := [event async for event in super().reply(chat)])[-1]:
             chat.messages.pop()
-            yield {"error": "The model has failed. Trying again."}
             await asyncio.sleep(1)  # the app's own back-off
         for event in events:
             yield event
 
 
 defects.add("asks-for-the-rest", _AsksForTheRest, only=["fault.drop", "fault.early-end"])
-defects.add("keeps-trying-and-says-so", _KeepsTrying, only=["fault.error"])
+defects.add("keeps-trying", _KeepsTrying, only=["fault.error"])
 
 
 @defects.caught_by("fault.stall", name="locked-until-the-model-ends")
@@ -256,6 +255,17 @@ _PAGE = {
         box.oninput = () => { hint.hidden = true };
         app.busy = (is) => { busy(is); hint.hidden = false; hint.textContent = is ?
           "Queue another follow-up meanwhile" : "Write whatever comes to mind" };
+        app.tell = () => {}""",
+    ),
+    "status-line-and-no-notice": (
+        "fault.early-end",
+        """const line = make("p"), busy = app.busy;
+        app.busy = (is) => {
+          if (!is) return setTimeout(() => { busy(false); line.remove() }, 300);
+          busy(true);
+          log.after(line);
+          line.textContent = `Turn ${log.children.length}: Esc to interrupt`;
+        };
         app.tell = () => {}""",
     ),
     "new-chat-loses-the-input": (

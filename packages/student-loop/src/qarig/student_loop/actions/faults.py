@@ -1,5 +1,6 @@
 """A model that fails or stalls, and what the page must make of it."""
 
+import re
 from typing import Any, NamedTuple
 
 from playwright.async_api import ElementHandle
@@ -30,13 +31,29 @@ _SENTENCE = 3
 """New words from which a text is a notice, whatever it says."""
 
 
+def _wording(text: str) -> str:
+    """Without numbers, as of the seconds that have passed."""
+    return re.sub(r"\d+", "", text)
+
+
+async def watch_a_healthy_reply(session: Session) -> None:
+    """What a page says during any reply, such as "Esc to interrupt", tells of no failure."""
+    if session.upstream.model and not session.tab.traffic.posts_forms:
+        gate = await session.start(turn := session.upstream.new_turn(), midway=False)
+        await session.settle()
+        session.at_work = session.tab.last
+        gate.release()
+        await session.finish(turn)
+
+
 class Notices:
     """Whether the page has said anything of its own since a message was sent. A toast counts."""
 
     def __init__(self, session: Session, turn: Turn) -> None:
         self._session, self._before = session, session.idle
-        usual = (session.at_rest.text, session.idle.text, turn.question, turn.answer)
-        self._known = {*words(" ".join(usual))}
+        pages = (session.at_rest, session.at_work, session.idle)
+        self._known = {*words(" ".join([turn.question, turn.answer, *(p.text for p in pages)]))}
+        self._usual = {_wording(line.text) for line in session.at_work.lines}
         self._dialogs, self._seen = len(session.tab.dialogs), False
 
     def are_shown(self) -> bool:
@@ -44,6 +61,7 @@ class Notices:
         old = {line.text for line in self._before.lines if line.kind == "trim"}
         lines = [x for x in new_lines(self._before, tab.last) if x.text not in old]
         lines = [line for line in lines if not text_patterns.is_waiting(line.text)]
+        lines = [line for line in lines if _wording(line.text) not in self._usual]
         said = {w for x in lines if x.kind == "text" and not x.side for w in words(x.text)}
         self._seen |= (
             any(x.kind == "error" or text_patterns.tells_of_trouble(x.text) for x in lines)
@@ -75,7 +93,7 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
     session.after, asked = f"after {fault.name}", 0
 
     def is_handled() -> bool:
-        """The app may also have asked the model for the rest."""
+        """The app may also have got the whole reply after all."""
         return notices.are_shown() or session.shows(turn.closing)
 
     # An SDK tries again by itself, and the page may be silent until it has given up.
@@ -83,9 +101,10 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
         asked = len(turn.requests)
         await session.wait(is_handled, PATIENCE + BRIEF * session.is_sending)
     is_free = await session.wait(lambda: not session.busy)
-    # A page that says why it keeps trying is rightly busy, as long as the user can end that.
-    if not is_free and len(turn.requests) > 1 and notices.are_shown() and await press_stop(session):
-        is_free = await session.wait(lambda: not session.busy)
+    # An app that is still trying is rightly busy, so the model recovers for its next attempt.
+    if not is_free and len(turn.requests) > 1 and session.busy != {INPUT_LOCKED}:
+        turn.manner = {}
+        is_free = await session.wait(lambda: not session.busy, session.tab.settings.reply_timeout)
     await session.settle()
     await _require_the_app(session)
     retry = await unlocking_button(session)

@@ -1,7 +1,7 @@
 """Writing a message, and sending it a second time."""
 
 from qarig.core import Checks
-from qarig.student_loop.actions import composing, revising
+from qarig.student_loop.actions import composing, faults, revising
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
@@ -25,11 +25,13 @@ async def failed_send(stage: Stage) -> None:
         for what, status in (("network", None), ("server", 503)):
             async with stage.session(f"send while the {what} is down", any_model=True) as session:
                 await session.ask()
+                await faults.watch_a_healthy_reply(session)
                 await composing.send_in_vain(session, status)
                 await session.ask()
     except composing.NoPlainRequest:
         async with stage.session("send over a dead connection", relay=True) as session:
             await session.ask()
+            await faults.watch_a_healthy_reply(session)
             await composing.send_offline(session)
 
 

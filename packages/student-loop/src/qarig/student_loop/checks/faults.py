@@ -10,6 +10,7 @@ checks = Checks[Stage](timeout=None)
 async def _recover_from(stage: Stage, fault: faults.Fault) -> None:
     async with stage.session(f"meet {fault.name}") as session:
         await session.ask()
+        await faults.watch_a_healthy_reply(session)
         await faults.meet_a_fault(session, fault)
         await session.ask()
 
