@@ -105,7 +105,6 @@ async def test_a_button_that_never_starts_a_chat_earns_no_pass():
         "reply-in-pieces",
         "virtual-list",
         "encoded-request",
-        "asks-for-the-rest",
         "unsent-and-locked-until-retry",
     ],
 )
@@ -113,6 +112,19 @@ async def test_an_unusual_page_is_judged_and_not_skipped(name):
     case = CASE[name]
     report = await run_suite(SUITE, case.settings, RunOptions(only=case.only), keep=False)
     assert {(result.outcome, result.summary) for result in report.results} == {("pass", "")}
+
+
+@pytest.mark.parametrize(
+    ("name", "summary"),
+    [
+        ("chat", "the page tells the user [untrusted: The model did not finish its reply.]"),
+        ("asks-for-the-rest", "the app gets the whole reply after all"),
+    ],
+)
+async def test_a_pass_after_a_fault_says_what_earned_it(name, summary):
+    options = RunOptions(only=("fault.drop",))
+    (result,) = (await run_suite(SUITE, CASE[name].settings, options, keep=False)).results
+    assert (result.outcome, result.summary) == ("pass", summary)
 
 
 async def test_a_failure_of_the_long_message_alone_keeps_no_other_check_from_judging():

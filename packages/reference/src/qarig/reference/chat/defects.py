@@ -288,6 +288,12 @@ _HEALTHY_PAGE = {
         fresh.after(make("button", { textContent: "☰", onclick() { side.left = 0 } }));
         """,
     ),
+    "clickable-turns-and-no-history": (
+        "history.*",
+        """app.titles = history.replaceState = () => {};
+        app.draw = (place, textContent) => place.replaceChildren(
+          make("span", { role: "option", textContent }))""",
+    ),
     "regenerate-opens-a-menu": (
         "input.regenerate",
         """const add = app.add.bind(app);

@@ -85,7 +85,8 @@ async def require_new_chat(session: Session) -> None:
 
 
 async def is_listed(session: Session, chat: list[Turn]) -> bool:
-    return bool(await session.tab.measure("isListed", _names(chat)))
+    questions = [turn.tag for turn in chat] if is_open(session, chat) else []
+    return bool(await session.tab.measure("isListed", _names(chat), questions))
 
 
 def has_id(url: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from playwright.async_api import ElementHandle
 
+from qarig.core import excerpt
 from qarig.core.processes.ports import is_listening
 from qarig.student_loop.actions import chats
 from qarig.student_loop.actions.interrupting import press_stop
@@ -54,7 +55,8 @@ class Notices:
         pages = (session.at_rest, session.at_work, session.idle)
         self._known = {*words(" ".join([turn.question, turn.answer, *(p.text for p in pages)]))}
         self._usual = {_wording(line.text) for line in session.at_work.lines}
-        self._dialogs, self._seen = len(session.tab.dialogs), False
+        self._dialogs = len(session.tab.dialogs)
+        self.seen: list[str] = []
 
     def are_shown(self) -> bool:
         tab = self._session.tab
@@ -62,13 +64,15 @@ class Notices:
         lines = [x for x in new_lines(self._before, tab.last) if x.text not in old]
         lines = [line for line in lines if not text_patterns.is_waiting(line.text)]
         lines = [line for line in lines if _wording(line.text) not in self._usual]
-        said = {w for x in lines if x.kind == "text" and not x.side for w in words(x.text)}
-        self._seen |= (
-            any(x.kind == "error" or text_patterns.tells_of_trouble(x.text) for x in lines)
-            or sum(word.isalpha() for word in said - self._known) >= _SENTENCE
-            or len(tab.dialogs) > self._dialogs
-        )
-        return self._seen
+        bad = [x.text for x in lines if x.kind == "error" or text_patterns.tells_of_trouble(x.text)]
+        plain = [x.text for x in lines if x.kind == "text" and not x.side]
+        new = [text for text in plain if self._new_words(text)]
+        sentence = new if len(self._new_words(" ".join(new))) >= _SENTENCE else []
+        self.seen = self.seen or bad or tab.dialogs[self._dialogs :] or sentence
+        return bool(self.seen)
+
+    def _new_words(self, text: str) -> set[str]:
+        return {word for word in words(text) if word.isalpha()} - self._known
 
 
 async def unlocking_button(session: Session) -> ElementHandle | None:
@@ -83,7 +87,8 @@ async def _require_the_app(session: Session) -> None:
         session.fail_afterwards("the app's server is down")
 
 
-async def meet_a_fault(session: Session, fault: Fault) -> None:
+async def meet_a_fault(session: Session, fault: Fault) -> str:
+    """Says what was taken for a notice, so that a pass can be checked."""
     session.upstream.require_model()
     turn = session.upstream.new_turn()
     turn.manner |= fault.manner
@@ -114,6 +119,9 @@ async def meet_a_fault(session: Session, fault: Fault) -> None:
         session.fail_afterwards("the page says nothing")
     if retry:
         await ask_again(session, turn, retry)
+    if notices.seen:
+        return f"the page tells the user [untrusted: {excerpt(' '.join(notices.seen), 200)}]"
+    return "the app gets the whole reply after all"
 
 
 async def _shows_that_it_waits(session: Session, motion: int) -> bool:

@@ -133,7 +133,11 @@
   // A start page may list the recent chats, each by its last message.
   rig.preview = (chat, words) => words.map((word) => rig.holder(chat, word)).findLast(rig.showsHand) ?? null;
 
-  rig.isListed = (chat, words) => rig.titled(chat, words).length > 0;
+  // The questions of the open chat are no entries, even where each is drawn as a button.
+  rig.isListed = (chat, words, questions) => {
+    const isPanel = rig.panels(boxOf(chat)), asked = questions.map((word) => rig.holder(chat, word));
+    return rig.titled(chat, words).some((entry) => !asked.includes(entry) || rig.lineage(entry).some(isPanel));
+  };
 
   // Those entries, and then the newest of any that may be chats.
   rig.entry = (chat, words, index) => {

@@ -7,24 +7,25 @@ from qarig.student_loop.harness.sessions import Stage
 checks = Checks[Stage](timeout=None)
 
 
-async def _recover_from(stage: Stage, fault: faults.Fault) -> None:
+async def _recover_from(stage: Stage, fault: faults.Fault) -> Observed:
     async with stage.session(f"meet {fault.name}") as session:
         await session.ask()
         await faults.watch_a_healthy_reply(session)
-        await faults.meet_a_fault(session, fault)
+        outcome = await faults.meet_a_fault(session, fault)
         await session.ask()
+    return Observed(outcome)
 
 
 @checks.must("fault.error", alone=True)
-async def error(stage: Stage) -> None:
+async def error(stage: Stage) -> Observed:
     """When the model answers 500, the user is told nothing, or cannot go on."""
-    await _recover_from(stage, faults.ERROR)
+    return await _recover_from(stage, faults.ERROR)
 
 
 @checks.must("fault.early-end", alone=True)
-async def early_end(stage: Stage) -> None:
+async def early_end(stage: Stage) -> Observed:
     """A stream that ends without its last event leaves half a reply that looks whole."""
-    await _recover_from(stage, faults.EARLY_END)
+    return await _recover_from(stage, faults.EARLY_END)
 
 
 @checks.must("fault.stall", alone=True)
@@ -38,6 +39,6 @@ async def stall(stage: Stage) -> Observed:
 
 
 @checks.must("fault.drop", alone=True)
-async def drop(stage: Stage) -> None:
+async def drop(stage: Stage) -> Observed:
     """A lost connection to the model leaves half a reply that looks whole, or ends the app."""
-    await _recover_from(stage, faults.DROP)
+    return await _recover_from(stage, faults.DROP)
