@@ -148,6 +148,23 @@ def test_no_question_is_left_out_for_time(serve, chat_page, play):
     assert record.steps[-1].name == "ask a long message"
 
 
+@pytest.mark.parametrize(
+    ("on_tap", "reported"), [("sheet.remove()", set()), ("", {"phone.input-in-reach"})]
+)
+def test_a_sheet_over_the_input_is_no_finding_if_a_tap_beside_it_closes_it(
+    on_tap, reported, serve, chat_page, play
+):
+    sheet = f"""<style>@media (min-width: 500px) {{ #sheet {{ display: none }} }}</style>
+    <div id=sheet><div style="position: fixed; inset: 0" onpointerdown="{on_tap}"></div>
+    <div style="position: fixed; inset: 20px 0 0; background: white">Tools</div></div>"""
+
+    async def on_the_phone(student):
+        await two_turns(student)
+        await student.phone()
+
+    assert play(serve({"/": chat_page(before=sheet)}).url, on_the_phone).reported == reported
+
+
 def test_the_button_sends_where_enter_only_breaks_the_line_on_a_phone(serve, chat_page, play):
     keys = """<script>onkeydown = (event) => {
       if (event.key === "Enter" && innerWidth > 600) form.onsubmit(event);

@@ -157,6 +157,13 @@
       (rig.used && mentions(DRAWER)) ?? (cover && openChat()) ?? null;
   };
 
+  // A point on the empty layer around a drawer or a sheet, where a tap closes it.
+  rig.backdrop = () => [[innerWidth / 2, 2], [innerWidth - 2, innerHeight / 2], [2, innerHeight / 2]].find((point) => {
+    const layer = document.elementFromPoint(...point);
+    return layer && !layer.childElementCount && !layer.textContent.trim() &&
+      layer.offsetWidth >= innerWidth - 20 && layer.offsetHeight >= innerHeight - 20;
+  });
+
   // Why a finger cannot get to the element, if it cannot.
   rig.obstacle = (element) => {
     const locked = (node, axis) => /hidden|clip/.test(getComputedStyle(node)[axis]);

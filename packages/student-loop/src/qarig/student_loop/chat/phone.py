@@ -36,8 +36,9 @@ async def judge_phone(tab: Tab, *, needs_button: bool) -> None:
     async def reachable() -> bool | None:
         nonlocal why
         with contextlib.suppress(Error):
-            if why := await _out_of_reach(tab, needs_button=needs_button):
-                await open_launcher(tab)
+            why = await _out_of_reach(tab, needs_button=needs_button)
+            if why and not await open_launcher(tab) and (point := await tab.measure("backdrop")):
+                await tab.page.mouse.click(*point)
             return not why or None
         return None
 
