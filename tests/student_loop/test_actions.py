@@ -1,6 +1,7 @@
 """The checks that use the chat themselves, their oracle, and the monkey."""
 
 import random
+import sys
 import tomllib
 
 import pytest
@@ -133,6 +134,27 @@ async def test_a_failure_of_the_long_message_alone_keeps_no_other_check_from_jud
     reply, other = (await run_suite(SUITE, settings, options, keep=False)).results
     assert "an error came instead of a reply [untrusted: That couldn't" in reply.summary
     assert other.outcome == "pass"
+
+
+BREAKS_FOR_GOOD = """import http.server, itertools, os
+class Pages(http.server.SimpleHTTPRequestHandler):
+    visits = itertools.count(1)
+    def translate_path(self, path):
+        is_visit = self.headers["Sec-Fetch-Dest"] == "document"
+        return "broken.html" if is_visit and next(self.visits) > 2 else "chat.html"
+http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Pages).serve_forever()
+"""
+
+
+async def test_an_app_that_no_longer_shows_its_chat_is_started_again(tmp_path, chat_page):
+    files = {"app.py": BREAKS_FOR_GOOD, "chat.html": chat_page(), "broken.html": "<p>Sorry</p>"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    start = f"{sys.executable} app.py"
+    settings = LoopSettings(start=start, cwd=tmp_path, uses_model=False, step_timeout=3)
+    options = RunOptions(only=("input.ime", "render.whitespace", "history.reload"))
+    report = await run_suite(SUITE, settings, options, keep=False)
+    assert [result.outcome for result in report.results] == ["pass", "fail", "skip"]
 
 
 async def outcomes_at_a_url(model, *only):

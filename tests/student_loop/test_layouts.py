@@ -168,9 +168,10 @@ def test_a_cover_is_left_by_its_start_button_or_by_the_entry_of_the_open_chat(on
 
 
 def test_a_stop_button_without_words_is_known_by_its_icon(on_each):
-    icons = ("<i class=fa-stop>", "<div id=stop-icon>", "<div id=stopwatch>")
+    icons = ("<i class=fa-stop>", "<div id=stop-icon>", "<svg data-testid=StopIcon>")
+    icons += ("<div id=stopwatch>",)
     pages = {icon: f"{FORM}<div role=button style='height: 20px'>{icon}</div>" for icon in icons}
-    assert those_found(on_each(pages, lambda tab: tab.part("stop"))) == list(icons[:2])
+    assert those_found(on_each(pages, lambda tab: tab.part("stop"))) == list(icons[:3])
 
 
 def test_a_bare_square_beside_the_box_is_the_stop_button(on_each):
@@ -196,16 +197,29 @@ def test_a_code_editor_is_the_box_only_if_it_says_so_and_no_plain_box_does(on_ea
         return f"<section><div class=cm-editor>{box}</div><button>Submit</button></section>"
 
     async def box_id(tab):
+        await tab.page.evaluate("self.editor?.setAttribute('aria-placeholder', 'Run the tests')")
         box = await tab.part("box")
         return box and await box.get_attribute("id")
 
     plain = "<section><textarea id=plain></textarea><button>Send</button></section>"
     pages = {
         "chat": editor("Type your message"),
+        "task": editor("Describe a task"),
         "code": editor("Your code"),
         "both": plain + editor("Answer the question"),
     }
-    assert on_each(pages, box_id) == {"chat": "editor", "code": None, "both": "plain"}
+    found = {"chat": "editor", "task": "editor", "code": None, "both": "plain"}
+    assert on_each(pages, box_id) == found
+
+
+def test_a_tab_that_is_named_for_the_chat_brings_it_out(on_each):
+    tabs = {
+        "closed": "title='AI Chat'",
+        "open": "title=Chat aria-selected=true",
+        "other": "id=files",
+    }
+    pages = {name: f"<li role=tab {rest}></li>" for name, rest in tabs.items()}
+    assert those_found(on_each(pages, lambda tab: tab.part("launcher"))) == ["closed"]
 
 
 def test_the_own_label_of_the_box_does_not_cover_it(on_each):

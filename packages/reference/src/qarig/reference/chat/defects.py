@@ -384,6 +384,11 @@ _HEALTHY_PAGE = {
         box.oninput = () => { preview.textContent = box.value };
         app.scroll = () => preview.replaceChildren()""",
     ),
+    "asks-the-model-about-a-draft": (
+        "input.ime",
+        """box.addEventListener("compositionend", () => fetch(`api/chats/${crypto.randomUUID()}`,
+          { method: "POST", body: JSON.stringify({ text: box.value }) }))""",
+    ),
     "dots-in-an-svg": (
         "fault.stall",
         """const dots = make("div", { hidden: true, innerHTML: `<svg height=9><circle r=4>

@@ -34,8 +34,9 @@ async def confirm_a_composition(session: Session) -> None:
     await devtools.send("Input.insertText", {"text": "你好"})
 
     def is_sent() -> bool:
-        # Some apps show a preview of what is being typed.
-        return bool(turn.requests) or (session.shows(turn.end) and turn.end not in tab.last.fields)
+        # One sign is too few: some apps preview a draft, and some ask the model about it.
+        signs = (turn.requests, session.shows(turn.end), turn.end not in tab.last.fields)
+        return sum(map(bool, signs)) > 1
 
     if await session.wait(is_sent, BRIEF / 2) or (
         turn.end not in tab.last.fields and await session.wait(is_sent)

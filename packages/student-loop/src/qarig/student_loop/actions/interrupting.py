@@ -10,6 +10,8 @@ from qarig.student_loop.record import CheckId
 
 NO_STOP = "found no stop button during a reply; stop under [loop.chat] names one"
 _TAIL, _DRIP = 50, 0.03
+_OPENING = 40
+"""The characters of a system prompt that tell its task. Later ones may hold the time."""
 
 
 async def press_stop(session: Session) -> bool:
@@ -32,7 +34,9 @@ async def _hangs_up(session: Session, turn: Turn) -> bool:
     upstream.release()
     await session.wait(lambda: upstream.is_over(turn), session.tab.settings.reply_timeout)
     await session.settle()
-    return all(exchange.hung_up for exchange in upstream.exchanges(turn))
+    # The app may also ask about the draft that Stop has put back, with a shorter prompt of its own.
+    task = max(turn.requests, key=lambda request: len(request.prompt)).system[:_OPENING]
+    return all(x.hung_up for x in upstream.exchanges(turn) if x.request.system[:_OPENING] == task)
 
 
 def _fail_to_hang_up(session: Session, rule: str) -> None:

@@ -8,7 +8,8 @@
   const BUTTON = "button, [role=button], input[type=submit], input[type=button], " +
     "input[type=image], a:not([href]), a[href^='#'], summary, [class*=send i], [id*=send i]";
   const SELECTED = "[aria-current], [aria-selected=true], [class*=selected i]";
-  const CHATTY = /messag|\bmsg|\bask|chat|question|prompt|\bsay\b|repl(y|ies)|compos|消息|提问|问题|聊天|对话/i;
+  const CHATTY = new RegExp("messag|\\bmsg|\\bask|chat|question|prompt|\\bsay\\b|repl(y|ies)|compos|" +
+    "(describe|give|assign) .{0,12}task|消息|提问|问题|聊天|对话", "i");
   const OTHER = new RegExp("search|filter|e-?mail|\\bname\\b|user ?name|nick|passw|api.?key|token|" +
     "\\burl\\b|system|subscri|newsletter|feedback|\\bnotes?\\b|title|搜索|用户名|密码|邮箱|笔记", "i");
   const SEND = /send|submit|\bask\b|\bgo\b|\bpost\b|envoyer|enviar|senden|发送|發送|送信|提问|[➤➔→↑▶⏎]/i;
@@ -82,6 +83,7 @@
   };
   Object.assign(rig, { words, distance, showsHand, BOX });
 
+  const saidSo = new WeakSet();
   rig.box = (chat) => {
     if (chat.input) return [100, rig.all(chat.input).findLast(rig.visible) ?? null];
     // A box that is locked while the app answers is still the box.
@@ -92,9 +94,10 @@
       if (box.form?.querySelector("[type=password]")) return 0;
       // A code editor is the box only if it says so, and no plain box does.
       const forCode = line.some((above) => above.matches(".cm-editor, .monaco-editor, .ace_editor"));
-      if (forCode && !CHATTY.test(label)) return 0;
+      if (forCode && CHATTY.test(label)) saidSo.add(box); // a suggestion may later replace its hint
+      if (forCode && !saidSo.has(box)) return 0;
       const near = Math.min(...senders.map((button) => distance(box, button)));
-      return 2 + !box.matches("input") + 4 * CHATTY.test(label) + Math.max(0, 4 - near / 2) - 5 * forCode -
+      return 2 + !box.matches("input") + 4 * (forCode || CHATTY.test(label)) + Math.max(0, 4 - near / 2) - 5 * forCode -
         7 * (OTHER.test(label) || box.matches("[type=search], [role=combobox]")) -
         2 * line.some((above) => above.matches("nav, header, aside, [role=search]"));
     });
@@ -117,7 +120,7 @@
   const isCalledStop = (button) => {
     const icon = button.querySelector("svg, i") ?? button.firstElementChild;
     return rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
-      `${words(button)} ${button.className} ${icon?.id} ${icon?.getAttribute("class")}`);
+      `${words(button)} ${button.className} ${icon?.id} ${icon?.getAttribute("class")} ${icon && words(icon)}`);
   };
   // A bare square means stop only beside the box: elsewhere it is a checkbox, or maximizes a window.
   const isSquareBesideBox = (button, chat) => {
@@ -153,8 +156,10 @@
     // On a phone, the list of chats may lie over the chat until its entry is pressed.
     const openChat = () => rig.clickable(BUTTON).find((entry) => entry.matches(SELECTED) && rig.visible(entry) &&
       isFresh(entry));
+    const tab = () => rig.all("[role=tab]:not([aria-selected=true])").find((each) => rig.visible(each) &&
+      isFresh(each) && LAUNCH.test(words(each)));
     return fresh.find(closes) ?? says(DISMISS) ?? says(START) ?? mentions(box ? DRAWER : LAUNCH) ??
-      (rig.used && mentions(DRAWER)) ?? (cover && openChat()) ?? null;
+      (rig.used && mentions(DRAWER)) ?? (box ? cover && openChat() : tab()) ?? null;
   };
 
   // A point on the empty layer around a drawer or a sheet, where a tap closes it.

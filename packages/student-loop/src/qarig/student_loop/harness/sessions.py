@@ -46,6 +46,7 @@ class Stage:
         self.is_logged_in = sessions.environment.state is not None
         self.records: list[Record] = []
         self.retry_after: float | None = None
+        self.found_no_way_in = False
 
     @contextlib.asynccontextmanager
     async def session(
@@ -81,8 +82,12 @@ class Stage:
     async def _enter(self, user: BrowserUser) -> Session:
         user.tab.had_box = self._rule != _SURVEY
         user.student.use_chat(self._sessions.chat)
-        await user.student.open(self._sessions.entrance)
-        await user.student.find_chat()
+        try:
+            await user.student.open(self._sessions.entrance)
+            await user.student.find_chat()
+        except StepFailed:
+            self.found_no_way_in = True
+            raise
         return Session(user.tab, user.chat, self.upstream, self._rule, self._traits.habits)
 
     def verify(self) -> None:
@@ -150,7 +155,8 @@ class Sessions:
             try:
                 seen = await scenario(stage)
             except (StepFailed, Skip):
-                self._app.is_spoiled |= any(record.lost_reply for record in stage.records)
+                lost_reply = any(record.lost_reply for record in stage.records)
+                self._app.is_spoiled |= lost_reply or stage.found_no_way_in
                 stage.verify()
                 raise
             finally:
