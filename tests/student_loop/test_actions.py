@@ -128,6 +128,12 @@ async def test_a_pass_after_a_fault_says_what_earned_it(name, summary):
     assert (result.outcome, result.summary) == ("pass", summary)
 
 
+async def test_a_notice_counts_though_an_earlier_check_has_left_the_same_on_the_page():
+    options = RunOptions(only=("fault.error", "fault.drop"))
+    report = await run_suite(SUITE, CASE["tutor-without-config"].settings, options, keep=False)
+    assert report.counts == {"pass": 2}
+
+
 async def test_a_failure_of_the_long_message_alone_keeps_no_other_check_from_judging():
     settings = CASE["long-message-refused-without-a-reason"].settings
     options = RunOptions(only=("reply.arrives", "input.ime"))

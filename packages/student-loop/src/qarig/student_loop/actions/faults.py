@@ -42,7 +42,7 @@ async def watch_a_healthy_reply(session: Session) -> None:
     if session.upstream.model and not session.tab.traffic.posts_forms:
         gate = await session.start(turn := session.upstream.new_turn(), midway=False)
         await session.settle()
-        session.at_work = session.tab.last
+        session.at_work = [line.text for line in new_lines(session.idle, session.tab.last)]
         gate.release()
         await session.finish(turn)
 
@@ -52,9 +52,9 @@ class Notices:
 
     def __init__(self, session: Session, turn: Turn) -> None:
         self._session, self._before = session, session.idle
-        pages = (session.at_rest, session.at_work, session.idle)
-        self._known = {*words(" ".join([turn.question, turn.answer, *(p.text for p in pages)]))}
-        self._usual = {_wording(line.text) for line in session.at_work.lines}
+        texts = (session.at_rest.text, session.idle.text, turn.question, turn.answer)
+        self._known = {*words(" ".join([*texts, *session.at_work]))}
+        self._usual = set(map(_wording, session.at_work))
         self._dialogs = len(session.tab.dialogs)
         self.seen: list[str] = []
 

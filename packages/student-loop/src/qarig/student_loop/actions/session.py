@@ -47,8 +47,8 @@ class Session:
         """The page just before the last message was sent."""
         self.at_rest = tab.last
         """The page after the last plain turn, with nothing typed."""
-        self.at_work = PageSnapshot()
-        """The page while a healthy reply was under way, if one was watched."""
+        self.at_work: list[str] = []
+        """The lines that came while a healthy reply was under way, if one was watched."""
         self.entrance = tab.page.url
         self.open_menu: ElementHandle | None = None
         """The button of the menu that was opened to get to another button."""
