@@ -68,6 +68,8 @@
       (hit.contains(holder) || holder.contains(hit)) && top > 0 };
   };
 
+  rig.places = (chat, words) => words.map((word) => rig.place(chat, word));
+
   // Only under a reply does "Refresh" ask for another.
   const refreshUnder = (chat, reply) => nearest(called("refresh").filter((control) =>
     control.getBoundingClientRect().top >= reply.getBoundingClientRect().top &&

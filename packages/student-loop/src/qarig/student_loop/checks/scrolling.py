@@ -42,11 +42,15 @@ async def _height(session: Session, word: str) -> float:
 
 async def _fills_the_screen(session: Session, earlier: Turn, last: Turn) -> bool:
     """A virtual list draws only what is near the screen, so a turn that is gone lies beyond it."""
-    if not (place := await session.tab.measure("place", earlier.closing)):
+    await _place(session, last.closing)
+    # In one reading, since the page may still be scrolling.
+    words = [earlier.closing, last.end, last.closing]
+    before, question, end = await session.tab.measure("places", words)
+    if not (before and question and end):
         return True
-    if await _height(session, last.end) < place["y"]:
+    if question["y"] < before["y"]:
         raise Skip("the newest turn stands at the top")
-    return bool(await _height(session, last.closing) - place["y"] >= _SCREEN)
+    return bool(end["y"] - before["y"] >= _SCREEN)
 
 
 async def _read_to_the_end(session: Session) -> tuple[Turn, Turn]:
