@@ -120,7 +120,7 @@
   const isCalledStop = (button) => {
     const icon = button.querySelector("svg, i") ?? button.firstElementChild;
     return rig.caption(button).length < 25 && STOP.test(rig.caption(button) ||
-      `${words(button)} ${button.className} ${icon?.id} ${icon?.getAttribute("class")} ${icon && words(icon)}`);
+      `${words(button)} ${button.className} ${icon?.getAttribute("class")} ${icon && words(icon)}`);
   };
   // A bare square means stop only beside the box: elsewhere it is a checkbox, or maximizes a window.
   const isSquareBesideBox = (button, chat) => {

@@ -86,7 +86,8 @@ async def stays(stage: Stage) -> None:
         await session.wait(lambda: session.shows(turn.closing) and not session.busy)
         await session.settle()
         place = await session.tab.measure("place", first.closing)
-        if place["y"] < reading - _NUDGE if place else session.shows(turn.closing):
+        has_moved = place["y"] < reading - _NUDGE if place else session.shows(turn.closing)
+        if has_moved:
             session.fail("a reader who has scrolled up is pulled down by the reply")
         await _turn_the_wheel(session, 20_000)
         await session.finish(turn)
