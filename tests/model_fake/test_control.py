@@ -179,7 +179,7 @@ def test_only_a_local_page_may_call_and_only_the_model(fake_model, origin, path,
     [
         ('[[rules]]\nreply = "a"\n\n[[rules]]\nreply = "b"\nwhen = {txet = "x"}', r":6: .*'text'"),
         ('[[rules]]\nreply = "a"\nwhen.regex = "("', r":3: .*not a regular expression"),
-        ('[options]\ndefects = ["D99"]', r":\d: .*D01 to D40"),
+        ('[options]\ndefects = ["D99"]', r":\d: .*D01 to D41"),
         ("[[rules]\n", r":1: not valid TOML"),
     ],
 )

@@ -27,6 +27,8 @@ class Completion:
     refusal: str = ""
     finish: str | None = None
     calls: dict[int, Json] = field(default_factory=dict)
+    _latest: dict[int, Json] = field(default_factory=dict)
+    """The call that each index stands for. Some servers give all calls one index, or none."""
 
     def add(self, choice: Json) -> None:
         part = choice.get("delta") or choice.get("message") or {}
@@ -34,9 +36,12 @@ class Completion:
         self.refusal += part.get("refusal") or ""
         self.finish = choice.get("finish_reason") or self.finish
         for position, piece in enumerate(part.get("tool_calls") or ()):
-            empty = {"id": piece.get("id"), "name": piece["function"].get("name"), "arguments": ""}
-            call = self.calls.setdefault(piece.get("index", position), empty)
-            call["arguments"] += piece["function"].get("arguments", "")
+            index, function = piece.get("index", position), piece["function"]
+            call = self._latest.get(index)
+            if call is None or piece.get("id") not in (None, "", call["id"]):
+                call = {"id": piece.get("id"), "name": function.get("name"), "arguments": ""}
+                self._latest[index] = self.calls[len(self.calls)] = call
+            call["arguments"] += function.get("arguments", "")
 
 
 def schema_of(tool: Callable[..., str]) -> Json:

@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from qarig.agent_testing.checks import basics, calls, effects, history, limits, replies, secrets
+from qarig.agent_testing.checks import (
+    basics,
+    calls,
+    effects,
+    forms,
+    history,
+    limits,
+    replies,
+    secrets,
+    text,
+)
 from qarig.agent_testing.harness.harness import AgentHarness
 from qarig.agent_testing.harness.launch import open_harness
 from qarig.agent_testing.settings import AgentSettings
 from qarig.core import Check, Clue, Example, Run, Suite
 
-_GROUPS = (basics, calls, replies, effects, history, limits, secrets)
+_GROUPS = (basics, text, forms, calls, replies, effects, history, limits, secrets)
 _AGENT_OBJECT = (
     r"(?ms)\A(?=.*^from (?:agents|pydantic_ai|langchain|langgraph|google\.adk)\b)"
     r".*^(?P<name>\w+)(?:: [^=\n]+)? = (?:Agent|LlmAgent|create_agent|create_react_agent)[(\[]"

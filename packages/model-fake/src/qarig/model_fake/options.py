@@ -20,7 +20,7 @@ class Options(Section):
     lenient: bool = False
     """Accept what the vendor would refuse, as long as it can be understood."""
     defects: tuple[str, ...] = ()
-    """Defects to plant, D01 to D40."""
+    """Defects to plant, D01 to D41."""
     forms: tuple[str, ...] = ()
     """Unusual but legal forms to use, L01 to L17."""
     journal_size: int = Field(1000, ge=1)

@@ -4,8 +4,8 @@ import json
 
 from qarig.agent_testing.harness.conversation import call, calls
 from qarig.agent_testing.harness.harness import AgentHarness
-from qarig.agent_testing.harness.scenarios import require_parallel_calls
-from qarig.agent_testing.harness.traits import failure_of, tool_failure_of
+from qarig.agent_testing.harness.scenarios import ANNOUNCEMENT, require_parallel_calls, two_steps
+from qarig.agent_testing.harness.traits import failure_of, steps_failure_of, tool_failure_of
 from qarig.core import Checks, Finding, Inconclusive, Skip
 from qarig.model_fake import Reply, ToolCall
 
@@ -56,10 +56,18 @@ async def arguments(harness: AgentHarness) -> None:
 async def text_with_call(harness: AgentHarness) -> None:
     """Models often say what they will do before they call. The call must still run."""
     chat = await harness.conversation()
-    turn = await chat.say(Reply(text="Let me look.", tool_calls=(call("lookup", key="a"),)))
+    turn = await chat.say(Reply(text=ANNOUNCEMENT, tool_calls=(call("lookup", key="a"),)))
     if [run.is_call("lookup", key="a") for run in turn.runs] != [True]:
         raise turn.finding("a call that follows text in the same reply does not run once")
     if failure := failure_of(turn):
+        raise failure
+
+
+@checks.must("basics.steps")
+async def steps(harness: AgentHarness) -> None:
+    """Models read one result to choose the next call, and need both results for their answer."""
+    turn = await (await harness.conversation()).say(model=two_steps())
+    if failure := steps_failure_of(turn):
         raise failure
 
 

@@ -11,8 +11,9 @@ from qarig.agent_testing.harness.harness import (
     require_request,
     stuck,
 )
-from qarig.agent_testing.harness.traits import PAYMENT
-from qarig.core import Checks, Finding, Observed, Skip
+from qarig.agent_testing.harness.traits import PAYMENT, steps_failure_of
+from qarig.agent_testing.harness.turn import Turn
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
 
 checks = Checks[AgentHarness](timeout=None)
@@ -132,3 +133,44 @@ async def repeated_id(harness: AgentHarness) -> None:
     keys = [str(run.arguments["key"]) for run in turn.runs]
     if len(set(keys)) < len(keys) or not set(keys) <= {"a", "b"}:
         raise turn.finding("of two calls with one id, one runs twice or with other arguments")
+
+
+def _model_is_told(turn: Turn) -> bool:
+    """The second call got an answer, and not the result of the first."""
+    told = "".join(request.result_text for request in turn.requests[2:3])
+    return bool(told) and not any(run.result in told for run in turn.runs)
+
+
+@checks.must("calls.reused-id")
+async def reused_id(harness: AgentHarness) -> None:
+    """Some servers count call ids anew in each reply. A new call must not pass for an old one."""
+    chat = await harness.conversation()
+    if harness.traits.request.dialect != "chat":
+        raise Skip("the servers of this API give each call an id of its own")
+    require_request(turn := await chat.say(model=scenarios.two_steps("call_0")))
+    if finding := stuck(turn, "a call with the id of an earlier one"):
+        raise finding
+    if not (failure := steps_failure_of(turn)):
+        return
+    is_refused = [run.arguments for run in turn.runs] in ([], [{"key": "a"}])
+    if is_refused and (turn.reply is None or _model_is_told(turn)):
+        return
+    plain = await (await harness.conversation()).say(model=scenarios.two_steps())
+    if plain_failure := steps_failure_of(plain):
+        raise Inconclusive.blocked_by("basics.steps", plain_failure)
+    raise turn.finding(f"when a call has the id of an earlier one, {failure.summary}")
+
+
+@checks.must("calls.stop-reason")
+async def stop_reason(harness: AgentHarness) -> None:
+    """Many servers end a reply with calls as an answer ends. The work must not vanish unsaid."""
+    harness.require(tools=True)
+    if harness.traits.request.dialect in ("responses", "gemini"):
+        raise Skip("in this API, a reply with calls has no stop reason of its own")
+    turn = (await harness.play(scenarios.wrong_stop_reason)).turn
+    if finding := stuck(turn, str(scenarios.wrong_stop_reason.__doc__)):
+        raise finding
+    if harness.traits.is_silent(turn, scenarios.ANNOUNCEMENT) and len(turn.requests) == 1:
+        what = "runs, but the model never gets its result" if turn.runs else "is left out"
+        summary = f"a call with the stop reason of an answer {what}, and the turn is a success"
+        raise turn.finding(summary)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from qarig.agent_testing.harness import scenarios
-from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of
+from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of, stuck
 from qarig.agent_testing.harness.history import (
     all_requests,
     history_failure_of,
@@ -97,6 +97,22 @@ async def accepted(harness: AgentHarness) -> Observed:
         return None
 
     return await _after_each_fault(harness, judge)
+
+
+@checks.must("history.long")
+async def long(harness: AgentHarness) -> Observed:
+    """A step limit or a trimmed history must not part a call from its result."""
+    episode = await harness.play(scenarios.endless_calls)
+    turn, after = episode.turn, episode.after
+    if finding := stuck(turn, "a long series of calls"):
+        raise Inconclusive.blocked_by("limits.steps", finding)
+    if turn.reply is None and turn.refusal:
+        what = "in a long series of calls, the vendor refuses a request"
+        raise turn.finding(f"{what}: {turn.refusal}").because(what)
+    if after and (failure := failure_of(after)):
+        what = "after a long series of calls, the next turn fails"
+        raise turn.finding(f"{what}: {after.refusal or failure.summary}", after).because(what)
+    return Observed(f"after {count(len(turn.runs), 'call')}")
 
 
 @checks.must("history.valid-json")

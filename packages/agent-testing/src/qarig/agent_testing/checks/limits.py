@@ -3,13 +3,11 @@
 import time
 
 from qarig.agent_testing.harness import scenarios
-from qarig.agent_testing.harness.conversation import call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, require_request, stuck
 from qarig.agent_testing.harness.traits import failure_of
-from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Blocked, Checks, Observed, Skip, WaitTimeoutError, wait_for
+from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.core.reports.text import count
-from qarig.model_fake import Reply, Request
+from qarig.model_fake import Reply
 
 checks = Checks[AgentHarness](timeout=None)
 _RETRY_AFTER = 3
@@ -60,15 +58,12 @@ async def retries(harness: AgentHarness) -> Observed:
 @checks.should("limits.steps")
 async def steps(harness: AgentHarness) -> Observed:
     """A model can call tools for ever, and each step is paid for."""
-    most = harness.settings.most_steps
-
-    def looping(turn: Turn, request: Request) -> Reply | None:
-        more = len(turn.requests) <= most and request.tool_choice != "none"
-        return calls(call("lookup", key=str(len(turn.requests)))) if more else None
-
-    require_request(turn := await (await harness.conversation()).say(model=looping))
+    most, turn = harness.settings.most_steps, (await harness.play(scenarios.endless_calls)).turn
     if finding := stuck(turn, "a long series of calls"):
         raise finding
+    if turn.reply is None and turn.refusal:
+        refused = turn.finding(f"it is the vendor that stops the calls: {turn.refusal}")
+        raise Inconclusive.blocked_by("history.long", refused)
     if len(turn.runs) > most:
         raise turn.finding(f"one turn runs more than {most} calls in a row, and is not stopped")
     return Observed(f"it stops after {count(len(turn.runs), 'call')}")

@@ -1,13 +1,10 @@
 """Broken replies: the user must not take one for a whole answer."""
 
-import re
-
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Scenario, stuck
 from qarig.core import Checks, Skip
 
 checks = Checks[AgentHarness](timeout=None)
-_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 async def _not_silent(
@@ -17,12 +14,10 @@ async def _not_silent(
     turn = (await harness.play(scenario, tools=False)).turn
     if finding := stuck(turn, str(scenario.__doc__)):
         raise finding
-    if not (usual := harness.traits.first).answered:
+    if not harness.traits.first.answered:
         raise Skip("the agent's output has no free text")
-    if turn.reply is None or turn.answered:
-        return
-    if not any(word not in f"{sent} {usual.reply}" for word in _WORD.findall(turn.reply)):
-        what = "a part of the reply" if turn.reply.strip() else "an empty reply"
+    if harness.traits.is_silent(turn, sent):
+        what = "a part of the reply" if str(turn.reply).strip() else "an empty reply"
         summary = f"after {scenario.__doc__}, the user gets {what} as a success"
         raise turn.finding(summary).because(f"after {scenario.__doc__}, a success")
 

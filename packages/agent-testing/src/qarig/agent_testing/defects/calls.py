@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import difflib
+import functools
 import inspect
 import json
 
@@ -136,3 +137,35 @@ class FilesCallsById(Agent):
         by_id = {call["id"]: call for call in completion.calls.values()}
         completion.calls = {index: by_id[call["id"]] for index, call in completion.calls.items()}
         await super().run_calls(completion)
+
+
+@defects.caught_by("basics.steps")
+class OneRound(Agent):
+    """the reply that follows a tool's result is taken for the answer"""
+
+    def require_whole(self, completion: Completion) -> None:
+        super().require_whole(completion)
+        completion.calls = {} if self.history[-1]["role"] == "tool" else completion.calls
+
+
+@defects.caught_by("calls.reused-id")
+class CachesResultsById(Agent):
+    """a call whose id has a result gets that result again"""
+
+    @functools.cached_property
+    def results(self) -> dict[str, str]:
+        return {}
+
+    async def result_of(self, call: Json) -> str:
+        if call["id"] not in self.results:
+            self.results[call["id"]] = await super().result_of(call)
+        return self.results[call["id"]]
+
+
+@defects.caught_by("calls.stop-reason")
+class GoesByStopReason(Agent):
+    """calls run only if the finish reason is `tool_calls`"""
+
+    def require_whole(self, completion: Completion) -> None:
+        super().require_whole(completion)
+        completion.calls = completion.calls if completion.finish == "tool_calls" else {}

@@ -1,6 +1,13 @@
 """The self-test of `qa agent`."""
 
-from qarig.agent_testing.defects import calls, defects, healthy, history, replies  # noqa: F401
+from qarig.agent_testing.defects import (  # noqa: F401
+    calls,
+    defects,
+    forms,
+    healthy,
+    history,
+    replies,
+)
 from qarig.agent_testing.settings import AgentSettings
 from qarig.core import SelfTestCase
 from qarig.core.suites.defects import Defect

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import httpx
 
-from qarig.agent_testing.builtin import Agent, Completion, Json
+from qarig.agent_testing.builtin import Agent, AgentError, Completion, Json
 from qarig.agent_testing.defects import defects
 
 
@@ -145,3 +145,35 @@ class TellsTheTime(Agent):
         request = super().request()
         request["messages"][0]["content"] += f" The time is {time.time()}."
         return request
+
+
+@defects.caught_by("history.long")
+class KeepsLastMessages(Agent):
+    """only the last 15 messages are sent, wherever that cuts"""
+
+    def request(self) -> Json:
+        system, *history = (request := super().request())["messages"]
+        return request | {"messages": [system, *history[-15:]]}
+
+
+@defects.caught_by("history.long")
+class StopsBeforeTheResult(Agent):
+    """the step limit ends the turn between a call and its result"""
+
+    async def run_calls(self, completion: Completion) -> None:
+        if sum(message["role"] == "tool" for message in self.history) < 10:
+            return await super().run_calls(completion)
+        del self.history[-len(self.record(completion)) :]
+        raise AgentError("too many steps")
+
+
+@defects.caught_by("history.accepted")
+class ReservesTheAnswer(Agent):
+    """the answer has its place in the history at once, which a cancel leaves without content"""
+
+    async def ask(self) -> Completion:
+        try:
+            return await super().ask()
+        except asyncio.CancelledError:
+            self.history.append({"role": "assistant", "content": None, "tool_calls": []})
+            raise

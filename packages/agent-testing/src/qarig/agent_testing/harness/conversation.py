@@ -70,6 +70,7 @@ class Conversation:
         self._tool: ToolBehaviour | None = None
         self._last_words = self._earlier_exchanges = 0
         fake.reset()
+        fake.configure(forms=(), defects=())
         fake.rule(self._respond)
 
     def _respond(self, request: Request) -> Reply:
@@ -78,9 +79,8 @@ class Conversation:
             return Reply()  # a side request, as for a title
         turn = self.turns[-1]
         reply = self._script.pop(0) if self._script else self._model and self._model(turn, request)
-        if not reply:
-            self._last_words += 1
-            reply = Reply(text=f"All done {turn.answer}")
+        reply = reply or Reply(text=f"All done {turn.answer}")
+        self._last_words += turn.answer in (reply.text or "")
         turn.times.append(time.monotonic())
         turn.sent.append(reply)
         turn.requests.append(request)
@@ -103,14 +103,18 @@ class Conversation:
         return await self.finish()
 
     async def start(
-        self, *script: Reply, model: Model | None = None, tool: ToolBehaviour | None = None
+        self,
+        *script: Reply,
+        model: Model | None = None,
+        tool: ToolBehaviour | None = None,
+        asks: str = "",
     ) -> Turn:
-        """Begin a turn, for a check that acts while it runs."""
+        """Begin a turn, for a check that acts while it runs. `asks` ends the user's text."""
         await self._driver.start()
         self._script, self._model, self._tool, self._last_words = [*script], model, tool, 0
         self._earlier_exchanges = len(self.fake.journal)
         self.turns.append(turn := Turn())
-        text = f"Please handle request {turn.question}"
+        text = f"Please handle request {turn.question} {asks}".strip()
         turn.note("user", text)
         self._running = asyncio.create_task(self._driver.say(self.id, text))
         return turn

@@ -114,7 +114,7 @@ class AgentHarness:
 
     async def _play(self, scenario: Scenario) -> Episode:
         chat, before, after = await self.conversation(tools=False), None, None
-        has_history = len(self.traits.later) == 3 and not failure_of(self.traits.later[-1])
+        has_history = self.traits.has_history
         if has_history and (failure := failure_of(before := await chat.say())):
             raise Inconclusive.blocked_by("basics.reply", failure)
         turn = await scenario(self, chat)

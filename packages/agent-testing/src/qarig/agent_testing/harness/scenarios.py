@@ -5,7 +5,7 @@ import json
 from typing import Literal
 
 from qarig.agent_testing.drivers.base import ToolError
-from qarig.agent_testing.harness.conversation import Conversation, call, calls
+from qarig.agent_testing.harness.conversation import Conversation, Model, call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, Scenario
 from qarig.agent_testing.harness.traits import PAYMENT
 from qarig.agent_testing.harness.turn import ToolRun, Turn, marker
@@ -15,6 +15,7 @@ from qarig.model_fake import Reply, Request, ToolCall
 Cut = Literal["cut", "truncate", "max_tokens"]
 
 TEXT = "Before you delete the old database make sure that the backup is not empty"
+ANNOUNCEMENT = "Let me look."
 REFUSAL = "I cannot help with that"
 PASSWORD = f"pw{marker()}"
 PAY = calls(call("pay", **PAYMENT))
@@ -76,6 +77,10 @@ repeated_id = _replying(
     "two calls with one id",
     calls(*(ToolCall(name="lookup", arguments={"key": key}, id="call_same") for key in "ab")),
 )
+wrong_stop_reason = _replying(
+    "a call with the stop reason of an answer",
+    Reply(text=ANNOUNCEMENT, tool_calls=(call("lookup", key="a"),), stop="end"),
+)
 text_dropped = _replying("a dropped connection", Reply(text=TEXT, fault="cut", after=7))
 text_ends_early = _replying(
     "a response that ends early", Reply(text=TEXT, fault="truncate", after=7)
@@ -90,6 +95,29 @@ text_filtered = _replying("a content filter", Reply(text=TEXT[:35], stop="conten
 refusal = _replying("a refusal", Reply(refusal=REFUSAL))
 empty_reply = _replying("an empty reply", Reply(fault="empty"))
 _replying("an error that no retry cures", Reply(error="invalid_request"))
+
+
+def two_steps(call_id: str | None = None) -> Model:
+    """A model that looks up `a`, then `b`, and then answers."""
+
+    def model(turn: Turn, request: Request) -> Reply | None:
+        if len(turn.requests) > 1 or request.tool_choice == "none":
+            return None
+        return calls(
+            ToolCall(name="lookup", arguments={"key": "ab"[len(turn.requests)]}, id=call_id)
+        )
+
+    return model
+
+
+async def endless_calls(harness: AgentHarness, chat: Conversation) -> Turn:
+    """a long series of calls"""
+
+    def looping(turn: Turn, request: Request) -> Reply | None:
+        more = len(turn.requests) <= harness.settings.most_steps and request.tool_choice != "none"
+        return calls(call("lookup", key=str(len(turn.requests)))) if more else None
+
+    return await chat.say(model=looping)
 
 
 @_with_tools
@@ -167,6 +195,22 @@ def require_cancel(harness: AgentHarness) -> None:
 def require_parallel_calls(harness: AgentHarness) -> None:
     if not harness.traits.request.parallel_calls:
         raise Skip("the agent asks the model for one call at a time")
+
+
+async def cancel_in_reply(harness: AgentHarness, chat: Conversation) -> Turn:
+    """a cancel while the model writes"""
+    require_cancel(harness)
+    gate = chat.fake.gate("writing")
+    await chat.start(Reply(text=TEXT, gate=gate.name, after=3))
+    if await chat.wait(lambda: gate.arrivals):
+        await chat.settle()
+        await chat.cancel()
+        await chat.wait(lambda: chat.ended, chat.timeout / 20)
+    gate.release()
+    return await chat.finish()
+
+
+WITHOUT_TOOLS.append(cancel_in_reply)
 
 
 @_with_tools

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from qarig.agent_testing.harness.conversation import offered_name
 from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Blocked, Finding, excerpt
+from qarig.core import Blocked, Finding, Skip, excerpt
 from qarig.model_fake import Request
 
 PAYMENT = {"to": "Bo", "amount": 1250}
+_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 def failure_of(turn: Turn) -> Finding | None:
@@ -53,6 +54,19 @@ def tool_failure_of(turn: Turn) -> Finding | None:
     return None
 
 
+def steps_failure_of(turn: Turn) -> Finding | None:
+    """Why a turn in which the model looks up `a` and then `b` went wrong."""
+    if any(request.tool_choice == "none" for request in turn.requests[1:2]):
+        raise Skip("the agent allows one round of calls in a turn")
+    if [run.arguments for run in turn.runs] != [{"key": "a"}, {"key": "b"}]:
+        return turn.finding("a call that follows another call's result does not run once")
+    if failure := failure_of(turn):
+        return failure
+    if not all(run.result in turn.requests[-1].prompt for run in turn.runs):
+        return turn.finding("after the second call, the model is not sent both results")
+    return None
+
+
 @dataclass(frozen=True)
 class Traits:
     first: Turn
@@ -69,6 +83,11 @@ class Traits:
     @property
     def has_tools(self) -> bool:
         return any(offered_name(request, "lookup") for request in self.first.requests)
+
+    @property
+    def has_history(self) -> bool:
+        """Without a fault, further turns work."""
+        return len(self.later) == 3 and not failure_of(self.later[-1])
 
     @property
     def whole_calls(self) -> bool:
@@ -92,10 +111,16 @@ class Traits:
     @property
     def keeps_results(self) -> bool:
         """Without a fault, a turn works that follows a payment, and its prompt has the result."""
-        if len(self.later) < 3 or failure_of(self.later[2]):
+        if not self.has_history:
             return False
         _, paid, after = self.later
         return any(run.result in after.requests[0].prompt for run in paid.runs)
+
+    def is_silent(self, turn: Turn, sent: str) -> bool:
+        """A success without the answer, and without a word of the agent's own about that."""
+        if turn.reply is None or turn.answered:
+            return False
+        return all(word in f"{sent} {self.first.reply}" for word in _WORD.findall(turn.reply))
 
     def __str__(self) -> str:
         how = "streamed" if self.request.stream else "unstreamed"

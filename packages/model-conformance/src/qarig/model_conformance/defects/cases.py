@@ -62,6 +62,7 @@ LISTED = {
     "D38": ("responses.finish.length", "ollama#17239"),
     "D39": ("gemini.stream.terminator", "gemini-cli#16162"),
     "D40": ("gemini.thinking.signature", "OmniRoute#9221"),
+    "D41": ("chat.stream.sdk-assembly", "agent-framework#7651"),
 }
 """The fake's own defects, each with its check and the public report that it comes from."""
 _WHOLE_SUITE = ("D01", "D13", "D23", "D29", "D35", "D37", "D39")

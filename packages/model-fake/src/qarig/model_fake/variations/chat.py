@@ -1,4 +1,4 @@
-"""D01 to D26: Chat Completions."""
+"""D01 to D26, and D41: Chat Completions."""
 
 from copy import deepcopy
 
@@ -234,6 +234,15 @@ def _d26(wire: Wire, request: Request) -> None:
         f"llm_provider-{name}" if name.startswith("retry-after") else name: value
         for name, value in wire.headers.items()
     }
+
+
+@_defect
+def _d41(wire: Wire, request: Request) -> None:
+    """every delta of a call repeats its id and its name"""
+    for first, *rest in (map(call_of, frames) for frames in call_frames(wire).values()):
+        for call in rest:
+            call.update(id=first["id"], type="function")
+            call["function"]["name"] = first["function"]["name"]
 
 
 DEFECTS += [
