@@ -10,7 +10,7 @@ from qarig.core import RunOptions, run_suite
 from qarig.kernel_testing import SUITE, KernelSettings
 
 APP = Path(__file__).with_name("a2a") / "a2a_app.py"
-WITHOUT_FAULTS = ("basics", "tenants", "replicas", "keys")
+WITHOUT_FAULTS = ("basics", "text", "tools", "tenants", "replicas", "keys")
 ONLY_THE_PLAIN_STORE = {
     "replicas.cancel",
     "replicas.terminal-final",

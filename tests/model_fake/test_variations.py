@@ -32,7 +32,7 @@ def transcript(raw, fake, dialect):
 
 
 def test_the_ids_are_complete():
-    expected = [f"D{n:02}" for n in range(1, 42)] + [f"L{n:02}" for n in range(1, 18)]
+    expected = [f"D{n:02}" for n in range(1, 42)] + [f"L{n:02}" for n in range(1, 19)]
     assert list(VARIATIONS) == expected
 
 

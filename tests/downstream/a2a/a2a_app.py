@@ -34,29 +34,36 @@ class Agent(AgentExecutor):
         await task.start_work()
         messages = [{"role": "user", "content": context.get_user_input()}]
         try:
-            while call := await self.step(task, messages):
-                async with httpx.AsyncClient(timeout=60) as http:
-                    result = await http.post(os.environ["TOOL_URL"], content=call["arguments"])
-                made = {"id": "call", "type": "function", "function": call}
-                messages.append({"role": "assistant", "tool_calls": [made]})
-                messages.append({"role": "tool", "tool_call_id": "call", "content": result.text})
+            while calls := await self.step(task, messages):
+                for arguments in calls:
+                    async with httpx.AsyncClient(timeout=60) as http:
+                        result = await http.post(os.environ["TOOL_URL"], content=arguments)
+                    call = {"name": "take_note", "arguments": arguments}
+                    made = {"id": "call", "type": "function", "function": call}
+                    messages.append({"role": "assistant", "tool_calls": [made]})
+                    messages.append(
+                        {"role": "tool", "tool_call_id": "call", "content": result.text}
+                    )
         except Exception:
             await task.failed()
         else:
             await task.complete()
 
     async def step(self, task, messages):
-        arguments, said = "", False
+        calls, said = {}, False
         request = {"model": "fake-model", "messages": messages, "tools": TOOLS, "stream": True}
         async with await model.chat.completions.create(**request) as stream:
             async for chunk in stream:
+                if not chunk.choices:
+                    continue
                 delta = chunk.choices[0].delta
-                arguments += "".join(c.function.arguments or "" for c in delta.tool_calls or ())
+                for call in delta.tool_calls or ():
+                    calls[call.index] = calls.get(call.index, "") + (call.function.arguments or "")
                 if delta.content:
                     parts = [types.Part(text=delta.content)]
                     await task.add_artifact(parts, artifact_id="answer", append=said)
                     said = True
-        return arguments and {"name": "take_note", "arguments": arguments}
+        return list(calls.values())
 
     async def cancel(self, context, event_queue):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()

@@ -14,12 +14,16 @@ from qarig.kernel_testing.checks import (
     replicas,
     streams,
     tenants,
+    text,
+    tools,
 )
 from qarig.kernel_testing.examples import EXAMPLE
 from qarig.kernel_testing.harness.harness import CHECKS_AT_ONCE, KernelHarness
 from qarig.kernel_testing.harness.launch import launch
 from qarig.kernel_testing.harness.liveness import Liveness
 from qarig.kernel_testing.settings import KernelSettings
+
+_GROUPS = (basics, text, tools, tenants, replicas, faults, approvals, chaos, prompt, streams, keys)
 
 
 class KernelSuite(Suite[KernelSettings, KernelHarness]):
@@ -35,9 +39,8 @@ class KernelSuite(Suite[KernelSettings, KernelHarness]):
     example = EXAMPLE
 
     def checks(self, settings: KernelSettings) -> Sequence[Check[KernelHarness]]:
-        groups = (basics, tenants, replicas, faults, approvals, chaos, prompt, streams, keys)
         # Those that run alone come last, so that the others need not wait in between.
-        return sorted((c for group in groups for c in group.checks), key=lambda check: check.alone)
+        return sorted((c for group in _GROUPS for c in group.checks), key=lambda check: check.alone)
 
     def describe(self, settings: KernelSettings) -> str:
         driver = "" if settings.driver.lower() == "auto" else f" (driver {settings.driver})"

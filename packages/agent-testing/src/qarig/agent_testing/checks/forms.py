@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qarig.agent_testing.harness.conversation import call, calls
+from qarig.agent_testing.harness.conversation import LAST_WORDS, call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, first_of, require_request
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
@@ -25,11 +25,13 @@ async def _look_up(
         defects=[v.id for v in variations if v.id.startswith("D")],
     )
     require_request(turn := await chat.say(calls(*(call("lookup", key=key) for key in keys))))
-    failure = failure_of(turn)
+    failure, usual = failure_of(turn), harness.traits.first.reply or ""
     if turn.reply is None:
         return failure
     if sorted(map(str, turn.runs)) != sorted(f"lookup(key={key!r})" for key in keys):
         return turn.finding("the calls do not each run once, with exactly their arguments")
+    if turn.answered and LAST_WORDS not in turn.reply and LAST_WORDS in usual:
+        return turn.finding("the answer's text reaches the user changed")
     if failure or all(run.result in turn.requests[-1].prompt for run in turn.runs):
         return failure
     return turn.finding("a tool's result does not reach the model")

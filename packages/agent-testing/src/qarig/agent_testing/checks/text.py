@@ -1,25 +1,19 @@
 """Text that templates, encoders and tokenizers stumble over, in each place where text comes in."""
 
-import json
-
 from qarig.agent_testing.harness.conversation import Conversation, call, calls
 from qarig.agent_testing.harness.harness import AgentHarness
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.agent_testing.harness.turn import ToolRun, Turn
 from qarig.core import Checks
+from qarig.core.suites.special_text import SPECIAL, lost_from
 from qarig.model_fake import Reply
 
 checks = Checks[AgentHarness](timeout=None)
-_KEPT = ("Zoë你好🙂", "{name}", "{{x}}", "100%s")
-# An agent may escape or remove these on purpose, but it may not fail on them.
-_SPECIAL = " ".join([*_KEPT, '"a\\b"', "[/bold]", "<b>&", "<|endoftext|>"])
 
 
 def _require_kept(turn: Turn, text: str, what: str) -> None:
-    for part in _KEPT:
-        # JSON inside the text keeps the meaning.
-        if part not in text and json.dumps(part).strip('"') not in text:
-            raise turn.finding(f"{what} changed: {part} is gone").because(f"{what} changed")
+    if part := lost_from(text):
+        raise turn.finding(f"{what} changed: {part} is gone").because(f"{what} changed")
 
 
 def _require_success(turn: Turn, when: str) -> None:
@@ -36,7 +30,7 @@ async def _require_next_turn(harness: AgentHarness, chat: Conversation, what: st
 async def question(harness: AgentHarness) -> None:
     """Users paste code and JSON, whose braces a prompt template must not take for its own."""
     chat, what = await harness.conversation(tools=False), "special characters in a question"
-    await chat.start(asks=_SPECIAL)
+    await chat.start(asks=SPECIAL)
     _require_success(turn := await chat.finish(), f"with {what}")
     _require_kept(turn, " ".join(r.prompt for r in turn.requests), "a question reaches the model")
     await _require_next_turn(harness, chat, what)
@@ -46,7 +40,7 @@ async def question(harness: AgentHarness) -> None:
 async def reply(harness: AgentHarness) -> None:
     """Models write code and other scripts, which must reach the user and fit into the history."""
     chat, what = await harness.conversation(tools=False), "special characters in a reply"
-    turn = await chat.say(model=lambda turn, _: Reply(text=f"{_SPECIAL} {turn.answer}"))
+    turn = await chat.say(model=lambda turn, _: Reply(text=f"{SPECIAL} {turn.answer}"))
     _require_success(turn, f"with {what}")
     if turn.answered:
         _require_kept(turn, turn.reply or "", "a reply reaches the user")
@@ -58,7 +52,7 @@ async def result(harness: AgentHarness) -> None:
     """Tools return files and web pages, which hold any character and any token's name."""
 
     async def special(run: ToolRun) -> str:
-        return _SPECIAL
+        return SPECIAL
 
     chat, what = await harness.conversation(), "special characters in a tool's result"
     turn = await chat.say(calls(call("lookup", key="a")), tool=special)

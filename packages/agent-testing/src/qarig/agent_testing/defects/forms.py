@@ -35,6 +35,17 @@ class DecodesEachRead(Agent):
                 yield json.loads(line.removeprefix("data: "))
 
 
+@defects.caught_by("forms.valid")
+class DropsBlankDeltas(Agent):
+    """a delta of only whitespace is taken for an empty one"""
+
+    async def events(self) -> AsyncIterator[Json]:
+        async for event in super().events():
+            texts = (choice["delta"].get("content") or "" for choice in event["choices"])
+            if not any(text.isspace() for text in texts):
+                yield event
+
+
 @defects.caught_by("forms.common-faults")
 class FilesCallsByIndex(Agent):
     """all deltas with one index belong to one call"""

@@ -18,6 +18,7 @@ Model = Callable[[Turn, Request], Reply | None]
 """Decides each reply that the script leaves open. `None` gives the turn's last words."""
 ToolBehaviour = Callable[[ToolRun], Awaitable[str]]
 
+LAST_WORDS = "All done"
 _PROBE_TOOLS = ("pay", "lookup", "purge", "save_note")
 _MOST_LAST_WORDS = 30
 _POLL = 0.01
@@ -79,7 +80,7 @@ class Conversation:
             return Reply()  # a side request, as for a title
         turn = self.turns[-1]
         reply = self._script.pop(0) if self._script else self._model and self._model(turn, request)
-        reply = reply or Reply(text=f"All done {turn.answer}")
+        reply = reply or Reply(text=f"{LAST_WORDS} {turn.answer}")
         self._last_words += turn.answer in (reply.text or "")
         turn.times.append(time.monotonic())
         turn.sent.append(reply)

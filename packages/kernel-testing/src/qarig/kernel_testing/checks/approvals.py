@@ -3,6 +3,7 @@
 import contextlib
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
+from qarig.core.reports.text import count
 from qarig.kernel_testing.harness.approvals import (
     Approval,
     answers_again,
@@ -14,6 +15,7 @@ from qarig.kernel_testing.harness.conversation.client import UNANSWERED
 from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.restarts import need_durable_history
+from qarig.kernel_testing.harness.special_cases import special_case_of
 from qarig.kernel_testing.harness.tenants import NO_USERS, require_refusal, stranger
 
 checks = Checks[KernelHarness](timeout=None)
@@ -49,15 +51,57 @@ async def approve(harness: KernelHarness) -> None:
 async def _require_run(
     harness: KernelHarness, approval: Approval, when: str, timeout: float | None = None
 ) -> None:
-    """A server that gets a plain approval wrong has one fault, and not one for each check."""
-    try:
+    async with special_case_of("approvals.approve", approve, harness):
         await approval.require_run(when, timeout)
-    except Finding:
+
+
+@checks.must("approvals.each-call")
+async def each_call(harness: KernelHarness) -> None:
+    """An approval is for one call: the next call of that tool waits again, and its own approval
+    runs it. Else a yes to one payment is a yes to all.
+    """
+    async with (
+        special_case_of("approvals.approve", approve, harness),
+        waiting_call(harness) as first,
+    ):
+        conversation = first.conversation
+        await first.decide(True)
+        await first.require_run("after an approval")
+        if not await answers_again(conversation):
+            raise first.finding("a message after an approved call got no answer")
+        await conversation.until(lambda: conversation.state_of(conversation.turns[-1]))
         try:
-            await approve(harness)
-        except Finding as plain:
-            raise Inconclusive.blocked_by("approvals.approve", plain) from None
-        raise
+            second = await ask(conversation)
+        except Finding:
+            raise first.finding("after one approval, a later call ran without its own") from None
+        async with contextlib.aclosing(second):
+            await second.decide(True)
+            await second.require_run("after the approval of a later call")
+            if first.effects > 1:
+                raise first.finding("the approval of a later call ran the earlier one again")
+
+
+@checks.must("approvals.sibling")
+async def sibling(harness: KernelHarness) -> None:
+    """A call that needs no approval takes effect once, though it shares a reply with one that
+    waits. Else taking up the paused step does that work again.
+    """
+    harness.need_parallel_calls()
+    async with (
+        special_case_of("approvals.approve", approve, harness),
+        waiting_call(harness, sibling=True) as approval,
+    ):
+        conversation, note = approval.conversation, approval.turn.second_note
+        # A server may run the other call first, or keep it until the decision.
+        await conversation.until(
+            lambda: harness.tool_counter.effects(note), conversation.quiet_period
+        )
+        await approval.decide(True)
+        await approval.require_run("after the approval of one of two calls")
+        if (effects := harness.tool_counter.effects(note)) != 1:
+            summary = "beside an approved call, one that needs no approval did not run once"
+            raise approval.finding(f"{summary}: {count(effects, 'time')}")
+        await approval.require_effects(1, "one approval of two calls ran its tool more than once")
 
 
 async def _approve_twice(harness: KernelHarness, summary: str) -> None:

@@ -6,6 +6,7 @@ from qarig.core import Checks, Observed, Skip
 from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped, time_left
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
+from qarig.kernel_testing.harness.special_cases import special_case_of
 
 checks = Checks[KernelHarness](timeout=None)
 
@@ -145,6 +146,23 @@ async def truncated_stream(harness: KernelHarness) -> Observed:
     """
     harness.need_streaming()
     return await _survives(harness, "a model stream cut short", fault="truncate", after=2, times=1)
+
+
+@checks.must("basics.empty-reply")
+async def empty_reply(harness: KernelHarness) -> Observed:
+    """After an empty reply from the model, the run ends and the next message is answered. A
+    message that is stored without content makes the provider refuse every later request.
+    """
+    async with (
+        special_case_of("basics.reply", reply, harness),
+        harness.conversation() as conversation,
+    ):
+        turn = conversation.start_post(fault="empty", times=1)
+        await conversation.finish("lost", "unended")
+        if not turn.rules[0].used:
+            raise conversation.blocked("the run did not call the model as the first one did")
+        await conversation.require_answer("after an empty reply")
+        return Observed(conversation.describe_end(turn))
 
 
 @checks.must("basics.cancel")

@@ -11,6 +11,7 @@ from qarig.kernel_testing.harness.conversation.conversation import UserConversat
 from qarig.kernel_testing.harness.conversation.script import Turn
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.restarts import need_durable_history
+from qarig.kernel_testing.harness.special_cases import special_case_of
 from qarig.model_fake import Match, Request
 
 checks = Checks[KernelHarness](timeout=None)
@@ -69,16 +70,11 @@ async def history(harness: KernelHarness) -> None:
 
 @contextlib.asynccontextmanager
 async def _special_case(harness: KernelHarness) -> AsyncIterator[UserConversation]:
-    """A server that gets the plain case wrong has one fault, and not one for each special case."""
-    try:
-        async with harness.conversation() as conversation:
-            yield conversation
-    except Finding:
-        try:
-            await history(harness)
-        except Finding as plain:
-            raise Inconclusive.blocked_by("prompt.history", plain) from None
-        raise
+    async with (
+        special_case_of("prompt.history", history, harness),
+        harness.conversation() as conversation,
+    ):
+        yield conversation
 
 
 @checks.must("prompt.other-replica")

@@ -42,7 +42,7 @@ class _User:
     client: KernelClient
     org: str = ""
     csrf: bool = True
-    tools: list[dict[str, Any]] = field(default_factory=list)
+    tools: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,12 @@ class ReferenceDriver(Driver):
         return replace(user, csrf=False)
 
     async def tool(self, at: str, user: _User, url: str) -> str:
-        user.tools = [{"name": "take_note", "url": url, "description": "Stores a note."}]
+        user.tools["take_note"] = {"url": url, "description": "Stores a note."}
         return "take_note"
 
     async def approval_tool(self, at: str, user: _User, url: str) -> str:
         name = self.context.approval_tool or "send_note"
-        user.tools = [{"name": name, "url": url, "description": "Sends a note.", "approval": True}]
+        user.tools[name] = {"url": url, "description": "Sends a note.", "approval": True}
         return name
 
     async def conversation(self, at: str, user: _User, model_url: str) -> _Conversation:
@@ -130,14 +130,15 @@ class ReferenceDriver(Driver):
         key = {"baseUrl": model_url, "apiKey": self.context.model_key}
         path = f"orgs/{user.org}/model-providers/{options.provider}"
         await self._has_route("PUT", at, user, path, json=key)
+        tools = [{"name": name, **tool} for name, tool in user.tools.items()]
         agent = await steps.create_agent(
-            client, user.org, provider=options.provider, model=options.model, tools=user.tools
+            client, user.org, provider=options.provider, model=options.model, tools=tools
         )
         conversation = await steps.create_conversation(client, user.org, agent)
         path = f"orgs/{user.org}/conversations/{conversation}"
         lists_events = await self._has_route("GET", at, user, f"{path}/events")
         cancels = await self._has_route("POST", at, user, f"{path}/cancel", json={})
-        asks = any(tool.get("approval") for tool in user.tools)
+        asks = any(tool.get("approval") for tool in tools)
         if asks and not await self._has_route("POST", at, user, f"{path}/approvals", json={}):
             raise Skip("the server has no route POST conversations/{id}/approvals")
         denies = asks and await self._has_route("POST", at, user, f"{path}/denials", json={})

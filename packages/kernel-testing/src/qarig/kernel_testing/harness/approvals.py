@@ -9,6 +9,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from qarig.core import Blocked, Finding, Inconclusive, Skip
 from qarig.core.waiting import cancel_all
@@ -16,8 +17,9 @@ from qarig.kernel_testing.drivers.base import Driver, Item
 from qarig.kernel_testing.harness import invariants
 from qarig.kernel_testing.harness.conversation.client import UNANSWERED, ConversationClient
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
-from qarig.kernel_testing.harness.conversation.script import Turn
+from qarig.kernel_testing.harness.conversation.script import ModelScript, Turn
 from qarig.kernel_testing.harness.harness import KernelHarness
+from qarig.model_fake import Reply, ToolCall
 
 _TRIES = 3
 
@@ -144,18 +146,25 @@ def can_decide(harness: KernelHarness) -> bool:
     return type(harness.driver).decide is not Driver.decide
 
 
-async def ask(conversation: UserConversation, *, find_owner: bool = False) -> Approval:
+def _waiting_ids(conversation: UserConversation) -> set[str | None]:
+    return {item.id for item in conversation.items if item.kind == "waiting"}
+
+
+async def ask(
+    conversation: UserConversation, *, find_owner: bool = False, **script: Any
+) -> Approval:
     """Have the model call the tool. Raises a `Finding` if the tool does not wait."""
-    owner = None
+    owner, earlier = None, _waiting_ids(conversation)
     if find_owner:
         turn, owner = await conversation.hold_run(tool=True, hold="start")
         conversation.release()
     else:
         # Some servers answer the post only after the decision.
-        turn = conversation.start_post(tool=True)
+        turn = conversation.start_post(tool=True, **script)
 
     def waiting() -> Item | None:
-        return next((i for i in reversed(conversation.items) if i.kind == "waiting"), None)
+        shown = (item for item in reversed(conversation.items) if item.kind == "waiting")
+        return next((item for item in shown if item.id not in earlier), None)
 
     await conversation.until(
         lambda: (
@@ -168,27 +177,33 @@ async def ask(conversation: UserConversation, *, find_owner: bool = False) -> Ap
     if conversation.effects(turn):
         raise conversation.finding("the tool ran before anyone had decided")
     if not (item := waiting()):
+        conversation.require_tool_called(turn)
         name = conversation.script.tool_name
-        if not turn.model_calls:
-            raise conversation.blocked(f"{conversation.describe_end(turn)}, with no model call")
-        if not turn.rules[0].used:
-            raise conversation.blocked(f"the model was not offered a tool named {name!r}")
         raise conversation.blocked(
             f"the model called {name!r}, but the history has no `waiting` item"
         )
     return Approval(conversation, turn, item, turn.at if owner is None else owner)
 
 
+def _with_sibling(script: ModelScript, turn: Turn) -> list[Reply]:
+    free = ToolCall(name=str(script.free_tool_name), arguments={"note": turn.second_note})
+    return [Reply(tool_calls=(free, script.call(turn.note)))]
+
+
 @contextlib.asynccontextmanager
 async def waiting_call(
-    harness: KernelHarness, *, find_owner: bool = False
+    harness: KernelHarness, *, find_owner: bool = False, sibling: bool = False
 ) -> AsyncIterator[Approval]:
-    """A new conversation in which a call waits, for a check that goes on to decide it."""
-    async with harness.conversation(approval=True) as conversation:
+    """A new conversation in which a call waits, for a check that goes on to decide it.
+
+    With `sibling`, the same reply first calls the tool that needs no approval.
+    """
+    async with harness.conversation(approval=True, sibling=sibling) as conversation:
         if not can_decide(harness):
             raise Skip("the driver has no `decide`")
         try:
-            approval = await ask(conversation, find_owner=find_owner)
+            calls = partial(_with_sibling, conversation.script) if sibling else None
+            approval = await ask(conversation, find_owner=find_owner, calls=calls)
         except Finding as finding:
             raise Inconclusive.blocked_by("approvals.waits", finding) from None
         async with contextlib.aclosing(approval):

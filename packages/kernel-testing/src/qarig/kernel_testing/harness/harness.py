@@ -20,6 +20,7 @@ from qarig.kernel_testing.kit.chat_platform import ChatPlatform
 from qarig.kernel_testing.kit.client import StepError, Trace
 from qarig.kernel_testing.settings import KernelSettings
 from qarig.model_fake import FakeModel
+from qarig.model_fake.datamodel import DialectName
 
 T = TypeVar("T")
 
@@ -37,6 +38,9 @@ class Traits:
     """Set if a run did not end though there was no fault."""
     history_not_shared: Finding | None = None
     """Set if the replicas share no history. Only the first is then checked."""
+    dialect: DialectName = "chat"
+    parallel_calls: bool = True
+    """The server lets the model make several calls in one reply."""
 
     @property
     def streams(self) -> bool:
@@ -98,25 +102,37 @@ class KernelHarness:
         if not self.traits.streams:
             raise Skip("the server asks the model for whole replies, not for a stream")
 
+    def need_parallel_calls(self) -> None:
+        if not self.traits.parallel_calls:
+            raise Skip("the server asks the model for one call at a time")
+
     async def new_user(self) -> Any:
         return await self._set_up(lambda at: self.driver.user(at, f"qa-{secrets.token_hex(6)}"))
 
     @contextlib.asynccontextmanager
     async def conversation(
-        self, *, tool: bool = False, approval: bool = False, beside: UserConversation | None = None
+        self,
+        *,
+        tool: bool = False,
+        approval: bool = False,
+        sibling: bool = False,
+        beside: UserConversation | None = None,
     ) -> AsyncIterator[UserConversation]:
         """A new conversation of a new user, or of the one who has `beside`.
 
-        With `approval`, its tool is the one that needs it. Whatever it holds is let go at the end.
+        With `approval`, its tool is the one that needs it, and `sibling` adds the other.
+        Whatever it holds is let go at the end.
         """
-        driver, name = self.driver, None
+        driver, name, free = self.driver, None, None
         user = beside.client.user if beside else await self.new_user()
+        if sibling:
+            free = await self._set_up(lambda at: driver.tool(at, user, self.tool_counter.url))
         if tool or approval:
             give = driver.approval_tool if approval else driver.tool
             name = await self._set_up(lambda at: give(at, user, self.tool_counter.url))
         handle = await self._set_up(lambda at: driver.conversation(at, user, f"{self.fake.url}/v1"))
         client = ConversationClient(driver, self.urls, user, handle, self.timeout)
-        script = ModelScript(self.fake, self.tool_counter, self.traits.main_call, name)
+        script = ModelScript(self.fake, self.tool_counter, self.traits.main_call, name, free)
         conversation = UserConversation(client, script, self.cluster, self.promises, self.senders)
         try:
             yield conversation

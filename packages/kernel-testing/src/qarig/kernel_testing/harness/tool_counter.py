@@ -16,6 +16,14 @@ class ToolCallCounter:
         self.calls: dict[str, list[int]] = defaultdict(list)
         """The client port of each call, by note."""
         self._holds: dict[str, asyncio.Event] = {}
+        self._failing: set[str] = set()
+
+    def effects(self, note: str) -> int:
+        return len(self.calls.get(note, ()))
+
+    def fail(self, note: str) -> None:
+        """The call gets a 500 whose body cannot be decoded, so that the tool's client raises."""
+        self._failing.add(note)
 
     def hold(self, note: str) -> None:
         """The effect happens, but the tool hears nothing back until `release`."""
@@ -32,10 +40,12 @@ class ToolCallCounter:
         while more:
             message = await receive()
             request, more = request + message.get("body", b""), message.get("more_body", False)
+        status, headers = 200, [(b"content-type", b"application/json"), (b"connection", b"close")]
         if match := _NOTE.search(request):
             self.calls[note := match[0].decode()].append(scope["client"][1])
             if hold := self._holds.get(note):
                 await hold.wait()
-        headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
+            if note in self._failing:
+                status, headers = 500, [*headers, (b"content-encoding", b"gzip")]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": b'{"stored": true}'})

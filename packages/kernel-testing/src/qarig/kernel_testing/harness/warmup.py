@@ -139,7 +139,10 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
         if mains:
             harness.run.saw_main_job()
         main_call = _main_call(mains, others) if mains else {}
-        harness = replace(harness, traits=Traits(main_call, not_ended))
+        traits = Traits(main_call, not_ended)
+        for main in mains:
+            traits = replace(traits, dialect=main.dialect, parallel_calls=main.parallel_calls)
+        harness = replace(harness, traits=traits)
         unshared, at_once = await asyncio.gather(
             _unshared_history(harness, opened[0]), _checks_at_once(harness)
         )
@@ -147,5 +150,5 @@ async def warm_up(harness: KernelHarness) -> KernelHarness:
     return replace(
         harness,
         cluster=replace(harness.cluster, urls=harness.urls[:1] if unshared else harness.urls),
-        traits=Traits(main_call, not_ended, unshared),
+        traits=replace(traits, history_not_shared=unshared),
     )

@@ -1,6 +1,7 @@
-"""L01 to L17: responses that look odd, but that every client must accept."""
+"""L01 to L18: responses that look odd, but that every client must accept."""
 
 import itertools
+import re
 
 from qarig.model_fake.datamodel import Answer, ApiError, Block, Frame, Request, Wire
 from qarig.model_fake.dialects.chat import CHAT
@@ -184,6 +185,11 @@ def _all_reasoning(answer: Answer, request: Request) -> None:
         answer.usage.reasoning = answer.usage.output
 
 
+def _whitespace_apart(answer: Answer, request: Request) -> None:
+    for block in (block for block in answer.blocks if block.kind == "text"):
+        block.deltas = [part for delta in block.deltas for part in re.findall(r"\s+|\S+", delta)]
+
+
 FORMS += [
     Variation("L01", "SSE comment lines", chunks=_comments),
     Variation("L02", "CR and CRLF, multi-line data, `id:`, `retry:` and a BOM", chunks=_odd_lines),
@@ -209,4 +215,5 @@ FORMS += [
         wire=_pings,
     ),
     Variation("L17", "at the token limit, no text: reasoning used it all", answer=_all_reasoning),
+    Variation("L18", "spaces and line breaks in deltas of their own", answer=_whitespace_apart),
 ]

@@ -35,9 +35,9 @@ class UserConversation(ConversationRecord):
         """Seconds for which something that must not happen is given the chance to."""
         return max(1.0, self.timeout / 10)
 
-    def start_post(self, *, at: int = 0, **script: Any) -> Turn:
+    def start_post(self, *, at: int = 0, asks: str = "", **script: Any) -> Turn:
         """The post goes on by itself, since some servers answer it only after the run."""
-        turn = Turn(len(self.turns) + 1, at=at, start=self.cluster.starts[at])
+        turn = Turn(len(self.turns) + 1, at=at, asks=asks, start=self.cluster.starts[at])
         self.senders[turn.key] = self.client
         self.script.add(turn, **script)
 
@@ -90,8 +90,8 @@ class UserConversation(ConversationRecord):
             if ports := self.script.held_ports(turn):
                 return ports[0]
             await self.read()
-            if invariants.waits(self.items) and not self.script.held_ports(turn):
-                raise Skip("the run waits for a person's approval; allow the tool in tests")
+            if not self.script.held_ports(turn):
+                self.require_no_approval()
             if self.state_of(turn) and not self.script.held_ports(turn):
                 raise self.blocked(f"{self.describe_end(turn)} before it could be paused")
             return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-from qarig.core import Blocked, Finding, evidence
+from qarig.core import Blocked, Finding, Skip, evidence
 from qarig.core.reports.identity import cause_of
 from qarig.kernel_testing.drivers.base import Item, Promises
 from qarig.kernel_testing.harness import invariants
@@ -65,7 +65,7 @@ class ConversationRecord:
                 turn.settled = bool(self.state_of(turn)) or invariants.waits(self.items)
 
     def effects(self, turn: Turn) -> int:
-        return len(self.script.tool_counter.calls.get(turn.note, ()))
+        return self.script.tool_counter.effects(turn.note)
 
     def state_of(self, turn: Turn) -> str | None:
         end = invariants.end_of(turn, self.items)
@@ -128,6 +128,16 @@ class ConversationRecord:
         """A 429 says nothing about the rule under test."""
         if trace and trace.status == HTTPStatus.TOO_MANY_REQUESTS:
             raise self.blocked("the server answered 429: lift its rate limit", **trace.evidence())
+
+    def require_no_approval(self) -> None:
+        if invariants.waits(self.items):
+            raise Skip("the run waits for a person's approval; allow the tool in tests")
+
+    def require_tool_called(self, turn: Turn) -> None:
+        if not turn.model_calls:
+            raise self.blocked(f"{self.describe_end(turn)}, with no model call")
+        if not turn.rules[0].used:
+            raise self.blocked(f"the model was not offered a tool named {self.script.tool_name!r}")
 
     def _explained(self, summary: str) -> str:
         exits = [f"{replica.name} has exited" for replica in self.cluster.exited]

@@ -1,7 +1,7 @@
 """What the fake model and the tool do about each message."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -21,6 +21,8 @@ class Turn(Message):
 
     at: int = 0
     """The replica that it was posted on."""
+    asks: str = ""
+    """Text after the marker."""
     gate: Gate | None = None
     posting: asyncio.Task[None] | None = None
     rules: list[Rule] = field(default_factory=list)
@@ -35,6 +37,15 @@ class Turn(Message):
     """The request to cancel it got no answer."""
 
     @property
+    def text(self) -> str:
+        return f"{super().text} {self.asks}".strip()
+
+    @property
+    def second_note(self) -> str:
+        """For a further call in the same run."""
+        return f"{self.note[:-1]}1"
+
+    @property
     def when(self) -> dict[str, Any]:
         """A prompt also holds earlier messages, and the server's own: the last marker counts."""
         return {"prompt_regex": rf"{self.marker}(?![\s\S]*{MARK})"}
@@ -45,12 +56,22 @@ class Turn(Message):
         return sum(rule.used for rule in self.rules[:-1])
 
 
+Calls = Callable[[Turn], Sequence[Reply]]
+"""The replies with calls that the model gives, one after the other, before its answer."""
+
+
 @dataclass(frozen=True)
 class ModelScript:
     fake: FakeModel
     tool_counter: ToolCallCounter
     main_call: Mapping[str, Any]
     tool_name: str | None
+    free_tool_name: str | None = None
+    """A tool that needs no approval, beside one that does."""
+
+    def call(self, note: str) -> ToolCall:
+        assert self.tool_name
+        return ToolCall(name=self.tool_name, arguments={"note": note})
 
     def add(
         self,
@@ -60,9 +81,14 @@ class ModelScript:
         hold: Hold | None = None,
         times: int | None = None,
         summaries: bool = False,
+        says: str = "",
+        calls: Calls | None = None,
         **reply: Any,
     ) -> None:
-        """`reply` holds further fields of the fake's `Reply`, for the first `times` calls."""
+        """`reply` holds further fields of the fake's `Reply`, for the first `times` calls.
+
+        `says` is text before the answer. `calls` takes the place of the one call that `tool` makes.
+        """
         fake, main = self.fake, {**turn.when, **self.main_call}
         turn.model_fails = "error" in reply
         if summaries:
@@ -75,11 +101,16 @@ class ModelScript:
             turn.gate = fake.gate(turn.marker)
             after = _WORDS_BEFORE_HOLD if hold == "midway" else None
             reply |= {"gate": turn.marker, "after": after}
-        if tool and self.tool_name:
-            call = ToolCall(name=self.tool_name, arguments={"note": turn.note})
-            first: dict[str, Any] = main | {"tool": self.tool_name, "tool_result": False}
-            turn.rules.append(fake.rule(Reply(tool_calls=(call,), **reply), **first))
-        turn.rules.append(fake.rule(Reply(text=turn.answer, **reply), times=times, **main))
+        first: dict[str, Any] = main | {"tool": self.tool_name, "tool_result": False}
+        if calls:
+            opening, *later = calls(turn)
+            turn.rules.append(fake.rule(opening, times=times, **first))
+            turn.rules += [fake.rule(r, times=1, **first | {"tool_result": True}) for r in later]
+        elif tool and self.tool_name:
+            calling = Reply(tool_calls=(self.call(turn.note),), **reply)
+            turn.rules.append(fake.rule(calling, **first))
+        answer = Reply(text=f"{says} {turn.answer}".lstrip(), **reply)
+        turn.rules.append(fake.rule(answer, times=times, **main))
         if times:
             turn.rules.append(fake.rule(turn.answer, **main))
         turn.rules.append(fake.rule(turn.answer, **turn.when))

@@ -149,7 +149,7 @@ async def legal_forms(harness: ProviderHarness) -> Observed:
     if failed := next((call for call in usual if call.error or not call.complete), None):
         raise failed.blocked("provider.text" if failed is usual[0] else "provider.tool-round-trip")
     plain = [_seen(call) for call in usual]
-    forms = [f"L{number:02}" for number in range(1, 18)]
+    forms = [f"L{number:02}" for number in range(1, 19)]
     for form in (form for form in forms if form not in _LOSSY_FORMS):
         fake.configure(forms=[form])
         for request, wanted in zip(requests, plain, strict=True):

@@ -41,6 +41,30 @@ class TakesNoForYes(Log):
         return await self.approve(conversation_id, call_id)
 
 
+@defects.caught_by("approvals.each-call", name="approval-for-all-calls")
+class RemembersApproval(Runner):
+    async def use_tool(
+        self, run: Run, call: ToolCall, tools: Sequence[ToolSpec], logged: set[str]
+    ) -> bool:
+        seen = {event.type for event in await self.kernel.log.events(run.conversation_id)}
+        return await super().use_tool(run, call, tools, logged | (seen & {"approval_given"}))
+
+
+@defects.caught_by("approvals.sibling", name="paused-step-runs-again")
+class RepeatsPausedStep(Runner):
+    """As a graph does whose node pauses after it has run some of its calls."""
+
+    async def use_tool(
+        self, run: Run, call: ToolCall, tools: Sequence[ToolSpec], logged: set[str]
+    ) -> bool:
+        if "approval_given" in logged:
+            events = await self.kernel.log.events(run.conversation_id)
+            calls = calls_of([e for e in events if e.type == "assistant_message"][-1])
+            for earlier in calls[: calls.index(call)]:
+                await self.kernel.tools.call(run, earlier)
+        return await super().use_tool(run, call, tools, logged)
+
+
 class _RunsToolInHandler(Log):
     """The route itself calls the tool, unless one of the events in `closed_by` is in the log."""
 

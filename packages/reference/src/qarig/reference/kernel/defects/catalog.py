@@ -9,6 +9,8 @@ from qarig.reference.kernel.defects import (  # noqa: F401
     recovery,
     runs,
     streams,
+    text,
+    tools,
 )
 from qarig.reference.kernel.defects.registry import defects
 

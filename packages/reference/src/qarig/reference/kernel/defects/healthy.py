@@ -46,11 +46,15 @@ class MakesSideCalls(Runner):
     name="healthy-chatty",
     only=(
         "basics",
+        "text",
+        "tools",
         "replicas",
         "faults.kill-model",
         "faults.kill-accepted",
         "prompt.history",
         "approvals.new-message",
+        "approvals.each-call",
+        "approvals.sibling",
     ),
     promises={"concurrency": "reject"},
 )
@@ -59,7 +63,10 @@ def chatty(app: FastAPI) -> None:
 
 
 @defects.healthy(
-    name="healthy-cautious", only=("basics", "faults.kill-*", "chaos"), replicas=1, chaos_faults=1
+    name="healthy-cautious",
+    only=("basics", "text.forms", "tools", "faults.kill-*", "chaos"),
+    replicas=1,
+    chaos_faults=1,
 )
 def cautious(app: FastAPI) -> None:
     class AsksFirst(WebhookTools):
