@@ -89,14 +89,15 @@ async def _survives_nul(harness: KernelHarness, where: str, script: dict[str, An
         return f"{where} with one is {'refused' if turn.posted == 'denied' else 'taken'}"
 
 
-async def _in_forms(harness: KernelHarness, forms: Sequence[Variation]) -> Finding | None:
+async def _in_forms(
+    harness: KernelHarness, when: str, forms: Sequence[Variation]
+) -> Finding | None:
     tool = await harness.tools_run()
     harness.fake.configure(forms=[form.id for form in forms])
     try:
         async with harness.conversation(tool=tool) as conversation:
             turn = conversation.start_post(tool=tool, says=SPECIAL)
             await conversation.wait_idle()
-            when = "; ".join(form.description for form in forms) or "in the usual form"
             _require_answered(conversation, turn, when)
             if lost := lost_from(_said(conversation, "assistant")):
                 raise conversation.finding(f"{when}, the answer has changed: {lost!r} is gone")
@@ -120,9 +121,9 @@ async def forms(harness: KernelHarness) -> Observed:
         special_case_of("text.special", special, harness),
         special_case_of("tools.answer", tools.answer, harness),
     ):
-        if together := await _in_forms(harness, valid):
-            if usual := await _in_forms(harness, ()):
+        if together := await _in_forms(harness, "in all valid forms at once", valid):
+            if usual := await _in_forms(harness, "in the usual form", ()):
                 raise usual
-            alone = [found for form in valid if (found := await _in_forms(harness, [form]))]
-            raise Finding.first_of(alone or [together])
+            each = [await _in_forms(harness, f"in form {form}", [form]) for form in valid]
+            raise Finding.first_of([*filter(None, each)] or [together])
     return Observed(count(len(valid), "form"))

@@ -23,6 +23,9 @@ class Variation:
     split: bool = False
     """Send in small pieces that ignore every boundary."""
 
+    def __str__(self) -> str:
+        return f"{self.id} ({self.description})"
+
 
 def on_the_wire(
     found: list[Variation], dialect: DialectName | None

@@ -10,13 +10,16 @@ from qarig.model_fake.variations.base import Variation
 _ALL = [*chat.DEFECTS, *messages.DEFECTS, *responses.DEFECTS, *gemini.DEFECTS, *legal.FORMS]
 VARIATIONS = {variation.id: variation for variation in sorted(_ALL, key=lambda v: v.id)}
 # The other forms change what a reply means. L02 does not, but no model server is known to use it.
-_EVERYDAY = ("L01", "L03", "L04", "L05", "L06", "L08", "L09", "L11", "L13", "L14", "L16", "L18")
+_EVERYDAY = ("L01", "L03", "L04", "L05", "L06", "L11", "L13", "L14", "L16", "L18")
+_EVERYDAY_CALLS = ("L08", "L09")
 
 
-def everyday_forms(dialect: DialectName) -> list[Variation]:
+def everyday_forms(dialect: DialectName, *, calls: bool = True) -> list[Variation]:
     """The valid forms in which real servers send any reply, so that every client meets them."""
     # Google's own Python SDK fails on a comment line, so no server of that API can send one.
-    ids = [name for name in _EVERYDAY if (name, dialect) != ("L01", "gemini")]
+    ids = [
+        name for name in _EVERYDAY + _EVERYDAY_CALLS * calls if (name, dialect) != ("L01", "gemini")
+    ]
     return [form for form in find_variations(ids) if form.dialect in (None, dialect)]
 
 

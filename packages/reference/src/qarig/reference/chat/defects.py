@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import html
 from collections.abc import AsyncIterator
+from typing import Any
 
 from qarig.core import Defects
 from qarig.reference.chat import page_scripts
@@ -50,6 +51,19 @@ class _OneHistory(Chats):
 class _Escapes(Chats):
     def prompt(self, chat: Chat) -> list[Message]:
         return [m | {"content": html.escape(m["content"])} for m in super().prompt(chat)]
+
+
+@defects.caught_by("reply.forms", name="blank-deltas-dropped")
+class _DropsBlank(Chats):
+    def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        return (text async for text in super().words(prompt) if text.strip())
+
+
+@defects.caught_by("fault.empty", name="empty-reply-sent-as-null")
+class _SendsNull(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        null: Any = None
+        return [m | {"content": m["content"] or null} for m in chat.messages]
 
 
 @defects.caught_by("stop.hangs-up", name="model-call-outlives-the-request")

@@ -69,6 +69,23 @@ FAULTY = {
         "render.whitespace",
         "document.styleSheets[0].insertRule('#log p { white-space: pre-line !important }')",
     ),
+    "escaped-twice": (
+        "render.characters",
+        "app.draw = (place, text) => { place.textContent = text.replaceAll('<', '&lt;') }",
+    ),
+    "tags-removed-from-code": (
+        "render.characters",
+        r"app.draw = (place, text) => { place.textContent = text.replace(/<\w+>/g, '') }",
+    ),
+    "prices-as-a-formula": (
+        "render.literal",
+        r"app.draw = (place, text) => { place.textContent = text.replace(/\$(.+?)\$/g, '$1') }",
+    ),
+    "busy-until-a-first-word": (
+        "fault.empty",
+        """const busy = app.busy;
+        app.busy = (is) => busy(box.disabled = is || !log.lastChild.firstChild.source)""",
+    ),
     "draws-any-image": (
         "render.no-remote-image",
         r"""app.draw = (place, text) => place.replaceChildren(...text.split(/!\[.*?\]\((.*?)\)/)
@@ -121,6 +138,14 @@ FAULTY = {
 HEALTHY = {
     "reply-in-pieces": ("scroll.*", _IN_PIECES),
     "virtual-list": ("scroll.*", _VIRTUAL_LIST),
+    "highlighted-code": (
+        "render.characters",
+        r"""app.draw = (place, text) => {
+          place.replaceChildren(make("code"));
+          place.firstChild.append(...text.split(/\b(p)\b/).map((textContent, index) =>
+            make("span", { textContent, className: index % 2 ? "hljs-name" : "" })));
+        }""",
+    ),
     "encoded-request": ("input.failed-send", _ENCODED),
     "list-in-a-closed-sidebar": (
         "history.reload",

@@ -124,6 +124,23 @@ async def meet_a_fault(session: Session, fault: Fault) -> str:
     return "the app gets the whole reply after all"
 
 
+async def meet_an_empty_reply(session: Session) -> None:
+    """The page need not say anything, since nothing has failed."""
+    turn = session.upstream.new_turn()
+    turn.manner |= {"fault": "empty"}
+    await session.send(turn)
+    await session.reach_model(turn)
+    turn.manner, session.after = {}, "after an empty reply"  # the app may ask again
+    await session.wait(lambda: session.upstream.is_over(turn) and not session.is_sending)
+    await session.settle()
+    is_free = await session.wait(lambda: not session.busy)
+    await _require_the_app(session)
+    if retry := await unlocking_button(session):
+        await ask_again(session, turn, retry)
+    elif not is_free:
+        session.fail_afterwards("the page stays busy", ", ".join(sorted(session.busy)))
+
+
 async def _shows_that_it_waits(session: Session, motion: int) -> bool:
     tab, before = session.tab, session.idle
 

@@ -81,6 +81,11 @@ class Session:
     def shows(self, *markers: str) -> bool:
         return all(marker in self.text for marker in markers)
 
+    def between(self, start: str, end: str) -> str:
+        """What the conversation shows between the last such pair of markers, if it has one."""
+        before, found, _ = self.text.rpartition(end)
+        return before.rpartition(start)[2] if found and start in before else ""
+
     def whole_markers(self) -> list[str]:
         """Those of this conversation's finished turns, as the page has them."""
         markers = [marker for turn in self.history.turns if turn.whole for marker in turn.markers]

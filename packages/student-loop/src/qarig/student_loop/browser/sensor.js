@@ -36,13 +36,15 @@
       if (USER.test(mark)) inner.role = "user";
       else if (ASSISTANT.test(mark)) inner.role = "assistant";
     }
-    // Some apps announce every reply as an alert, and highlighters mark errors in code.
-    const alarming = ERROR.test(mark) && !element.closest("code") ||
+    // Highlighters mark errors, names and labels in code.
+    const isMarked = (pattern) => pattern.test(mark) && !element.closest("code");
+    // Some apps announce every reply as an alert.
+    const alarming = isMarked(ERROR) ||
       element.matches("[role=alert]") && !inner.role || chat.error && element.matches(chat.error);
     if (alarming && outer.kind === "text") inner.kind = "error";
     const short = () => element.textContent.trim().length <= 30;
     if (element.matches(CONTROL) || (inner.kind === "text" && inner.role === outer.role &&
-      TRIM.test(mark) && short())) inner.kind = "trim";
+      isMarked(TRIM) && short())) inner.kind = "trim";
     return inner;
   };
 

@@ -4,6 +4,7 @@ from qarig.student_loop.checks import (
     composing,
     console,
     faults,
+    forms,
     history,
     http,
     interrupting,
@@ -20,7 +21,7 @@ from qarig.student_loop.checks import (
 )
 
 _RECORDED = (journey, console, http, page, reply, markup, phone)
-_PLAYED = (prompt, interrupting, scrolling, composing, rendering, history, privacy, faults)
+_PLAYED = (prompt, interrupting, scrolling, composing, rendering, history, privacy, forms, faults)
 JOURNEY_CHECKS = [check for group in _RECORDED for check in group.checks]
 ACTION_CHECKS = list(journey.action_checks)
 MATRIX_CHECKS = list(matrix.checks)

@@ -28,6 +28,15 @@ async def early_end(stage: Stage) -> Observed:
     return await _recover_from(stage, faults.EARLY_END)
 
 
+@checks.must("fault.empty", alone=True)
+async def empty(stage: Stage) -> None:
+    """One empty reply leaves the chat busy, or makes the provider refuse each later question."""
+    async with stage.session("meet an empty reply") as session:
+        await session.ask()
+        await faults.meet_an_empty_reply(session)
+        await session.ask()
+
+
 @checks.must("fault.stall", alone=True)
 async def stall(stage: Stage) -> Observed:
     """While the model is silent, the chat looks dead, or stays so."""

@@ -12,6 +12,22 @@ checks = Checks[Stage](timeout=None)
 _PIXELS = 4
 
 
+# By name: what is written, in Markdown, and what any way of drawing it must show.
+_Samples = dict[str, tuple[str, str]]
+_PLAIN: _Samples = {
+    "text in other scripts": ("Zoë 你好", "Zoë 你好"),
+    "a comparison": ("1 < 2 && 3 > 2", "1 < 2 && 3 > 2"),
+    "inline code": ("`List<String> a && b`", "List<String> a && b"),
+}
+_BLOCK: _Samples = {
+    "a block of HTML code": ("\n\n```html\n<p>a &amp; b</p>\n```\n\n", "<p>a &amp; b</p>")
+}
+_LIKE_MARKUP: _Samples = {
+    "a pair of prices": ("from $5 to $10 a month", "from $5 to $10 a month"),
+    "a word in angle brackets": ("a Vec<Item> here", "a Vec<Item> here"),
+}
+
+
 def _code(name: str) -> str:
     return f"```python\n{name}outer = sorted(\n    {name}inner\n)\n```"
 
@@ -45,6 +61,43 @@ async def whitespace(stage: Stage) -> None:
             await _judge_code(session, f"m{turn.id}", "a reply")
         if asks_code:
             await _judge_code(session, f"u{turn.id}", "the user's message")
+
+
+async def _show(stage: Stage, name: str, inline: _Samples, blocks: _Samples) -> None:
+    """Put the samples into a question and its reply, and report each that is drawn changed."""
+    async with stage.session(name, any_model=True) as session:
+        turn, asked = stage.upstream.new_turn(), inline
+        if await session.takes_line_breaks():
+            asked = inline | blocks
+        turn.asks += " " + " and ".join(written for written, _ in asked.values()) + " Why?"
+        turn.says += (
+            " " + " and ".join(written for written, _ in (inline | blocks).values()) + " So."
+        )
+        await session.ask(turn)
+        await session.settle()
+        places = [("the user's message", asked, turn.tag, turn.end)]
+        if stage.upstream.model:
+            places.append(("a reply", inline | blocks, turn.opening, turn.closing))
+        drawn = [(p, session.between(start, end), samples) for p, samples, start, end in places]
+        if not any(text for _, text, _ in drawn):
+            raise Skip("the page does not show the whole question")
+        for place, text, samples in drawn:
+            for what, (_, shown) in samples.items():
+                # Highlighting may put each token on a line of the snapshot.
+                if text and "".join(shown.split()) not in "".join(text.split()):
+                    session.tab.record.report(session.rule, f"{what} in {place} is changed", text)
+
+
+@checks.must("render.characters")
+async def characters(stage: Stage) -> None:
+    """Code and comparisons show `&lt;` for `<`, or lose what looks like a tag."""
+    await _show(stage, "show special characters", _PLAIN, _BLOCK)
+
+
+@checks.should("render.literal")
+async def literal(stage: Stage) -> None:
+    """Two prices are drawn as a formula, or the name of a type vanishes as an unknown tag."""
+    await _show(stage, "show text that looks like markup", _LIKE_MARKUP, {})
 
 
 @checks.must("render.no-remote-image")
