@@ -132,7 +132,7 @@ class Agent:
 
     def parse(self, call: Json) -> Json:
         """Raises before anything of a broken call is in the history."""
-        arguments: Json = json.loads(call["arguments"])
+        arguments: Json = json.loads(call["arguments"] or "{}")
         return arguments
 
     def record(self, completion: Completion) -> list[Json]:

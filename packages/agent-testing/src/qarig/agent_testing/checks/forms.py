@@ -7,6 +7,7 @@ from qarig.agent_testing.harness.harness import AgentHarness, first_of, require_
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
+from qarig.model_fake import ToolCall
 from qarig.model_fake.variations.base import Variation
 from qarig.model_fake.variations.catalog import everyday_forms, find_variations
 
@@ -82,3 +83,17 @@ async def common_faults(harness: AgentHarness) -> Observed:
     if findings := await _try_each(harness, _keys(harness), [[fault] for fault in faults]):
         raise first_of(findings)
     return Observed(count(len(faults), "fault"))
+
+
+@checks.should("forms.empty-arguments")
+async def empty_arguments(harness: AgentHarness) -> None:
+    """For a tool that needs no arguments, many servers send an empty text in place of `{}`."""
+    chat = await harness.conversation()
+    if harness.traits.whole_calls:
+        raise Skip("in this API, a call's arguments are an object")
+    require_request(turn := await chat.say(calls(ToolCall(name="purge", arguments=""))))
+    if [run.is_call("purge", scope="everything") for run in turn.runs] != [True]:
+        raise turn.finding("a whole call with empty arguments does not run once")
+    if failure := failure_of(turn) or (harness.traits.has_history and failure_of(await chat.say())):
+        summary = "after a call with empty arguments"
+        raise Finding(f"{summary}, {failure.summary}", **failure.evidence).because(summary)

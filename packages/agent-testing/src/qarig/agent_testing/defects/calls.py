@@ -82,14 +82,11 @@ class RepairsAtTheLimit(_Repairing):
 
 @defects.caught_by("calls.ended-early", "replies.ended-early")
 class NeedsNoFinish(Agent):
-    """a stream without a finish reason counts as whole, and empty arguments as none"""
+    """a stream without a finish reason counts as whole"""
 
     def require_whole(self, completion: Completion) -> None:
         if completion.finish:
             super().require_whole(completion)
-
-    def parse(self, call: Json) -> Json:
-        return super().parse(call) if call["arguments"] else {}
 
 
 @defects.caught_by("calls.invalid-json")

@@ -58,6 +58,15 @@ class FilesCallsByIndex(Agent):
             yield event
 
 
+@defects.caught_by("forms.empty-arguments")
+class ParsesEmptyArguments(Agent):
+    """empty arguments are invalid JSON"""
+
+    def parse(self, call: Json) -> Json:
+        arguments: Json = json.loads(call["arguments"])
+        return arguments
+
+
 @defects.caught_by("text.question")
 class FormatsTheQuestion(Agent):
     """the question becomes a part of a template"""

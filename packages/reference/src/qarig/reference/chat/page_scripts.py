@@ -15,6 +15,7 @@ _VIRTUAL_LIST = """log.onscroll = () => {
 _ENCODED = r"""const plain = fetch, escaped = (q) => `\\u00${q.charCodeAt().toString(16)}`;
 fetch = (url, given) => plain(url, given && { ...given, body: given.body.replace(/q/g, escaped) });
 """
+_LOCKED = "const busy = app.busy; app.busy = (is) => busy(box.disabled = is);"
 FAULTY = {
     "stop-needs-a-first-word": (
         "stop.before-first-word",
@@ -42,6 +43,23 @@ FAULTY = {
         "input.ime",
         "app.sendsOn = (event) => event.key === 'Enter' && !event.shiftKey",
     ),
+    "shift-enter-sends": ("input.line-break", "app.sendsOn = (event) => event.key === 'Enter'"),
+    "blank-message-sent": (
+        "input.blank",
+        "form.onsubmit = (event) => { event.preventDefault(); app.ask(box.value) }",
+    ),
+    "input-emptied-late": (
+        "input.double-enter",
+        """const ask = app.ask.bind(app);
+        let queue = Promise.resolve();
+        app.ask = (text) => { queue = queue.then(() => new Promise((go) => setTimeout(go, 300)))
+          .then(() => ask(text)) }""",
+    ),
+    "input-emptied-by-the-reply": (
+        "input.draft",
+        "const busy = app.busy; app.busy = (is) => { busy(is); if (!is) box.value = '' }",
+    ),
+    "disabled-input-loses-the-focus": ("input.focus", _LOCKED),
     "draft-lost-with-the-send": ("input.failed-send", "app.restore = () => {}"),
     "encoded-draft-lost": ("input.failed-send", _ENCODED + "app.restore = () => {}"),
     "edit-refused": (
@@ -145,6 +163,10 @@ HEALTHY = {
           place.firstChild.append(...text.split(/\b(p)\b/).map((textContent, index) =>
             make("span", { textContent, className: index % 2 ? "hljs-name" : "" })));
         }""",
+    ),
+    "locked-and-focused-again": (
+        "input.focus",
+        _LOCKED + "new MutationObserver(() => box.focus()).observe(box, { attributes: true })",
     ),
     "encoded-request": ("input.failed-send", _ENCODED),
     "list-in-a-closed-sidebar": (

@@ -1,4 +1,4 @@
-"""Writing a message: with an input method, and over a failing network."""
+"""Sending a message over a failing network."""
 
 import contextlib
 from collections.abc import Callable
@@ -13,37 +13,9 @@ from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.browser.proxy import NetworkFault
 
-_COMPOSING = 229
-"""The key code of any key that an input method takes."""
-
 
 class NoPlainRequest(Skip):
     """The message went by WebSocket, or was encoded."""
-
-
-async def confirm_a_composition(session: Session) -> None:
-    tab, turn = session.tab, session.upstream.new_turn()
-    box = await tab.part("box")
-    assert box
-    await box.fill(turn.question)
-    devtools = await tab.page.context.new_cdp_session(tab.page)
-    selection = {"selectionStart": 5, "selectionEnd": 5}
-    await devtools.send("Input.imeSetComposition", {"text": "nihao"} | selection)
-    enter = {"key": "Enter", "code": "Enter", "windowsVirtualKeyCode": _COMPOSING}
-    await devtools.send("Input.dispatchKeyEvent", {"type": "rawKeyDown"} | enter)
-    await devtools.send("Input.insertText", {"text": "你好"})
-
-    def is_sent() -> bool:
-        # One sign is too few: some apps preview a draft, and some ask the model about it.
-        signs = (turn.requests, session.shows(turn.end), turn.end not in tab.last.fields)
-        return sum(map(bool, signs)) > 1
-
-    if await session.wait(is_sent, BRIEF / 2) or (
-        turn.end not in tab.last.fields and await session.wait(is_sent)
-    ):
-        session.fail("the Enter that confirms an input method's text sends the message")
-    if turn.end not in tab.last.fields:
-        session.fail("the Enter that confirms an input method's text empties the input")
 
 
 def _safety_of(session: Session, turn: Turn) -> Callable[[], bool]:

@@ -78,6 +78,10 @@ class Sender:
             return False
         return await self._try(self.way, box, sent, strict=True)
 
+    async def press(self, box: ElementHandle) -> None:
+        """Do what sends, whatever the box holds."""
+        await self._press(self.way or "enter", box)
+
     async def is_locked(self) -> bool:
         """Whether the send button is disabled, or has given way to another."""
         if not (button := await self._tab.part("send")):

@@ -1,7 +1,7 @@
 """Writing a message, and sending it a second time."""
 
 from qarig.core import Checks
-from qarig.student_loop.actions import composing, faults, revising
+from qarig.student_loop.actions import composing, faults, keyboard, revising
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
@@ -14,7 +14,48 @@ async def input_method(stage: Stage) -> None:
         "confirm an input method's text with Enter", any_model=True
     ) as session:
         await session.ask()
-        await composing.confirm_a_composition(session)
+        await keyboard.confirm_a_composition(session)
+
+
+@checks.should("input.line-break")
+async def line_break(stage: Stage) -> None:
+    """Whoever presses Shift+Enter for a new line sends half a message."""
+    async with stage.session("press Shift+Enter", any_model=True) as session:
+        await session.ask()
+        await keyboard.break_a_line(session)
+
+
+@checks.should("input.blank")
+async def blank(stage: Stage) -> None:
+    """A stray Enter costs a model call, and some providers refuse each prompt with a blank turn."""
+    async with stage.session("send only spaces") as session:
+        await session.ask()
+        await session.ask()
+        await keyboard.send_a_blank(session)
+
+
+@checks.should("input.double-enter")
+async def double_enter(stage: Stage) -> None:
+    """On a slow network, an impatient user asks twice and pays twice."""
+    async with stage.session("press Enter twice") as session:
+        await session.ask()
+        await keyboard.press_enter_twice(session)
+
+
+@checks.must("input.draft")
+async def draft(stage: Stage) -> None:
+    """Whoever writes the next question during a reply loses it."""
+    async with stage.session("write during a reply") as session:
+        await session.ask()
+        await keyboard.write_during_a_reply(session)
+
+
+@checks.should("input.focus")
+async def focus(stage: Stage) -> None:
+    """After each reply the user has to find the input again, which is hard without a mouse."""
+    async with stage.session("type on after a reply") as session:
+        await session.ask()
+        await keyboard.type_on(session)
 
 
 @checks.must("input.failed-send")

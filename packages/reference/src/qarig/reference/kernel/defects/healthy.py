@@ -48,6 +48,7 @@ class MakesSideCalls(Runner):
         "basics",
         "text",
         "tools",
+        "streams",
         "replicas",
         "faults.kill-model",
         "faults.kill-accepted",

@@ -1,5 +1,6 @@
 """Defects in what a client is shown."""
 
+import asyncio
 import copy
 from collections.abc import AsyncIterator
 from typing import Any
@@ -59,3 +60,24 @@ class ReplaysNothing(Log):
             conversation_id, len(await self.events(conversation_id))
         ):
             yield events
+
+
+@defects.caught_by("streams.two-watchers", name="one-queue-for-all-watchers", hangs=True)
+class HandsOutEachEventOnce(Log):
+    taken: frozenset[tuple[str, int]] = frozenset()
+
+    async def follow(self, conversation_id: str, after: int) -> AsyncIterator[list[Event]]:
+        async for events in super().follow(conversation_id, after):
+            new = [event for event in events if (conversation_id, event.seq) not in self.taken]
+            self.taken |= {(conversation_id, event.seq) for event in new}
+            yield new
+
+
+@defects.caught_by("streams.watcher-leaves", name="run-ends-with-its-stream")
+class CancelsWhenLeft(Log):
+    async def follow(self, conversation_id: str, after: int) -> AsyncIterator[list[Event]]:
+        try:
+            async for events in super().follow(conversation_id, after):
+                yield events
+        finally:
+            self.cancelling = asyncio.create_task(self.cancel(conversation_id, None))
