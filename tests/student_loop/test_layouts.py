@@ -5,7 +5,7 @@ import random
 import pytest
 
 from qarig.student_loop.browser.snapshot import Line, PageSnapshot
-from qarig.student_loop.chat.reply_text import is_doubled, read_reply
+from qarig.student_loop.chat.reply_text import Shown, counters, is_doubled, read_reply
 
 FORM = "<form><textarea placeholder=Message></textarea><button>Send</button></form>"
 CLASSES = [
@@ -96,6 +96,19 @@ def test_a_reply_is_whole_though_a_long_page_drops_an_old_one_of_its_shape():
     before = PageSnapshot(lines=[old, clock])
     now = PageSnapshot(lines=[clock._replace(text="Seen 60s ago"), *new])
     assert read_reply(before, now, "What is a list?").lines == tuple(line.text for line in new)
+
+
+def test_a_clock_that_comes_after_sending_is_no_part_of_the_reply():
+    question, reply = Line("What is a list?", path=(1, 2, 3)), Line("It holds 2.", path=(1, 2, 4))
+
+    def read(ticks, counting=(), path=(1, 5)):
+        now = PageSnapshot(lines=[Line(f"Up for {ticks} ticks so far", path=path), question, reply])
+        return read_reply(PageSnapshot(), now, question.text, counting=counting)
+
+    counting = counters(read(1), read(2))
+    assert read(3, counting).lines == (reply.text,)
+    assert len(read(3, counting, path=reply.path).lines) == 2
+    assert not counters(Shown(("It holds 2",)), Shown(("It holds 25",)))
 
 
 @pytest.fixture

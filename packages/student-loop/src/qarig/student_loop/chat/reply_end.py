@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from qarig.student_loop.browser.snapshot import STOP_SHOWS, PageSnapshot
-from qarig.student_loop.chat.reply_text import Shown, missing_from, read_reply
+from qarig.student_loop.chat.reply_text import Shown, counters, missing_from, read_reply
 from qarig.student_loop.chat.sending import Sent
 
 # Seconds without change after which a reply is over, by what else is known.
@@ -48,12 +48,16 @@ class Listener:
     _signalled: bool = False
     _finishes: int = 0
     _active_at: float = 0.0
+    _counting: set[str] = field(default_factory=set)
 
     def is_over(self, moment: Moment) -> bool:
         before, snapshot, now = self.sent.before, moment.snapshot, moment.at
-        shown = read_reply(before, snapshot, self.sent.text, self.earlier, moment.answer)
+        shown = read_reply(
+            before, snapshot, self.sent.text, self.earlier, moment.answer, self._counting
+        )
         if (shown.lines, shown.errors) != (self.shown.lines, self.shown.errors):
             self.changed_at, self.changes = now, self.changes + 1
+        self._counting |= counters(self.shown, shown)
         self.shown = shown
         if shown.lines and self.first_text_at is None:
             self.first_text_at = now

@@ -6,7 +6,7 @@ conversation anew. From what is new, the user's own message and the trim around 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from qarig.student_loop.browser.snapshot import Line, PageSnapshot
@@ -58,6 +58,19 @@ def new_lines(before: PageSnapshot, now: PageSnapshot) -> list[Line]:
         if shapes[_shape(line)] < 0:
             new.append(line)
     return new
+
+
+def counters(last: Shown, now: Shown) -> set[str]:
+    """The shapes of the lines in which a number has changed. One that grew may be streamed."""
+    old, new = set(last.lines), set(now.lines)
+    gone = {_DIGITS.sub("#", text): text for text in old - new}
+    came = {_DIGITS.sub("#", text): text for text in new - old}
+    return {shape for shape, text in came.items() if not text.startswith(gone.get(shape, ""))}
+
+
+def _stands_alone(line: Line, others: Sequence[Line], now: PageSnapshot) -> bool:
+    own = set(line.path) - set(now.box.path if now.box else line.path[:1])
+    return all(own.isdisjoint(other.path) for other in others if other is not line)
 
 
 def _follow(said: list[str], position: int, shown: list[str]) -> tuple[int, int]:
@@ -152,8 +165,12 @@ def read_reply(
     message: str,
     earlier: Sequence[str] = (),
     answer: str | None = None,
+    counting: Collection[str] = (),
 ) -> Shown:
-    """`earlier` holds the lines of the replies so far, and `answer` what the model said."""
+    """`earlier` holds the lines of the replies so far, and `answer` what the model said.
+
+    `counting` has the `counters` seen since sending, for a clock that was not there before.
+    """
     new = new_lines(before, now)
     echo = _echo(new, message)
     # By identity: a bot that echoes may write an equal line into the same text node.
@@ -172,7 +189,9 @@ def read_reply(
         and not text_patterns.is_waiting(line.text)
     ]
     waiting = [line for line in rest if text_patterns.is_waiting(bare(line.text))]
-    taken = {*errors, *waiting}
+    counted = (line for line in rest if _DIGITS.sub("#", bare(line.text)) in counting)
+    clocks = [line for line in counted if _stands_alone(line, new, now)]
+    taken = {*errors, *waiting, *clocks}
     prose = [line for line in rest if line.kind != "trim" and line not in taken]
     if echo:
         prose = _below(prose, echo[0], now, new, earlier)
