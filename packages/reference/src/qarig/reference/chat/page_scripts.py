@@ -277,6 +277,15 @@ HEALTHY = {
         """box.addEventListener("compositionend", () => fetch(`api/chats/${crypto.randomUUID()}`,
           { method: "POST", body: JSON.stringify({ text: box.value }) }))""",
     ),
+    "code-drawn-late": (
+        "render.characters",
+        """const draw = app.draw.bind(app);
+        app.draw = (place, text) => {
+          draw(place, text.replace(/```.*```/s, ""));
+          clearTimeout(place.timer);
+          place.timer = setTimeout(() => draw(place, text), 2000);
+        }""",
+    ),
     "dots-in-an-svg": (
         "fault.stall",
         """const dots = make("div", { hidden: true, innerHTML: `<svg height=9><circle r=4>

@@ -78,14 +78,23 @@ async def _show(stage: Stage, name: str, inline: _Samples, blocks: _Samples) -> 
         places = [("the user's message", asked, turn.tag, turn.end)]
         if stage.upstream.model:
             places.append(("a reply", inline | blocks, turn.opening, turn.closing))
-        drawn = [(p, session.between(start, end), samples) for p, samples, start, end in places]
-        if not any(text for _, text, _ in drawn):
+        if not any(session.between(start, end) for _, _, start, end in places):
             raise Skip("the page does not show the whole question")
-        for place, text, samples in drawn:
-            for what, (_, shown) in samples.items():
+
+        def changes() -> list[tuple[str, str]]:
+            return [
+                (f"{what} in {place} is changed", text)
+                for place, samples, start, end in places
+                if (text := session.between(start, end))
+                for what, (_, shown) in samples.items()
                 # Highlighting may put each token on a line of the snapshot.
-                if text and "".join(shown.split()) not in "".join(text.split()):
-                    session.tab.record.report(session.rule, f"{what} in {place} is changed", text)
+                if "".join(shown.split()) not in "".join(text.split())
+            ]
+
+        # Some apps load their highlighter only now, and leave a gap until it is there.
+        await session.wait(lambda: not changes())
+        for what, text in changes():
+            session.tab.record.report(session.rule, what, text)
 
 
 @checks.must("render.characters")
