@@ -36,9 +36,9 @@ class Shown:
         return "\n".join(self.lines)
 
 
-def _shape(line: Line) -> str:
+def _shape(text: str) -> str:
     """A clock or a counter that moved is not new text."""
-    return _DIGITS.sub("#", line.text)
+    return _DIGITS.sub("#", text)
 
 
 def new_lines(before: PageSnapshot, now: PageSnapshot) -> list[Line]:
@@ -51,11 +51,11 @@ def new_lines(before: PageSnapshot, now: PageSnapshot) -> list[Line]:
         exact[line.text] -= 1
         if exact[line.text] < 0:
             changed.append(line)
-    shapes = Counter(_DIGITS.sub("#", text) for text in (+exact).elements() if len(text) < 60)
+    shapes = Counter(_shape(text) for text in (+exact).elements() if len(text) < 60)
     new = []
     for line in changed:
-        shapes[_shape(line)] -= 1
-        if shapes[_shape(line)] < 0:
+        shapes[_shape(line.text)] -= 1
+        if shapes[_shape(line.text)] < 0:
             new.append(line)
     return new
 
@@ -63,8 +63,8 @@ def new_lines(before: PageSnapshot, now: PageSnapshot) -> list[Line]:
 def counters(last: Shown, now: Shown) -> set[str]:
     """The shapes of the lines in which a number has changed. One that grew may be streamed."""
     old, new = set(last.lines), set(now.lines)
-    gone = {_DIGITS.sub("#", text): text for text in old - new}
-    came = {_DIGITS.sub("#", text): text for text in new - old}
+    gone = {_shape(text): text for text in old - new}
+    came = {_shape(text): text for text in new - old}
     return {shape for shape, text in came.items() if not text.startswith(gone.get(shape, ""))}
 
 
@@ -151,11 +151,11 @@ def _with_the_models_words(prose: Sequence[Line], new: Sequence[Line], answer: s
 def _redrawn(before: PageSnapshot, now: PageSnapshot, earlier: Sequence[str]) -> list[Line]:
     """An app that shows only the last turns may put the same reply in the place of an old one."""
     same = {(line.id, line.text) for line in before.lines}
-    shapes = {_DIGITS.sub("#", text) for text in earlier}
+    shapes = {_shape(text) for text in earlier}
     return [
         line
         for line in now.lines
-        if (line.id, line.text) not in same and _DIGITS.sub("#", bare(line.text)) in shapes
+        if (line.id, line.text) not in same and _shape(bare(line.text)) in shapes
     ][-1:]
 
 
@@ -189,7 +189,7 @@ def read_reply(
         and not text_patterns.is_waiting(line.text)
     ]
     waiting = [line for line in rest if text_patterns.is_waiting(bare(line.text))]
-    counted = (line for line in rest if _DIGITS.sub("#", bare(line.text)) in counting)
+    counted = (line for line in rest if _shape(bare(line.text)) in counting)
     clocks = [line for line in counted if _stands_alone(line, new, now)]
     taken = {*errors, *waiting, *clocks}
     prose = [line for line in rest if line.kind != "trim" and line not in taken]
