@@ -78,14 +78,14 @@ async def _show(stage: Stage, name: str, inline: _Samples, blocks: _Samples) -> 
         places = [("the user's message", asked, turn.tag, turn.end)]
         if stage.upstream.model:
             places.append(("a reply", inline | blocks, turn.opening, turn.closing))
-        if not any(session.between(start, end) for _, _, start, end in places):
+        if not (places := [place for place in places if session.between(*place[2:])]):
             raise Skip("the page does not show the whole question")
 
         def changes() -> list[tuple[str, str]]:
             return [
                 (f"{what} in {place} is changed", text)
                 for place, samples, start, end in places
-                if (text := session.between(start, end))
+                for text in [session.between(start, end)]
                 for what, (_, shown) in samples.items()
                 # Highlighting may put each token on a line of the snapshot.
                 if "".join(shown.split()) not in "".join(text.split())
