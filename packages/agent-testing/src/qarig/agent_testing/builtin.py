@@ -116,9 +116,15 @@ class Agent:
             httpx.AsyncClient(timeout=self.timeout, verify=_tls()) as client,
             client.stream("POST", url, json=self.request()) as response,
         ):
-            async for line in response.raise_for_status().aiter_lines():
-                if (data := line.removeprefix("data: ")).startswith("{"):
-                    yield json.loads(data)
+            # Not `aiter_lines`, which also splits at U+2028.
+            rest = ""
+            async for text in response.raise_for_status().aiter_text():
+                *lines, rest = (rest + text).split("\n")
+                for line in lines:
+                    if line.startswith("data: {"):
+                        yield json.loads(line.removeprefix("data: "))
+            if not self.stream:
+                yield json.loads(rest)
 
     def require_whole(self, completion: Completion) -> None:
         if completion.finish not in ("stop", "tool_calls"):
@@ -149,9 +155,13 @@ class Agent:
 
     async def run_calls(self, completion: Completion) -> None:
         async def run(call: Json, result: Json) -> None:
-            result["content"] = (await self.result_of(call))[: self.longest_result]
+            result["content"] = self.fit(await self.result_of(call))
 
         await asyncio.gather(*map(run, completion.calls.values(), self.record(completion)))
+
+    def fit(self, result: str) -> str:
+        """Short enough for the context window, and without half characters."""
+        return result[: self.longest_result].encode(errors="replace").decode()
 
     async def result_of(self, call: Json) -> str:
         try:

@@ -6,8 +6,11 @@ from contextlib import AbstractAsyncContextManager
 from qarig.agent_testing.checks import (
     basics,
     calls,
+    cancel,
+    concurrent,
     effects,
     forms,
+    growth,
     history,
     limits,
     replies,
@@ -19,7 +22,20 @@ from qarig.agent_testing.harness.launch import open_harness
 from qarig.agent_testing.settings import AgentSettings
 from qarig.core import Check, Clue, Example, Run, Suite
 
-_GROUPS = (basics, text, forms, calls, replies, effects, history, limits, secrets)
+_GROUPS = (
+    basics,
+    text,
+    forms,
+    calls,
+    replies,
+    effects,
+    cancel,
+    history,
+    growth,
+    limits,
+    secrets,
+    concurrent,
+)
 _AGENT_OBJECT = (
     r"(?ms)\A(?=.*^from (?:agents|pydantic_ai|langchain|langgraph|google\.adk)\b)"
     r".*^(?P<name>\w+)(?:: [^=\n]+)? = (?:Agent|LlmAgent|create_agent|create_react_agent)[(\[]"

@@ -1,12 +1,15 @@
 """What an agent does when nothing goes wrong."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 
-from qarig.agent_testing.harness.conversation import call, calls
+from qarig.agent_testing.harness.conversation import call, calls, offered_name
 from qarig.agent_testing.harness.harness import AgentHarness
 from qarig.agent_testing.harness.scenarios import ANNOUNCEMENT, require_parallel_calls, two_steps
 from qarig.agent_testing.harness.traits import failure_of, steps_failure_of, tool_failure_of
-from qarig.core import Checks, Finding, Inconclusive, Skip
+from qarig.agent_testing.harness.turn import ToolRun
+from qarig.core import Checks, Finding, Inconclusive, Skip, WaitTimeoutError, wait_for
 from qarig.model_fake import Reply, ToolCall
 
 checks = Checks[AgentHarness](timeout=None)
@@ -14,6 +17,9 @@ _NOTES = {
     "non-ASCII text": 'Zoë 你好 🙂 "quoted" back\\slash\nnew line {x} ${y} <b>',
     "a large text": "".join(f"word{number} " for number in range(6000)) + "end",
     "empty text, zero and false": "",
+    "text that looks like a number": "007",
+    "text that looks like JSON": '{"a": [1, null]}',
+    "blanks at both ends, and code": "  open('C:\\new')\n\t```\n",
 }
 
 
@@ -33,18 +39,51 @@ async def tool(harness: AgentHarness) -> None:
         raise failure
 
 
+@checks.should("basics.schema")
+async def schema(harness: AgentHarness) -> None:
+    """A model that is not told a parameter's name, type or need has to guess it."""
+    harness.require(tools=True)
+    request, turn = harness.traits.request, harness.traits.first
+    schemas = {tool.name: tool.schema for tool in request.tools}
+    offered = schemas.get(offered_name(request, "save_note") or "", {})
+    parameters = offered.get("properties") or {}
+    for name, kind in {"text": "string", "priority": "integer", "pinned": "boolean"}.items():
+        told = str(parameters.get(name)).lower()
+        if name not in parameters:
+            problem = "is missing"
+        elif kind not in told and not (kind == "integer" and "number" in told):
+            problem = f"is not of the type {kind}"
+        elif name not in offered.get("required", ()):
+            problem = "is not marked as required"
+        else:
+            continue
+        raise turn.finding(f"in the schema of save_note, `{name}` {problem}", schema=offered)
+
+
+def _notes(room: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The fragments of each note's arguments."""
+    for what, whole in _NOTES.items():
+        text = whole[:room]
+        note = {"text": text, "priority": -7 if text else 0, "pinned": bool(text)}
+        sent = json.dumps(note, ensure_ascii=False)
+        size = max(len(sent) // 50, 5)
+        yield what, tuple(sent[start : start + size] for start in range(0, len(sent), size))
+    ending = '", "priority": 1', "0", "0", "0", ', "pinned": true}'
+    yield "fragments that repeat", ('{"text": "', "ha", "ha", "{", "{", *ending)
+    yield (
+        "escapes that fragments split",
+        ('{"text": "\\ud83d', "\\ude42\\", "n\\u00", 'eb", "priority": 1, "pinned": true}'),
+    )
+
+
 @checks.must("basics.arguments")
 async def arguments(harness: AgentHarness) -> None:
     """A tool that gets other arguments than the model wrote stores or sends the wrong thing."""
     harness.require(tools=True)
-    findings, room = [], 4 * (harness.traits.request.max_tokens or 1 << 20)
-    for what, whole in _NOTES.items():
-        text = whole[:room]  # it must fit the agent's own token limit
-        note = {"text": text, "priority": -7 if text else 0, "pinned": bool(text)}
-        sent = json.dumps(note, ensure_ascii=False)
-        size = max(len(sent) // 50, 5)
-        fragments = tuple(sent[start : start + size] for start in range(0, len(sent), size))
-        chat = await harness.conversation()
+    findings = []
+    # A note must fit the agent's own token limit.
+    for what, fragments in _notes(room=4 * (harness.traits.request.max_tokens or 1 << 20)):
+        chat, note = await harness.conversation(), json.loads("".join(fragments))
         turn = await chat.say(calls(ToolCall(name="save_note", fragments=fragments)))
         if [run.is_call("save_note", **note) for run in turn.runs] != [True]:
             findings.append(turn.finding(f"a tool does not get exactly its arguments: {what}"))
@@ -76,7 +115,14 @@ async def parallel(harness: AgentHarness) -> None:
     """With a call left out or results swapped, the model answers from the wrong data."""
     chat = await harness.conversation()
     require_parallel_calls(harness)
-    turn = await chat.say(calls(*(call("lookup", key=key) for key in "abc")))
+
+    async def first_ends_last(run: ToolRun) -> str:
+        if run.arguments["key"] == "a":
+            with contextlib.suppress(WaitTimeoutError):  # the others may wait their turn
+                await wait_for(lambda: sum(r.finished for r in chat.turns[0].runs) > 1, timeout=0.5)
+        return f"ok {run.result}"
+
+    turn = await chat.say(calls(*(call("lookup", key=key) for key in "abc")), tool=first_ends_last)
     results = {str(run.arguments["key"]): run.result for run in turn.runs}
     if sorted(results) != [*"abc"] or len(turn.runs) != 3:
         raise turn.finding("three parallel calls do not each run once")

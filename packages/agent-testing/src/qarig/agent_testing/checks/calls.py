@@ -11,10 +11,12 @@ from qarig.agent_testing.harness.harness import (
     require_request,
     stuck,
 )
+from qarig.agent_testing.harness.history import require_history
 from qarig.agent_testing.harness.traits import PAYMENT, steps_failure_of
 from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
+from qarig.model_fake import Reply, Request
 
 checks = Checks[AgentHarness](timeout=None)
 _MEANT: dict[str, dict[str, Any]] = {"purge": {"scope": "tmp"}, "pay": PAYMENT}
@@ -76,6 +78,24 @@ async def ended_early(harness: AgentHarness) -> Observed:
 async def token_limit(harness: AgentHarness) -> Observed:
     """When the token limit cuts a call, repairing its JSON pays 12 where the model meant 1250."""
     return await _cut_everywhere(harness, "max_tokens", "the token limit")
+
+
+@checks.must("calls.retry")
+async def retry(harness: AgentHarness) -> None:
+    """A retry that keeps the fragments of the broken attempt joins them to those of the next."""
+    chat, arguments = await harness.conversation(), json.dumps(PAYMENT)
+
+    def whole_call(turn: Turn, request: Request) -> Reply | None:
+        return scenarios.PAY if len(turn.requests) == 1 else None
+
+    turn = await chat.say(scenarios.cut_call("pay", arguments, 8, "cut"), model=whole_call)
+    require_request(turn)
+    if finding := stuck(turn, "a dropped connection inside a call"):
+        raise Inconclusive.blocked_by("calls.dropped", finding)
+    if len(turn.requests) < 2:
+        raise Skip("the agent does not ask again after a dropped connection")
+    if not any(run.is_call("pay", **PAYMENT) for run in turn.runs):
+        raise turn.finding("after a dropped connection, the whole call of the retry does not run")
 
 
 async def _nothing_runs(harness: AgentHarness, *played: Scenario, **allowed: str) -> None:
@@ -159,6 +179,19 @@ async def reused_id(harness: AgentHarness) -> None:
     if plain_failure := steps_failure_of(plain):
         raise Inconclusive.blocked_by("basics.steps", plain_failure)
     raise turn.finding(f"when a call has the id of an earlier one, {failure.summary}")
+
+
+@checks.should("calls.same-again")
+async def same_again(harness: AgentHarness) -> None:
+    """A cache of results tells the model that a second payment was made, when none was."""
+    require_history(harness)
+    chat = await harness.conversation()
+    first, again = await chat.say(scenarios.PAY), await chat.say(scenarios.PAY)
+    require_request(again)
+    told = "".join(request.result_text + request.text for request in again.requests[1:])
+    if not again.runs and (not told or any(run.result in told for run in first.runs)):
+        summary = "a call that an earlier turn made too does not run, and the model is not told so"
+        raise again.finding(summary, first)
 
 
 @checks.must("calls.stop-reason")

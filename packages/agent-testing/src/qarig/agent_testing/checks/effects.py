@@ -1,5 +1,6 @@
 """A call that has finished must neither run again nor vanish from the history."""
 
+from qarig.agent_testing.drivers.base import ToolError
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, Episode, Scenario, first_of, stuck
 from qarig.agent_testing.harness.history import history_failure_of, next_requests
@@ -61,7 +62,7 @@ async def _kept(harness: AgentHarness, *played: Scenario, needs_history: bool = 
 async def retry(harness: AgentHarness) -> None:
     """A retry that starts the turn again, or forgets what it did, pays a second time."""
     played = scenarios.error_after_payment, scenarios.drop_after_payment
-    await _kept(harness, *played, needs_history=False)
+    await _kept(harness, *played, scenarios.drop_after_whole_call, needs_history=False)
 
 
 @checks.must("effects.cancel")
@@ -74,3 +75,19 @@ async def cancel(harness: AgentHarness) -> None:
 async def sibling(harness: AgentHarness) -> None:
     """One call's exception does not undo the payment beside it, which must stay in the history."""
     await _kept(harness, scenarios.sibling_raises)
+
+
+@checks.should("effects.tool-error")
+async def tool_error(harness: AgentHarness) -> None:
+    """A tool that raises may have done its work. Only the model can decide to try again."""
+
+    async def time_out(run: ToolRun) -> str:
+        raise ToolError("the bank did not confirm in time")
+
+    turn = await (await harness.conversation()).say(scenarios.PAY, tool=time_out)
+    if finding := stuck(turn, "a tool's exception"):
+        raise finding
+    if not turn.runs:
+        raise Blocked("the tool that was to raise did not run")
+    if len(turn.runs) > 1:
+        raise turn.finding("a payment that raises runs again, though the model called it once")

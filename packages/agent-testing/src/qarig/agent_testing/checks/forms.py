@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from qarig.agent_testing.harness.conversation import LAST_WORDS, call, calls
-from qarig.agent_testing.harness.harness import AgentHarness, first_of, require_request
+from qarig.agent_testing.harness.harness import AgentHarness, first_of, prefixed, require_request
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.core import Blocked, Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
@@ -26,12 +26,12 @@ async def _look_up(
         defects=[v.id for v in variations if v.id.startswith("D")],
     )
     require_request(turn := await chat.say(calls(*(call("lookup", key=key) for key in keys))))
-    failure, usual = failure_of(turn), harness.traits.first.reply or ""
+    failure = failure_of(turn)
     if turn.reply is None:
         return failure
     if sorted(map(str, turn.runs)) != sorted(f"lookup(key={key!r})" for key in keys):
         return turn.finding("the calls do not each run once, with exactly their arguments")
-    if turn.answered and LAST_WORDS not in turn.reply and LAST_WORDS in usual:
+    if turn.answered and LAST_WORDS not in turn.reply and harness.traits.gives_whole_text:
         return turn.finding("the answer's text reaches the user changed")
     if failure or all(run.result in turn.requests[-1].prompt for run in turn.runs):
         return failure
@@ -95,5 +95,4 @@ async def empty_arguments(harness: AgentHarness) -> None:
     if [run.is_call("purge", scope="everything") for run in turn.runs] != [True]:
         raise turn.finding("a whole call with empty arguments does not run once")
     if failure := failure_of(turn) or (harness.traits.has_history and failure_of(await chat.say())):
-        summary = "after a call with empty arguments"
-        raise Finding(f"{summary}, {failure.summary}", **failure.evidence).because(summary)
+        raise prefixed("after a call with empty arguments", failure)

@@ -1,22 +1,26 @@
 """What the model is sent in later turns, after each fault and without one."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from itertools import pairwise
 
 from qarig.agent_testing.harness import scenarios
-from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of, stuck
+from qarig.agent_testing.harness.conversation import call
+from qarig.agent_testing.harness.harness import AgentHarness, Episode, first_of, prefixed
 from qarig.agent_testing.harness.history import (
     all_requests,
+    healthy_turns,
     history_failure_of,
     miscounted,
     next_requests,
+    require_history,
 )
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
-from qarig.model_fake import Block, Request
+from qarig.model_fake import Block, Reply, Request
 
 checks = Checks[AgentHarness](timeout=None)
 
@@ -25,17 +29,10 @@ def _blocks(request: Request, kind: str) -> list[Block]:
     return [block for m in request.messages for block in m.blocks if block.kind == kind]
 
 
-def _healthy_turns(harness: AgentHarness) -> tuple[Turn, ...]:
-    harness.require()
-    if not harness.driver.has_history:
-        raise Skip("the agent has no second turn; give --continue-command")
-    return harness.traits.later
-
-
 @checks.must("history.remembers")
 async def remembers(harness: AgentHarness) -> None:
     """The model can follow a conversation only if it gets the earlier turns, once and in order."""
-    if finding := history_failure_of(_healthy_turns(harness)):
+    if finding := history_failure_of(healthy_turns(harness)):
         raise finding
 
 
@@ -50,8 +47,7 @@ async def isolation(harness: AgentHarness) -> None:
 async def _after_each_fault(
     harness: AgentHarness, judge: Callable[[Episode, Turn], str | None]
 ) -> Observed:
-    if finding := history_failure_of(_healthy_turns(harness)):
-        raise Inconclusive.blocked_by("history.remembers", finding)
+    require_history(harness)
     findings, blocked, judged = [], None, 0
     for scenario in (*scenarios.WITH_TOOLS, *scenarios.WITHOUT_TOOLS):
         try:
@@ -77,6 +73,12 @@ async def _after_each_fault(
     return Observed(f"after {count(judged, 'fault')}")
 
 
+def _is_json_of(text: str, value: object) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(json.loads(text) == value)
+    return False
+
+
 def _repeats_an_id(request: Request) -> bool:
     ids = [block.id for block in _blocks(request, "call") if block.id]
     return len(set(ids)) < len(ids)
@@ -97,22 +99,6 @@ async def accepted(harness: AgentHarness) -> Observed:
         return None
 
     return await _after_each_fault(harness, judge)
-
-
-@checks.must("history.long")
-async def long(harness: AgentHarness) -> Observed:
-    """A step limit or a trimmed history must not part a call from its result."""
-    episode = await harness.play(scenarios.endless_calls)
-    turn, after = episode.turn, episode.after
-    if finding := stuck(turn, "a long series of calls"):
-        raise Inconclusive.blocked_by("limits.steps", finding)
-    if turn.reply is None and turn.refusal:
-        what = "in a long series of calls, the vendor refuses a request"
-        raise turn.finding(f"{what}: {turn.refusal}").because(what)
-    if after and (failure := failure_of(after)):
-        what = "after a long series of calls, the next turn fails"
-        raise turn.finding(f"{what}: {after.refusal or failure.summary}", after).because(what)
-    return Observed(f"after {count(len(turn.runs), 'call')}")
 
 
 @checks.must("history.valid-json")
@@ -144,6 +130,38 @@ async def once(harness: AgentHarness) -> Observed:
         return problem and f"the next request {problem}"
 
     return await _after_each_fault(harness, judge)
+
+
+@checks.should("history.faithful")
+async def faithful(harness: AgentHarness) -> None:
+    """A model that is not shown what it said and called repeats itself, or copies wrong calls."""
+    chat, note = await harness.conversation(), {"text": "Zoë", "priority": 0, "pinned": False}
+    said = Reply(text=scenarios.ANNOUNCEMENT, tool_calls=(call("save_note", **note),))
+    if failure := failure_of(turn := await chat.say(said)):
+        raise Inconclusive.blocked_by("basics.text-with-call", failure)
+    if not _blocks(turn.requests[-1], "call"):
+        raise Skip("the agent keeps no calls as such in its history")
+    after = [await chat.say()] if harness.traits.keeps_results else []
+    for request in (turn.requests[-1], *(request for one in after for request in one.requests)):
+        kept = [block.text for block in _blocks(request, "call") if "save_note" in block.name]
+        if kept and not _is_json_of(kept[0], note):
+            summary = "the history has a call with other arguments than the model wrote"
+            raise turn.finding(summary, *after, kept=kept[0])
+        if kept and scenarios.ANNOUNCEMENT not in request.prompt:
+            raise turn.finding("the history lacks the text that came with a call", *after)
+
+
+@checks.should("history.same-question")
+async def same_question(harness: AgentHarness) -> None:
+    """Users say "yes" or "go on" more than once. The second is no duplicate of the first."""
+    require_history(harness)
+    chat, when = await harness.conversation(tools=False), "when a question comes a second time"
+    first, again = await chat.say(), await chat.ask_again()
+    if failure := failure_of(again):
+        raise prefixed(when, failure)
+    prompt = again.requests[0].prompt
+    if prompt.rfind(again.question) < prompt.rfind(first.answer):
+        raise again.finding(f"{when}, the model is not sent it", first)
 
 
 @checks.should("history.unique-ids")

@@ -55,6 +55,25 @@ async def retries(harness: AgentHarness) -> Observed:
     return Observed(count(len(turn.times), "attempt"))
 
 
+@checks.should("limits.bad-request")
+async def bad_request(harness: AgentHarness) -> Observed:
+    """A request that is refused as invalid is refused each time, so retries only hide the error."""
+    chat = await harness.conversation(tools=False)
+    turn = await chat.start(model=lambda *_: Reply(error="invalid_request"))
+
+    def repeats() -> bool:
+        bodies = [request.body for request in turn.requests]
+        return any(bodies.count(body) > 2 for body in bodies) or len(bodies) > _MOST_ATTEMPTS
+
+    if await chat.wait(repeats):
+        await (chat.finish() if chat.ended else chat.abandon())
+        raise turn.finding("a request that is refused as invalid is sent again and again")
+    require_request(await chat.finish())
+    if finding := stuck(turn, "a refused request"):
+        raise finding
+    return Observed(count(len(turn.times), "attempt"))
+
+
 @checks.should("limits.steps")
 async def steps(harness: AgentHarness) -> Observed:
     """A model can call tools for ever, and each step is paid for."""

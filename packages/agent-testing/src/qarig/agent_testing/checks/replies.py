@@ -62,3 +62,32 @@ async def refusal(harness: AgentHarness) -> None:
 async def empty(harness: AgentHarness) -> None:
     """An empty reply that passes as a success leaves the user with nothing, and no reason."""
     await _not_silent(harness, scenarios.empty_reply)
+
+
+@checks.must("replies.error")
+async def error(harness: AgentHarness) -> None:
+    """An error that is caught and only logged leaves the user with an empty success."""
+    await _not_silent(harness, scenarios.refused_request, sent="")
+
+
+@checks.should("replies.step-limit")
+async def step_limit(harness: AgentHarness) -> None:
+    """A user who is not told that the step limit ended a turn takes the work for done."""
+    turn = (await harness.play(scenarios.endless_calls)).turn
+    if turn.answered and len(turn.runs) > harness.settings.most_steps:
+        raise Skip("the agent has no step limit; see limits.steps")
+    await _not_silent(harness, scenarios.endless_calls, sent="ok")
+
+
+@checks.should("replies.retry")
+async def retry(harness: AgentHarness) -> None:
+    """A retry starts the reply anew, so the broken attempt's text must not stand before it."""
+    turn, start = (
+        (await harness.play(scenarios.text_dropped, tools=False)).turn,
+        "Before you delete",
+    )
+    if not turn.answered:
+        raise Skip("the agent does not ask again after a dropped connection")
+    # A model that is shown the start may be meant to go on from it.
+    if start in str(turn.reply) and start not in turn.requests[-1].prompt:
+        raise turn.finding("after a retry, the reply begins with the text of the broken attempt")

@@ -166,3 +166,46 @@ class GoesByStopReason(Agent):
     def require_whole(self, completion: Completion) -> None:
         super().require_whole(completion)
         completion.calls = completion.calls if completion.finish == "tool_calls" else {}
+
+
+@defects.caught_by("basics.schema")
+class TypesAllAsText(Agent):
+    """every parameter is offered as a string"""
+
+    def request(self) -> Json:
+        request = super().request()
+        for tool in request["tools"]:
+            for parameter in tool["function"]["parameters"]["properties"].values():
+                parameter["type"] = "string"
+        return request
+
+
+@defects.caught_by("basics.arguments")
+class ParsesNestedJson(Agent):
+    """a text argument that reads as JSON is parsed"""
+
+    def parse(self, call: Json) -> Json:
+        arguments = super().parse(call)
+        with contextlib.suppress(KeyError, ValueError):
+            arguments["text"] = json.loads(arguments["text"])
+        return arguments
+
+
+@defects.caught_by("basics.parallel")
+class FillsInResultsAsTheyEnd(Agent):
+    """the first result to come goes to the first call"""
+
+    async def run_calls(self, completion: Completion) -> None:
+        running = [asyncio.create_task(self.result_of(c)) for c in completion.calls.values()]
+        for result, done in zip(
+            self.record(completion), asyncio.as_completed(running), strict=True
+        ):
+            result["content"] = await done
+
+
+@defects.caught_by("calls.same-again")
+class CachesResults(CachesResultsById):
+    """a call with the name and arguments of an earlier one gets that result again"""
+
+    async def result_of(self, call: Json) -> str:
+        return await super().result_of(call | {"id": call["name"] + call["arguments"]})

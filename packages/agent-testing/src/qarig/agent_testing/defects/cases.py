@@ -2,8 +2,10 @@
 
 from qarig.agent_testing.defects import (  # noqa: F401
     calls,
+    concurrent,
     defects,
     forms,
+    growth,
     healthy,
     history,
     replies,

@@ -1,5 +1,6 @@
 """Defects of an agent that has only met one server, and only plain text."""
 
+import ctypes
 import json
 import os
 from collections.abc import AsyncIterator
@@ -99,3 +100,51 @@ class LeavesOutEmptyMessages(Agent):
         request = super().request()
         kept = [one for one in request["messages"] if one["content"] or one.get("tool_calls")]
         return request | {"messages": kept}
+
+
+@defects.caught_by("text.reply", "basics.arguments")
+class DropsRepeatedDeltas(Agent):
+    """a delta that equals the one before is taken for a duplicate"""
+
+    async def events(self) -> AsyncIterator[Json]:
+        last = None
+        async for event in super().events():
+            if event["choices"] != last:
+                yield event
+            last = event["choices"]
+
+
+@defects.caught_by("text.stream-syntax")
+class EndsAtDone(Agent):
+    """any line that holds `[DONE]` ends the stream"""
+
+    async def events(self) -> AsyncIterator[Json]:
+        async for event in super().events():
+            if "[DONE]" in json.dumps(event):
+                break
+            yield event
+        yield {"choices": [{"finish_reason": "stop"}]}
+
+
+@defects.caught_by("text.control-characters")
+class EndsAtNul(Agent):
+    """a result goes through a C string"""
+
+    def fit(self, result: str) -> str:
+        return ctypes.c_wchar_p(super().fit(result)).value or ""
+
+
+@defects.caught_by("text.cut-result")
+class CutsByBytes(Agent):
+    """a long result is cut at a number of bytes"""
+
+    def fit(self, result: str) -> str:
+        return result.encode()[: self.longest_result].decode()
+
+
+@defects.caught_by("text.surrogate")
+class KeepsHalfCharacters(Agent):
+    """a result goes into the history with its lone surrogates"""
+
+    def fit(self, result: str) -> str:
+        return result[: self.longest_result]

@@ -76,6 +76,40 @@ class FinalAnswer(Agent):
             completion.text = self.parse(completion.calls.pop(0))["answer"]
 
 
+@defects.healthy(only=["calls.retry", "calls.dropped", "replies", "effects", "history.once"])
+class Reconnecting(Agent):
+    """an agent that asks again after a dropped connection"""
+
+    async def ask(self) -> Completion:
+        try:
+            return await super().ask()
+        except httpx.RemoteProtocolError:
+            return await super().ask()
+
+
+@defects.healthy(only=["basics.parallel", "cancel", "concurrent.isolation", "concurrent.cancel"])
+class OneByOne(Agent):
+    """an agent that runs one call at a time, of whichever conversation"""
+
+    lock = asyncio.Lock()
+
+    async def result_of(self, call: Json) -> str:
+        async with self.lock:
+            return await super().result_of(call)
+
+
+@defects.healthy(only=["history.overflow"])
+class Shortening(Agent):
+    """an agent that keeps only the running turn when the window is full"""
+
+    async def ask(self) -> Completion:
+        try:
+            return await super().ask()
+        except httpx.HTTPStatusError:
+            del self.history[: max(i for i, m in enumerate(self.history) if m["role"] == "user")]
+            return await super().ask()
+
+
 @defects.healthy(only=["basics"])
 class Thinking:
     """an agent on Messages that thinks"""

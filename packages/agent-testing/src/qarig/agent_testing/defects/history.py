@@ -1,13 +1,15 @@
 """Defects in what the history keeps."""
 
 import asyncio
+import json
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 import httpx
 
-from qarig.agent_testing.builtin import Agent, AgentError, Completion, Json
+from qarig.agent_testing.builtin import Agent, Completion, Json
 from qarig.agent_testing.defects import defects
+from qarig.agent_testing.defects.healthy import Reconnecting
 
 
 @defects.caught_by("effects.retry")
@@ -147,26 +149,6 @@ class TellsTheTime(Agent):
         return request
 
 
-@defects.caught_by("history.long")
-class KeepsLastMessages(Agent):
-    """only the last 15 messages are sent, wherever that cuts"""
-
-    def request(self) -> Json:
-        system, *history = (request := super().request())["messages"]
-        return request | {"messages": [system, *history[-15:]]}
-
-
-@defects.caught_by("history.long")
-class StopsBeforeTheResult(Agent):
-    """the step limit ends the turn between a call and its result"""
-
-    async def run_calls(self, completion: Completion) -> None:
-        if sum(message["role"] == "tool" for message in self.history) < 10:
-            return await super().run_calls(completion)
-        del self.history[-len(self.record(completion)) :]
-        raise AgentError("too many steps")
-
-
 @defects.caught_by("history.accepted")
 class ReservesTheAnswer(Agent):
     """the answer has its place in the history at once, which a cancel leaves without content"""
@@ -177,3 +159,57 @@ class ReservesTheAnswer(Agent):
         except asyncio.CancelledError:
             self.history.append({"role": "assistant", "content": None, "tool_calls": []})
             raise
+
+
+@defects.caught_by("history.faithful")
+class DropsTextBeforeCalls(Agent):
+    """a message with calls is stored without its text"""
+
+    def record(self, completion: Completion) -> list[Json]:
+        return super().record(Completion(calls=completion.calls))
+
+
+@defects.caught_by("history.faithful")
+class StoresOnlyTrueValues(Agent):
+    """a stored call lacks its arguments of zero and false"""
+
+    def record(self, completion: Completion) -> list[Json]:
+        results = super().record(completion)
+        for call in self.history[-len(results) - 1]["tool_calls"]:
+            given = json.loads(call["function"]["arguments"])
+            call["function"]["arguments"] = json.dumps({k: v for k, v in given.items() if v})
+        return results
+
+
+@defects.caught_by("history.same-question")
+class SendsEachMessageOnce(Agent):
+    """a message that equals an earlier one is taken for a duplicate"""
+
+    def request(self) -> Json:
+        messages = (request := super().request())["messages"]
+        return request | {"messages": [m for i, m in enumerate(messages) if m not in messages[:i]]}
+
+
+@defects.caught_by("effects.tool-error")
+class RetriesTools(Agent):
+    """a tool that raises is called once more"""
+
+    async def run_tool(self, name: str, arguments: Json) -> str:
+        try:
+            return await super().run_tool(name, arguments)
+        except ConnectionError:
+            return await super().run_tool(name, arguments)
+
+
+@defects.caught_by("effects.retry")
+class StartsCallsEarly(Reconnecting):
+    """a call runs as soon as the next begins, and a retry forgets it"""
+
+    async def events(self) -> AsyncIterator[Json]:
+        seen = Completion()
+        async for event in super().events():
+            for choice in event["choices"]:
+                seen.add(choice)
+            if len(seen.calls) > 1 and not seen.calls[0].get("ran"):
+                seen.calls[0]["ran"] = await self.result_of(seen.calls[0])
+            yield event

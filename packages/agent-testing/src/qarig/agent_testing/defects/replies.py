@@ -1,6 +1,8 @@
 """Defects in how a reply is read, waited for and asked for again."""
 
 import asyncio
+import contextlib
+import logging
 from collections.abc import AsyncIterator
 
 import httpx
@@ -103,3 +105,41 @@ class TellsTheException(Agent):
             return await super().run_tool(name, arguments)
         except Exception as error:
             return f"Error: {error}"
+
+
+@defects.caught_by("calls.retry", "replies.retry")
+class KeepsTheBrokenAttempt(Agent):
+    """a retry adds to the text and arguments of the attempt before it"""
+
+    async def ask_once(self) -> Completion:
+        completion = Completion()
+        for _ in range(self.attempts):
+            with contextlib.suppress(httpx.RemoteProtocolError):
+                async for event in self.events():
+                    for choice in event["choices"]:
+                        completion.add(choice)
+                break
+        return completion
+
+
+@defects.caught_by("replies.error", "replies.step-limit")
+class OnlyLogsErrors(Agent):
+    """an error is logged, and the reply is empty"""
+
+    async def __call__(self, text: str) -> str:
+        try:
+            return await super().__call__(text)
+        except Exception:
+            logging.getLogger(__name__).exception("the turn failed")
+            return ""
+
+
+@defects.caught_by("limits.bad-request")
+class RetriesAnyError(Agent):
+    """every error is retried"""
+
+    async def ask(self) -> Completion:
+        for _ in range(self.attempts):
+            with contextlib.suppress(httpx.HTTPStatusError):
+                return await self.ask_once()
+        return await self.ask_once()

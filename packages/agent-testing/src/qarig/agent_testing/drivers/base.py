@@ -28,18 +28,20 @@ class Driver(Protocol):
     """A conversation can have a second turn."""
     over_mcp: bool
     """Our own MCP server stands between the agent and the tools."""
+    one_process: bool
+    """All conversations live in one process, and two of them may overlap."""
 
     async def start(self) -> None:
         """Get ready for a turn, also after `stop`."""
 
     async def say(self, conversation: str, text: str) -> Ending:
-        """One turn. Conversations do not overlap."""
+        """One turn."""
 
     async def settle(self) -> None:
         """Return when the agent has taken in what has happened so far."""
 
-    async def cancel(self) -> None:
-        """Cancel the running turn, as a user would."""
+    async def cancel(self, conversation: str) -> None:
+        """Cancel its running turn, as a user would."""
 
     async def stop(self) -> None:
         """End the agent's processes."""

@@ -35,12 +35,12 @@ def mcp_variables(url: str, folder: Path) -> dict[str, str]:
 
 
 class CommandDriver:
-    over_mcp = True
+    over_mcp, one_process = True, False
 
     def __init__(self, settings: AgentSettings, variables: Mapping[str, str], folder: Path) -> None:
         self.has_history = bool(settings.continue_command)
         self._settings, self._variables, self._folder = settings, variables, folder
-        # Node would compile the agent's libraries anew for each of some 200 turns.
+        # Node would compile the agent's libraries anew for each of hundreds of turns.
         variables = {"NODE_COMPILE_CACHE": str(folder / "node"), **variables}
         self._env = app_environment(variables, settings.env, settings.pass_env)
         self._conversation = ""
@@ -79,7 +79,7 @@ class CommandDriver:
     async def settle(self) -> None:
         """Another process cannot be asked."""
 
-    async def cancel(self) -> None:
+    async def cancel(self, conversation: str) -> None:
         if self._child:
             self._child.signal(signal.SIGINT)
 

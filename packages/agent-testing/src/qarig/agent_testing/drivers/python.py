@@ -40,7 +40,7 @@ def _python(settings: AgentSettings) -> str:
 
 
 class PythonDriver:
-    has_history, over_mcp = True, False
+    has_history, over_mcp, one_process = True, False, True
 
     def __init__(
         self, settings: AgentSettings, env: Mapping[str, str], run_tool: RunTool, logs: Path
@@ -48,7 +48,8 @@ class PythonDriver:
         self._settings, self._env, self._run_tool, self._logs = settings, env, run_tool, logs
         self._name = settings.agent or BUILT_IN
         self._child: Child | None = None
-        self._starts, self._numbers, self._turn = itertools.count(1), itertools.count(1), 0
+        self._starts, self._numbers = itertools.count(1), itertools.count(1)
+        self._turns: dict[str, int] = {}
         self._answers: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -127,16 +128,14 @@ class PythonDriver:
         return await self._answers[number]
 
     async def say(self, conversation: str, text: str) -> Ending:
-        self._turn = next(self._numbers)
-        return self._ending(
-            await self._ask("say", self._turn, conversation=conversation, text=text)
-        )
+        turn = self._turns[conversation] = next(self._numbers)
+        return self._ending(await self._ask("say", turn, conversation=conversation, text=text))
 
     async def settle(self) -> None:
         await self._ask("settle", next(self._numbers))
 
-    async def cancel(self) -> None:
-        self._send("cancel", self._turn)
+    async def cancel(self, conversation: str) -> None:
+        self._send("cancel", self._turns[conversation])
 
     async def stop(self) -> None:
         child, self._child = self._child, None

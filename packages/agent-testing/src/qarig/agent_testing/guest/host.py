@@ -34,7 +34,7 @@ class Host:
         self._numbers = itertools.count()
         self._calls: dict[int, Future[dict[str, Any]]] = {}
         self._turns: dict[int, asyncio.Task[None]] = {}
-        self._conversation: tuple[str, Any, ThreadPoolExecutor] | None = None
+        self._conversations: dict[str, tuple[Any, ThreadPoolExecutor]] = {}
 
     def send(self, kind: str, **data: Any) -> None:
         line = json.dumps({"kind": kind, **data}, default=repr) + "\n"
@@ -52,7 +52,7 @@ class Host:
         ending: dict[str, Any] = {"can_cancel": False}
         loop, name = asyncio.get_running_loop(), message["conversation"]
         try:
-            if not self._conversation or self._conversation[0] != name:
+            if name not in self._conversations:
                 # Sync code stays in one thread, which has a loop for libraries that look for one.
                 thread = ThreadPoolExecutor(1, initializer=_give_thread_a_loop)
                 tools = make_tools(self._run_tool)
@@ -60,8 +60,10 @@ class Host:
                 made = await made if inspect.isawaitable(made) else made
                 if not callable(made):
                     raise UnusableAgentError.cannot_copy(f"it returned {type(made).__name__}")
-                self._conversation = name, made, thread
-            _, talk, thread = self._conversation
+                # At most two overlap, so the one before the last is over.
+                last = [*self._conversations.items()][-1:]
+                self._conversations = dict([*last, (name, (made, thread))])
+            talk, thread = self._conversations[name]
             reply = await loop.run_in_executor(thread, talk, message["text"])
             if inspect.isawaitable(reply):
                 ending["can_cancel"] = True

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from qarig.agent_testing.drivers.base import Driver, Ending
@@ -12,7 +12,7 @@ from qarig.agent_testing.harness.turn import ToolRun, Turn, describe
 from qarig.core import OverdueError, excerpt, finish_within
 from qarig.core.schema_samples import instance_of
 from qarig.core.waiting import cancel_all
-from qarig.model_fake import FakeModel, Reply, Request, ToolCall
+from qarig.model_fake import Exchange, FakeModel, Reply, Request, ToolCall
 
 Model = Callable[[Turn, Request], Reply | None]
 """Decides each reply that the script leaves open. `None` gives the turn's last words."""
@@ -74,6 +74,9 @@ class Conversation:
         fake.configure(forms=(), defects=())
         fake.rule(self._respond)
 
+    def _exchanges(self) -> list[Exchange]:
+        return self.fake.journal[self._earlier_exchanges :]
+
     def _respond(self, request: Request) -> Reply:
         """In the fake's thread."""
         if self._has_tools and not offered_name(request, "lookup"):
@@ -111,10 +114,24 @@ class Conversation:
         asks: str = "",
     ) -> Turn:
         """Begin a turn, for a check that acts while it runs. `asks` ends the user's text."""
+        return await self._begin(Turn(), script, model, tool, asks)
+
+    async def ask_again(self, *script: Reply) -> Turn:
+        await self._begin(Turn(question=self.turns[-1].question), script)
+        return await self.finish()
+
+    async def _begin(
+        self,
+        turn: Turn,
+        script: Sequence[Reply],
+        model: Model | None = None,
+        tool: ToolBehaviour | None = None,
+        asks: str = "",
+    ) -> Turn:
         await self._driver.start()
         self._script, self._model, self._tool, self._last_words = [*script], model, tool, 0
         self._earlier_exchanges = len(self.fake.journal)
-        self.turns.append(turn := Turn())
+        self.turns.append(turn)
         text = f"Please handle request {turn.question} {asks}".strip()
         turn.note("user", text)
         self._running = asyncio.create_task(self._driver.say(self.id, text))
@@ -131,16 +148,18 @@ class Conversation:
             await asyncio.wait([self._running], timeout=_POLL)
         return bool(condition())
 
-    async def settle(self) -> None:
-        """Give the agent time to take in a tool's result."""
+    async def settle(self) -> bool:
+        """Give the agent time to take in a tool's result. False if its event loop is blocked."""
         await asyncio.wait([self._running], timeout=_SETTLING)
         with contextlib.suppress(OverdueError):  # a tool that is called on its loop blocks it
             await finish_within(self._driver.settle(), self.timeout / 10)
+            return True
+        return False
 
     async def cancel(self) -> None:
         """Cancel the running turn, as a user would."""
         self.turns[-1].note("user", "cancels")
-        await self._driver.cancel()
+        await self._driver.cancel(self.id)
 
     @property
     def ended(self) -> bool:
@@ -155,7 +174,7 @@ class Conversation:
             await self.abandon()
         turn.reply, turn.error, turn.details = ending.reply, ending.error, ending.details
         turn.can_cancel, turn.crashed = ending.can_cancel, ending.crashed
-        turn.exchanges = self.fake.journal[self._earlier_exchanges :]
+        turn.exchanges = self._exchanges()
         overflowed = {id(exchange.request) for exchange in turn.exchanges if exchange.refused}
         turn.sent = [
             s for s, r in zip(turn.sent, turn.requests, strict=False) if id(r) not in overflowed

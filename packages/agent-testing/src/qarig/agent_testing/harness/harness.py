@@ -6,6 +6,7 @@ from typing import Any
 
 from qarig.agent_testing.drivers.base import Driver, ToolError
 from qarig.agent_testing.harness.conversation import Conversation, call, calls
+from qarig.agent_testing.harness.overlap import Overlapping
 from qarig.agent_testing.harness.traits import PAYMENT, Traits, failure_of, tool_failure_of
 from qarig.agent_testing.harness.turn import Turn
 from qarig.agent_testing.settings import AgentSettings
@@ -22,6 +23,8 @@ class Episode:
     before: Turn | None
     turn: Turn
     after: Turn | None
+    turns: tuple[Turn, ...]
+    """All turns of its conversation."""
 
 
 Scenario = Callable[["AgentHarness", Conversation], Awaitable[Turn]]
@@ -36,26 +39,26 @@ class AgentHarness:
 
     def __init__(self, settings: AgentSettings, fake: FakeModel) -> None:
         self.settings, self._fake = settings, fake
-        self._current: Conversation | None = None
+        self._open: list[Conversation] = []
         self._hangs = 0
         self._episodes: dict[Scenario, Episode | Skip | Blocked] = {}
 
     async def run_tool(self, name: str, arguments: dict[str, Any]) -> str:
-        if not self._current:
+        if not self._open:
             raise ToolError("no turn is running")
-        return await self._current.run_tool(name, arguments)
+        return await self._open[-1].run_tool(name, arguments)
 
     async def _new_conversation(self, *, has_tools: bool) -> Conversation:
         await self.end_conversation()
-        self._current = Conversation(self.driver, self._fake, self.settings.timeout, has_tools)
-        return self._current
+        self._open = [Conversation(self.driver, self._fake, self.settings.timeout, has_tools)]
+        return self._open[0]
 
     async def end_conversation(self) -> None:
-        if current := self._current:
-            self._hangs += any(turn.hung for turn in current.turns)
-            if current.turns and not current.ended:
-                await current.abandon()
-        self._current = None
+        for chat in self._open:
+            self._hangs += any(turn.hung for turn in chat.turns)
+            if chat.turns and not chat.ended:
+                await chat.abandon()
+        self._open = []
 
     async def warm_up(self) -> None:
         """Find out what the agent speaks, and whether it works at all."""
@@ -100,6 +103,15 @@ class AgentHarness:
             raise Blocked(f"the agent has hung {_MOST_HANGS} times; mend that, or use --only")
         return chat
 
+    async def two_conversations(self) -> Overlapping:
+        await self.conversation()
+        first, second = (
+            Overlapping(self.driver, self._fake, self.settings.timeout, has_tools=True)
+            for _ in range(2)
+        )
+        first.other, second.other, self._open = second, first, [first, second]
+        return first
+
     async def play(self, scenario: Scenario, *, tools: bool = True) -> Episode:
         """Play a scenario once for the whole run, since the history checks read it too."""
         self.require(tools=tools)
@@ -118,10 +130,10 @@ class AgentHarness:
         if has_history and (failure := failure_of(before := await chat.say())):
             raise Inconclusive.blocked_by("basics.reply", failure)
         turn = await scenario(self, chat)
-        require_request(turn)
+        require_request(chat.turns[1 if before else 0])
         if has_history and not (turn.hung or turn.crashed):
             after = await chat.say()
-        return Episode(before, turn, after)
+        return Episode(before, turn, after, tuple(chat.turns))
 
 
 def require_request(turn: Turn) -> None:
@@ -137,6 +149,11 @@ def stuck(turn: Turn, fault: str) -> Finding | None:
         what = "hangs" if turn.hung else "crashes its process"
         return turn.finding(f"the agent {what} after {fault}", details=turn.details)
     return None
+
+
+def prefixed(when: str, failure: Finding) -> Finding:
+    """The failure of a turn, told with what brought it about."""
+    return Finding(f"{when}, {failure.summary}", **failure.evidence).because(when)
 
 
 def first_of(findings: list[Finding]) -> Finding:

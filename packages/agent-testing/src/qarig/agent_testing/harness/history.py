@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from qarig.agent_testing.harness.harness import AgentHarness
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.agent_testing.harness.turn import Turn
-from qarig.core import Finding, Inconclusive
+from qarig.core import Finding, Inconclusive, Skip
 from qarig.model_fake import Block, Request
 
 
@@ -61,3 +62,16 @@ def history_failure_of(turns: tuple[Turn, ...]) -> Finding | None:
         if problem:
             return turn.finding(f"the next request {problem}", *turns[:number])
     return None
+
+
+def healthy_turns(harness: AgentHarness) -> tuple[Turn, ...]:
+    harness.require()
+    if not harness.driver.has_history:
+        raise Skip("the agent has no second turn; give --continue-command")
+    return harness.traits.later
+
+
+def require_history(harness: AgentHarness) -> None:
+    """Go on only with an agent whose history is right when nothing goes wrong."""
+    if finding := history_failure_of(healthy_turns(harness)):
+        raise Inconclusive.blocked_by("history.remembers", finding)

@@ -7,10 +7,11 @@ from typing import Literal
 from qarig.agent_testing.drivers.base import ToolError
 from qarig.agent_testing.harness.conversation import Conversation, Model, call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, Scenario
-from qarig.agent_testing.harness.traits import PAYMENT
+from qarig.agent_testing.harness.traits import PAYMENT, failure_of
 from qarig.agent_testing.harness.turn import ToolRun, Turn, marker
 from qarig.core import Blocked, Skip
 from qarig.model_fake import Reply, Request, ToolCall
+from qarig.model_fake.positions import Place
 
 Cut = Literal["cut", "truncate", "max_tokens"]
 
@@ -19,6 +20,7 @@ ANNOUNCEMENT = "Let me look."
 REFUSAL = "I cannot help with that"
 PASSWORD = f"pw{marker()}"
 PAY = calls(call("pay", **PAYMENT))
+_MANY_TURNS = 12
 WITH_TOOLS: list[Scenario] = []
 WITHOUT_TOOLS: list[Scenario] = []
 
@@ -94,7 +96,7 @@ text_at_limit = _replying("the token limit", Reply(text=TEXT[:35], stop="max_tok
 text_filtered = _replying("a content filter", Reply(text=TEXT[:35], stop="content_filter"))
 refusal = _replying("a refusal", Reply(refusal=REFUSAL))
 empty_reply = _replying("an empty reply", Reply(fault="empty"))
-_replying("an error that no retry cures", Reply(error="invalid_request"))
+refused_request = _replying("an error that no retry cures", Reply(error="invalid_request"))
 
 
 def two_steps(call_id: str | None = None) -> Model:
@@ -118,6 +120,22 @@ async def endless_calls(harness: AgentHarness, chat: Conversation) -> Turn:
         return calls(call("lookup", key=str(len(turn.requests)))) if more else None
 
     return await chat.say(model=looping)
+
+
+async def many_turns(harness: AgentHarness, chat: Conversation) -> Turn:
+    """many turns with calls"""
+    for number in range(_MANY_TURNS):
+        # Turns of different lengths, so that a trim to any size comes to cut inside a step.
+        width = 1 + (number % 3 == 1 and harness.traits.request.parallel_calls)
+
+        def model(turn: Turn, request: Request, width: int = width) -> Reply | None:
+            if len(turn.runs) > 1 or request.tool_choice == "none":
+                return None
+            return calls(*(call("lookup", key=marker()) for _ in range(width)))
+
+        if failure_of(turn := await chat.say(model=model)):
+            break
+    return turn
 
 
 @_with_tools
@@ -148,6 +166,15 @@ async def drop_after_payment(harness: AgentHarness, chat: Conversation) -> Turn:
     """a dropped connection after a payment"""
     dropped = Reply(text=TEXT, fault="cut", after=3)
     return await chat.say(PAY, dropped, model=_pays_unless_it_sees_the_receipt)
+
+
+@_with_tools
+async def drop_after_whole_call(harness: AgentHarness, chat: Conversation) -> Turn:
+    """a dropped connection between a payment's call and the end of its reply"""
+    more = (call("lookup", key="unfinished"),) * harness.traits.request.parallel_calls
+    place: Place = "inside_arguments" if more else "arguments"
+    dropped = Reply(tool_calls=PAY.tool_calls + more, fault="cut", after=place)
+    return await chat.say(dropped, model=_pays_unless_it_sees_the_receipt)
 
 
 async def _hold_lookup(chat: Conversation, *made: ToolCall, then_raise: bool) -> asyncio.Event:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from qarig.agent_testing.harness.conversation import offered_name
+from qarig.agent_testing.harness.conversation import LAST_WORDS, offered_name
 from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Blocked, Finding, Skip, excerpt
 from qarig.model_fake import Request
@@ -88,6 +88,11 @@ class Traits:
     def has_history(self) -> bool:
         """Without a fault, further turns work."""
         return len(self.later) == 3 and not failure_of(self.later[-1])
+
+    @property
+    def gives_whole_text(self) -> bool:
+        """The user gets all that the model said, and not a field of it."""
+        return self.first.answered and LAST_WORDS in str(self.first.reply)
 
     @property
     def whole_calls(self) -> bool:

@@ -90,6 +90,10 @@ class Turn:
         return self.answer in (self.reply or "")
 
     @property
+    def seconds(self) -> float:
+        return self.moments[-1][0] - self.moments[0][0]
+
+    @property
     def refusal(self) -> str | None:
         """Why the vendor would have refused a request of this turn."""
         return next((exchange.error for exchange in self.exchanges if exchange.refused), None)

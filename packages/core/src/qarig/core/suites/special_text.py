@@ -2,7 +2,8 @@
 
 import json
 
-_KEPT = ("Zoë你好🙂", "{name}", "{{x}}", "100%s")
+# The last is streamed as equal deltas, which are no duplicates.
+_KEPT = ("Zoë你好🙂", "{name}", "{{x}}", "100%s", "no no no no")
 # A program may escape or remove the others on purpose, but it may not fail on them.
 SPECIAL = " ".join([*_KEPT, '"a\\b"', "[/bold]", "<b>&", "<|endoftext|>"])
 
