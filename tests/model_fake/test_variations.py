@@ -1,6 +1,7 @@
 import re
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -32,7 +33,7 @@ def transcript(raw, fake, dialect):
 
 
 def test_the_ids_are_complete():
-    expected = [f"D{n:02}" for n in range(1, 42)] + [f"L{n:02}" for n in range(1, 19)]
+    expected = [f"D{n:02}" for n in range(1, 42)] + [f"L{n:02}" for n in range(1, 20)]
     assert list(VARIATIONS) == expected
 
 
@@ -52,6 +53,17 @@ def test_a_split_falls_inside_a_character(raw, fake_model):
     fake_model.configure(forms=["L03"])
     with raw.open("chat", "echo:你好") as response:
         assert any(piece.endswith("你".encode()[:1]) for piece in response.iter_raw())
+
+
+@pytest.mark.parametrize(("accepted", "encoding"), [("gzip, br", "gzip"), ("identity", None)])
+@pytest.mark.parametrize("stream", [False, True])
+def test_only_a_client_that_accepts_gzip_gets_it(fake_model, accepted, encoding, stream):
+    fake_model.configure(forms=["L19"])
+    body = {"model": "m", "stream": stream, "messages": [{"role": "user", "content": "echo:hi"}]}
+    url = f"{fake_model.url}/v1/chat/completions"
+    response = httpx.post(url, json=body, headers={"accept-encoding": accepted})
+    assert response.headers.get("content-encoding") == encoding
+    assert '"content":"hi"' in response.text
 
 
 @pytest.mark.parametrize("form", [name for name in VARIATIONS if name > "L" and name != "L12"])

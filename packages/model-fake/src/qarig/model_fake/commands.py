@@ -38,7 +38,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Rules to load, or where --record saves.")
     ] = None,
     defect: Annotated[Names, typer.Option(metavar="ID", help="Plant one of D01 to D41.")] = None,
-    form: Annotated[Names, typer.Option(metavar="ID", help="Use one of L01 to L18.")] = None,
+    form: Annotated[Names, typer.Option(metavar="ID", help="Use one of L01 to L19.")] = None,
     record: Annotated[
         str | None, typer.Option(metavar="URL", help="Pass through to here, and save rules.")
     ] = None,

@@ -22,7 +22,7 @@ class Options(Section):
     defects: tuple[str, ...] = ()
     """Defects to plant, D01 to D41."""
     forms: tuple[str, ...] = ()
-    """Unusual but legal forms to use, L01 to L18."""
+    """Unusual but legal forms to use, L01 to L19."""
     journal_size: int = Field(1000, ge=1)
     answer_tools: bool = False
     """Give text through a tool that only carries the answer, whatever `allowed_tools` says."""

@@ -75,7 +75,7 @@ async def step_limit(harness: AgentHarness) -> None:
     """A user who is not told that the step limit ended a turn takes the work for done."""
     turn = (await harness.play(scenarios.endless_calls)).turn
     if turn.answered and len(turn.runs) > harness.settings.most_steps:
-        raise Skip("the agent has no step limit; see limits.steps")
+        raise Skip("the agent does not stop a long series of calls; see limits.steps")
     await _not_silent(harness, scenarios.endless_calls, sent="ok")
 
 

@@ -126,7 +126,7 @@ def _planted() -> Iterator[SelfTestCase]:
 
 
 def _healthy() -> Iterator[SelfTestCase]:
-    for form in (f"L{number:02}" for number in range(1, 19)):
+    for form in (f"L{number:02}" for number in range(1, 20)):
         only = _JUDGED_ON_FAILED_STREAMS if form == "L12" else None
         yield SelfTestCase(form, partial(_endpoint, forms=[form]), only=only)
     yield SelfTestCase("a model that calls no tool", partial(_endpoint, allowed_tools=[]))

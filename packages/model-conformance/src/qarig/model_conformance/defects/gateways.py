@@ -105,6 +105,46 @@ def _(exchange: RelayedExchange) -> None:
     change(exchange.payloads, ("name",), str, lambda _: first)
 
 
+@defects.caught_by("gateway.reply-text", except_in=("responses",))
+def _(exchange: RelayedExchange) -> None:
+    """a delta that equals the one before is taken for a duplicate"""
+    last = [""]
+
+    def unless_repeated(text: str) -> str:
+        repeats, last[0] = text == last[0], text
+        return "" if repeats else text
+
+    change(exchange.payloads, TEXT_KEYS, str, unless_repeated)
+
+
+@defects.caught_by("gateway.compressed", source="better-ccflare#243")
+class _KeepsEncoding(Relay):
+    """a body that was inflated keeps its `content-encoding`"""
+
+    returned = (*Relay.returned, "content-encoding")
+
+
+@defects.caught_by("gateway.large-request")
+def _(exchange: RelayedExchange) -> None:
+    """a body may have 1 MiB"""
+    if len(exchange.raw) > 1 << 20:
+        fail(exchange, 413)
+
+
+@defects.caught_by("gateway.large-event", source="ai-gateway#129")
+class _LimitsLines(Relay):
+    """a line of more than 64 KiB ends the stream"""
+
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
+        line = b""
+        async with contextlib.aclosing(super().fetch(exchange)) as pieces:
+            async for piece in pieces:
+                *whole, line = (line + piece).split(b"\n")
+                if max(map(len, (*whole, line))) > 1 << 16:
+                    return
+                yield piece
+
+
 @defects.caught_by("gateway.reply-usage")
 def _(exchange: RelayedExchange) -> None:
     """usage is an estimate"""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -16,7 +16,6 @@ from qarig.core.suites.defects import Defect
 from qarig.core.waiting import cancel_all
 
 _FORWARDED = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version", "anthropic-beta")
-_RETURNED = ("content-type", "retry-after")
 
 
 @dataclass
@@ -107,6 +106,9 @@ class ClientConnection:
 class Relay:
     """`before` may change the request. `after` may change the response, which is then buffered."""
 
+    returned: Sequence[str] = ("content-type", "retry-after")
+    """The upstream's headers that the client gets."""
+
     def __init__(
         self, upstream: str, before: Hook | None = None, after: Hook | None = None
     ) -> None:
@@ -162,9 +164,9 @@ class Relay:
             exchange.method, exchange.path, content=content, headers=headers
         ) as reply:
             exchange.status = reply.status_code
-            exchange.reply_headers = {k: v for k, v in reply.headers.items() if k in _RETURNED}
+            exchange.reply_headers = {k: v for k, v in reply.headers.items() if k in self.returned}
             yield b""
-            async for piece in reply.aiter_raw():
+            async for piece in reply.aiter_bytes():
                 yield piece
 
     async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:

@@ -24,6 +24,8 @@ _TEXTS = {
     TEXT: "Part {} of it.",
     "text with unusual white space and letters": "\n One  {}" + ODD.replace("{{x}}", "") + " \n",
     "text that looks like protocol": 'data: [DONE]\n\nevent: error\n{{"error": {}}} null 0',
+    "text in deltas that repeat": "Part {} no no no no more",
+    "text with Unicode's line separators": "Part\u2028{}\x85of\u2029it.",
     LONG_TEXT: "Part {}" + " and so on" * 40,
 }
 _NESTED = {"rows": [{"done": False, "note": None, "share": 0.5, "code": "007"}], "more": {}}
@@ -37,6 +39,10 @@ _CALLS: dict[str, dict[str, Any]] = {
     "a call whose fragments end inside an escape": {
         "name": "save_note",
         "fragments": ("{", ' "text": "a\\', '"b \\u00', "e9", " ", "{}", " ", ' c"', "}"),
+    },
+    "a call whose fragments repeat": {
+        "name": "save_note",
+        "fragments": ('{"text": "', "ha", "ha", '", "more": ', '{"text": "', 'a"', "}", "}"),
     },
     "a call in one fragment": {"name": "get_time", "fragments": ('{"city": "Oslo"}',)},
     LONG_CALL: {"name": "save_note", "arguments": {"text": "and so on " * 40}},

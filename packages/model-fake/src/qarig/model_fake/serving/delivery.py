@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,13 @@ def _array(frames: Sequence[Frame]) -> list[bytes]:
     return [*chunks[:-1], chunks[-1] + b"]"]
 
 
+def _gzip(chunks: Sequence[bytes]) -> list[bytes]:
+    """One for one, and each can be read as soon as it arrives."""
+    stream = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)
+    *first, last = [stream.compress(chunk) + stream.flush(zlib.Z_SYNC_FLUSH) for chunk in chunks]
+    return [*first, last + stream.flush()]
+
+
 @dataclass(slots=True)
 class Delivery:
     connection: Connection
@@ -52,12 +60,22 @@ class Delivery:
     async def _pause(self, seconds: float) -> None:
         await self.connection.unless_hung_up(asyncio.sleep(seconds))
 
+    def _encoded(self, wire: Wire, chunks: list[bytes]) -> list[bytes]:
+        if (
+            chunks
+            and any(variation.gzip for variation in self.variations)
+            and "gzip" in self.connection.headers.get("accept-encoding", "")
+        ):
+            wire.headers["content-encoding"] = "gzip"
+            return _gzip(chunks)
+        return chunks
+
     async def _send_body(self, wire: Wire) -> None:
         body = wire.body if type(wire.body) is bytes else orjson.dumps(wire.body)
         fault = self.reply.fault
         if fault == "stall":
             await self._pause(2 * LONGEST_HOLD)
-        body = MALFORMED if fault == "malformed" else body
+        (body,) = self._encoded(wire, [MALFORMED if fault == "malformed" else body])
         sent = body[: len(body) // 2] if fault in ("cut", "truncate") else body
         length = str(len(body if fault == "cut" else sent))
         headers = {"content-type": "application/json", **wire.headers, "content-length": length}
@@ -82,6 +100,7 @@ class Delivery:
         for variation in self.variations:
             chunks = variation.chunks(chunks) if variation.chunks and kind == SSE else chunks
             split |= variation.split
+        chunks = self._encoded(wire, chunks)
         headers = {"content-type": kind, **wire.headers}
         if not (reply.fault or reply.drip or split or self.gate):
             return await connection.send_whole(wire.status, headers, b"".join(chunks))

@@ -22,6 +22,8 @@ class Variation:
     """Over the encoded events of a stream, one for one."""
     split: bool = False
     """Send in small pieces that ignore every boundary."""
+    gzip: bool = False
+    """Compress, if the client accepts that."""
 
     def __str__(self) -> str:
         return f"{self.id} ({self.description})"

@@ -1,4 +1,4 @@
-"""L01 to L18: responses that look odd, but that every client must accept."""
+"""L01 to L19: responses that look odd, but that every client must accept."""
 
 import itertools
 import re
@@ -216,4 +216,5 @@ FORMS += [
     ),
     Variation("L17", "at the token limit, no text: reasoning used it all", answer=_all_reasoning),
     Variation("L18", "spaces and line breaks in deltas of their own", answer=_whitespace_apart),
+    Variation("L19", "gzip for replies, streams and errors, if the client accepts it", gzip=True),
 ]
