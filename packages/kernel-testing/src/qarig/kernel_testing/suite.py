@@ -10,6 +10,7 @@ from qarig.kernel_testing.checks import (
     chaos,
     faults,
     keys,
+    overlap,
     prompt,
     replicas,
     streams,
@@ -23,7 +24,20 @@ from qarig.kernel_testing.harness.launch import launch
 from qarig.kernel_testing.harness.liveness import Liveness
 from qarig.kernel_testing.settings import KernelSettings
 
-_GROUPS = (basics, text, tools, tenants, replicas, faults, approvals, chaos, prompt, streams, keys)
+_GROUPS = (
+    basics,
+    text,
+    tools,
+    overlap,
+    tenants,
+    replicas,
+    faults,
+    approvals,
+    chaos,
+    prompt,
+    streams,
+    keys,
+)
 
 
 class KernelSuite(Suite[KernelSettings, KernelHarness]):

@@ -7,10 +7,10 @@ from qarig.agent_testing.harness.history import require_history
 from qarig.agent_testing.harness.traits import failure_of
 from qarig.core import Checks, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
+from qarig.core.suites.system_prompt import main_instruction, system_prompt_problem
 from qarig.model_fake import Reply
 
 checks = Checks[AgentHarness](timeout=None)
-_SHORTEST_INSTRUCTION = 12
 
 
 @checks.must("history.long")
@@ -56,18 +56,12 @@ async def system_prompt(harness: AgentHarness) -> None:
     require_history(harness)
     episode = await harness.play(scenarios.many_turns)
     first, *turns = episode.turns
-    # A line that two conversations have holds no time or id.
-    lines = [s for s in first.requests[0].system.splitlines() if s in harness.traits.request.system]
-    if len(line := max(lines, key=len, default="").strip()) < _SHORTEST_INSTRUCTION:
-        raise Skip("the agent has no fixed system prompt")
-    copies = first.requests[0].system.count(line)
+    if not main_instruction(system := first.requests[0].system):
+        raise Skip("the agent has no system prompt")
     for turn in turns:
         for request in turn.requests:
-            if not request.system.strip() and line not in request.prompt:
-                raise turn.finding("a later request has no system prompt", first_line=line)
-            # One more may be a reminder.
-            if request.system.count(line) > copies + 1:
-                raise turn.finding("the system prompt is added again and again", first_line=line)
+            if problem := system_prompt_problem(system, request.system, request.prompt):
+                raise turn.finding(problem, system_prompt=request.system)
     if failure := failure_of(episode.turn):
         raise Inconclusive.blocked_by("history.many-turns", failure)
 

@@ -90,6 +90,26 @@ async def concurrent_posts(harness: KernelHarness) -> Observed:
         return Observed(", ".join(answers))
 
 
+@checks.should("basics.same-message")
+async def same_message(harness: KernelHarness) -> None:
+    """The same text, sent again after its answer, begins a new run. Else a second "yes" or "go on"
+    is taken for a duplicate, and never answered.
+    """
+    async with (
+        special_case_of("basics.reply", reply, harness),
+        harness.conversation() as conversation,
+    ):
+        turn = await conversation.post_and_wait()
+        await conversation.happens(lambda: False)  # a run may still be winding down
+        asked = turn.model_calls
+        posted = await conversation.client.post(turn.text, turn.at)
+        conversation.require_not_rate_limited(conversation.client.traces.get(turn.text))
+        if not await conversation.until(lambda: turn.model_calls > asked):
+            raise conversation.finding(
+                f"the same text, sent again, does not reach the model: the post was {posted}"
+            )
+
+
 @checks.must("basics.tool-once")
 async def tool_once(harness: KernelHarness) -> None:
     """One call by the model is one effect. Else a mail is sent twice."""
@@ -201,6 +221,28 @@ async def cancel_in_tool(harness: KernelHarness) -> None:
         await conversation.finish("unended", "lost")
         await conversation.require_answer("after a cancel during a tool call")
         conversation.verify("effect")
+
+
+@checks.must("basics.cancel-before-tool")
+async def cancel_before_tool(harness: KernelHarness) -> None:
+    """A call that the model finishes after a cancel takes no effect. Else the user is told that
+    the run has stopped, and then it pays.
+    """
+    harness.need_detached_runs()
+    async with (
+        special_case_of("basics.cancel", cancel, harness),
+        harness.conversation(tool=True) as conversation,
+    ):
+        if not await harness.tools_run():
+            raise Skip("the tool waits for a person's approval; allow it in tests")
+        turn, owner = await conversation.hold_run(tool=True, hold="start")
+        conversation.require_tool_called(turn)
+        await conversation.cancel(turn, at=owner or turn.at)
+        # A server may end the run only when the model's call is over.
+        await conversation.until(lambda: conversation.state_of(turn), 2 * conversation.quiet_period)
+        conversation.release()
+        if await conversation.happens(lambda: conversation.effects(turn), 2):
+            raise conversation.finding("after a cancel, the run went on to call its tool")
 
 
 @checks.must("basics.live-text")

@@ -6,6 +6,7 @@ from typing import Any
 
 from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
+from qarig.core.suites.system_prompt import system_prompt_problem
 from qarig.kernel_testing.harness import prompts
 from qarig.kernel_testing.harness.conversation.conversation import UserConversation
 from qarig.kernel_testing.harness.conversation.script import Turn
@@ -17,6 +18,8 @@ from qarig.model_fake import Match, Request
 checks = Checks[KernelHarness](timeout=None)
 
 _MOST_TURNS = 6
+_MANY_TURNS = 13
+"""Past the 10 or 20 messages that a query gives by default."""
 
 
 def _prompts_for(conversation: UserConversation, turn: Turn) -> list[Request]:
@@ -75,6 +78,22 @@ async def _special_case(harness: KernelHarness) -> AsyncIterator[UserConversatio
         harness.conversation() as conversation,
     ):
         yield conversation
+
+
+@checks.should("prompt.many-turns")
+async def many_turns(harness: KernelHarness) -> Observed:
+    """Late in a conversation the model is still sent the last turns, in order, and one system
+    prompt. Else the agent reads the first page of its history for ever, or trims its instructions.
+    """
+    async with _special_case(harness) as conversation:
+        systems = []
+        for _ in range(_MANY_TURNS):
+            await _say(conversation, "in a long conversation")
+            request = _prompts_for(conversation, conversation.turns[-1])[-1]
+            systems.append(request.system)
+            if problem := system_prompt_problem(systems[0], request.system, request.prompt):
+                raise conversation.finding(problem, prompt=prompts.shown_prompt(request))
+        return Observed(count(_MANY_TURNS, "turn"))
 
 
 @checks.must("prompt.other-replica")

@@ -1,5 +1,7 @@
 """What the model writes reaches the user and the store, whatever it holds and however it comes."""
 
+import random
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,6 +89,39 @@ async def _survives_nul(harness: KernelHarness, where: str, script: dict[str, An
             _require_answered(conversation, turn, f"with a NUL in {where}")
         await conversation.require_answer(f"after a NUL in {where}")
         return f"{where} with one is {'refused' if turn.posted == 'denied' else 'taken'}"
+
+
+@checks.must("text.long")
+async def long(harness: KernelHarness) -> Observed:
+    """A message of 10 KB is refused or kept whole, and such an answer is kept whole. Else a column,
+    an index or the 8,000 bytes of a `NOTIFY` cut a pasted file, or break the run.
+    """
+    async with special_case_of("basics.reply", basics.reply, harness):
+        places = {"an answer": "says", "a message": "asks"}
+        return await require_each(_keeps_long(harness, *place) for place in places.items())
+
+
+async def _keeps_long(harness: KernelHarness, what: str, key: str) -> str:
+    # Random, since PostgreSQL compresses a value before it applies an index's limit.
+    letters = random.Random(harness.run.seed)
+    words = ["".join(letters.choices(string.ascii_uppercase, k=500)) for _ in range(20)]
+    script: dict[str, Any] = {key: " ".join(words)}
+    async with harness.conversation() as conversation:
+        turn = conversation.start_post(**script)
+        await conversation.wait_idle()
+        conversation.require_not_rate_limited(conversation.client.traces.get(turn.text))
+        if turn.posted == "denied" and turn.asks:
+            return f"{what} is refused"
+        own = [e for e in harness.fake.journal if turn.marker in e.request.prompt]
+        limited = any(e.answer and e.answer.stop == "max_tokens" for e in own)
+        if limited and not turn.answered(conversation.items):
+            return f"{what} is past the server's token limit"
+        _require_answered(conversation, turn, f"with {what} of 10 KB")
+        kept = _said(conversation, "user" if turn.asks else "assistant")
+        if not all(word in kept for word in words):
+            raise conversation.finding(f"{what} of 10 KB is cut in the history")
+        await conversation.require_answer(f"after {what} of 10 KB")
+        return f"{what} is kept whole"
 
 
 async def _in_forms(

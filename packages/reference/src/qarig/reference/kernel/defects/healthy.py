@@ -48,6 +48,7 @@ class MakesSideCalls(Runner):
         "basics",
         "text",
         "tools",
+        "overlap",
         "streams",
         "replicas",
         "faults.kill-model",

@@ -12,7 +12,13 @@ from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.defects.runs import RunsWhatItAccepted
 from qarig.reference.kernel.runner import Runner
 
-_PROMPT = ("prompt.history", "prompt.other-replica", "prompt.after-failure", "prompt.other-users")
+_PROMPT = (
+    "prompt.history",
+    "prompt.other-replica",
+    "prompt.after-failure",
+    "prompt.other-users",
+    "prompt.many-turns",
+)
 
 
 def _own(run: Run, events: Sequence[Event]) -> list[Event]:
@@ -40,6 +46,15 @@ class SortsDescending(Runner):
     def messages(self, run: Run, events: Sequence[Event]) -> list[Message]:
         earlier = super().messages(run, [event for event in events if event.run_id != run.id])
         return [*reversed(earlier), *super().messages(run, _own(run, events))]
+
+
+@defects.caught_by("prompt.many-turns", name="first-page-of-history")
+class LoadsFirstPage(Runner):
+    """As after `order by created_at limit 20`."""
+
+    def messages(self, run: Run, events: Sequence[Event]) -> list[Message]:
+        earlier = super().messages(run, [event for event in events if event.run_id != run.id])
+        return [*earlier[:20], *super().messages(run, _own(run, events))]
 
 
 class _KeepsChatObjects(Runner):

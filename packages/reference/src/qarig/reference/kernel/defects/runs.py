@@ -7,7 +7,14 @@ from typing import Any
 from fastapi import FastAPI
 
 from qarig.kernel_testing import Event
-from qarig.reference.kernel.contracts import Message, ModelError, Run, ToolCall, ToolSpec
+from qarig.reference.kernel.contracts import (
+    Message,
+    ModelError,
+    ModelRequest,
+    Run,
+    ToolCall,
+    ToolSpec,
+)
 from qarig.reference.kernel.defects.registry import defects, swap
 from qarig.reference.kernel.kernel import Kernel
 from qarig.reference.kernel.log import OPEN, Log
@@ -109,6 +116,47 @@ class NeverStops(Worker):
 class LeavesCallsOpen(Runner):
     def messages(self, run: Run, events: Sequence[Event]) -> list[Message]:
         return [message for message in super().messages(run, events) if message.text != UNKNOWN]
+
+
+@defects.caught_by("basics.cancel-before-tool", name="cancel-only-stops-the-log")
+def cancel_only_stops_the_log(app: FastAPI) -> None:
+    class GoesOn(Runner):
+        """Runs each call as it comes, and leaves a cancel to the fence of the log."""
+
+        async def ask_model(
+            self, run: Run, messages: Sequence[Message], tools: Sequence[ToolSpec]
+        ) -> None:
+            model = run.agent["model"]
+            endpoint = await self.kernel.directory.endpoint(run.org_id, model["provider"])
+            request = ModelRequest(endpoint, model["model"], "", messages, tools)
+            parts = [part async for part in self.kernel.provider.stream(request)]
+            for call in (part for part in parts if isinstance(part, ToolCall)):
+                await self.kernel.tools.call(run, call)
+            text = "".join(part for part in parts if isinstance(part, str))
+            await self.kernel.log.append(run, "assistant_message", text=text, tool_calls=[])
+
+    swap(app, GoesOn, NeverStops)
+
+
+@defects.caught_by("overlap.cancel", name="cancel-stops-all")
+class CancelsEveryRun(Log):
+    async def cancel(self, conversation_id: str, run_id: str | None) -> int:
+        runs = await self.sql.rows(f"select id from runs where {OPEN}")
+        return sum([await self.write(run, OPEN, "run_aborted", {}) for (run,) in runs])
+
+
+@defects.caught_by("overlap.answers", name="one-buffer-for-all")
+class SharesOneBuffer(Log):
+    """The reply under way is kept on an object that all runs use."""
+
+    reply = ""
+
+    async def append(self, run: Run, kind: str, **payload: Any) -> None:
+        if kind in ("run_started", "text_delta"):
+            self.reply = self.reply + payload["text"] if kind == "text_delta" else ""
+        elif kind == "assistant_message":
+            payload["text"] = self.reply
+        await super().append(run, kind, **payload)
 
 
 @defects.caught_by("replicas.cancel", name="local-cancel", hangs=True)

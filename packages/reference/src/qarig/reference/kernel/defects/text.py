@@ -56,3 +56,25 @@ class SendsNullContent(Runner):
     def messages(self, run: Run, events: Sequence[Event]) -> list[Message]:
         null: Any = None
         return [replace(m, text=m.text or null) for m in super().messages(run, events)]
+
+
+@defects.caught_by("text.long", name="events-in-notify")
+class NotifiesWithTheEvent(Log):
+    async def append(self, run: Run, kind: str, **payload: Any) -> None:
+        await self.sql.value("select pg_notify('events', $1::json::text)", payload)
+        await super().append(run, kind, **payload)
+
+
+@defects.caught_by("text.long", name="message-cut-to-fit")
+class CutsMessages(Log):
+    async def post(self, conversation_id: str, text: str, **options: Any) -> int:
+        return await super().post(conversation_id, text[:4000], **options)
+
+
+@defects.caught_by("basics.same-message", name="same-text-dropped", hangs=True)
+class TakesSameTextForRetry(Log):
+    async def post(self, conversation_id: str, text: str, **options: Any) -> int:
+        for event in await self.events(conversation_id):
+            if event.type == "user_message" and event.payload["text"] == text:
+                return event.seq
+        return await super().post(conversation_id, text, **options)
