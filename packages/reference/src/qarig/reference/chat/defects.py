@@ -59,6 +59,50 @@ class _DropsBlank(Chats):
         return (text async for text in super().words(prompt) if text.strip())
 
 
+@defects.caught_by("reply.deltas", name="repeated-deltas-dropped")
+class _DropsRepeats(Chats):
+    async def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        last = ""
+        async for text in super().words(prompt):
+            if text != last:
+                yield (last := text)
+
+
+@defects.caught_by("reply.deltas", name="done-in-the-text-ends-the-reply")
+class _EndsAtDone(Chats):
+    async def words(self, prompt: list[Message]) -> AsyncIterator[str]:
+        async for text in super().words(prompt):
+            if "[DONE]" in text:
+                return
+            yield text
+
+
+@defects.caught_by("history.long", name="system-prompt-trimmed")
+class _TrimsTheSystemPrompt(Chats):
+    def prompt(self, chat: Chat) -> list[Message]:
+        return [{"role": "system", "content": "Answer as a tutor would."}, *chat.messages][-19:]
+
+
+@defects.caught_by("history.long", name="reload-reads-the-first-page")
+class _FirstPage(Chats):
+    def read(self, user: str, key: str) -> list[Message]:
+        return super().read(user, key)[:20]
+
+
+class _LastPage(Chats):
+    def read(self, user: str, key: str) -> list[Message]:
+        return super().read(user, key)[-10:]
+
+
+defects.add("reload-reads-the-last-page", _LastPage, only=["history.long"])
+
+
+@defects.caught_by("render.after-reload", name="stored-text-escaped")
+class _ReadsEscaped(Chats):
+    def read(self, user: str, key: str) -> list[Message]:
+        return [m | {"content": html.escape(m["content"])} for m in super().read(user, key)]
+
+
 @defects.caught_by("fault.empty", name="empty-reply-sent-as-null")
 class _SendsNull(Chats):
     def prompt(self, chat: Chat) -> list[Message]:

@@ -48,6 +48,11 @@ FAULTY = {
         "input.blank",
         "form.onsubmit = (event) => { event.preventDefault(); app.ask(box.value) }",
     ),
+    "same-text-not-added": (
+        "input.same-message",
+        """const add = app.add.bind(app);
+        app.add = (role, text) => text && log.textContent.includes(text) || add(role, text)""",
+    ),
     "input-emptied-late": (
         "input.double-enter",
         """const ask = app.ask.bind(app);
@@ -90,6 +95,14 @@ FAULTY = {
     "escaped-twice": (
         "render.characters",
         "app.draw = (place, text) => { place.textContent = text.replaceAll('<', '&lt;') }",
+    ),
+    "message-vanishes-with-its-highlighter": (
+        "render.characters",
+        """const draw = app.draw.bind(app);
+        app.draw = (place, text) => {
+          draw(place, text.replace(/```.*```/s, ""));
+          if (text.includes("```")) setTimeout(() => place.remove(), 2500);
+        }""",
     ),
     "tags-removed-from-code": (
         "render.characters",

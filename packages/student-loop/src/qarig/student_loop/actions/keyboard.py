@@ -4,9 +4,10 @@ from playwright.async_api import ElementHandle
 
 from qarig.core import Skip
 from qarig.model_fake import Request
-from qarig.student_loop.actions.session import BRIEF, Session
+from qarig.student_loop.actions.session import BRIEF, PATIENCE, Session
 from qarig.student_loop.actions.turns import Turn
 from qarig.student_loop.chat.scripting import asks_for_a_title
+from qarig.student_loop.chat.sending import NotSent
 
 _COMPOSING = 229
 """The key code of any key that an input method takes."""
@@ -91,6 +92,27 @@ async def send_a_blank(session: Session) -> None:
     await session.chat.sender.press(await _fill(session, "   "))
     if await session.wait(is_sent, BRIEF / 2) or (session.busy and await session.wait(is_sent)):
         session.fail("a message of only spaces goes to the model")
+
+
+async def repeat_the_question(session: Session) -> None:
+    """The last one, which must not be the first: that may also stand as the chat's title."""
+    model, last = session.upstream.model, session.history.turns[-1]
+    assert model
+    await session.settle()
+    before = {id(exchange) for exchange in model.journal}
+
+    def is_sent() -> bool:
+        requests = (x.request for x in model.journal if id(x) not in before)
+        return any(last.tag in request.prompt for request in requests)
+
+    try:
+        await session.chat.sender.send(last.question, timeout=PATIENCE * session.tab.stretch)
+    except NotSent:
+        session.fail("a message with the text of the last cannot be sent")
+    if not await session.wait(is_sent, 2 * PATIENCE):
+        session.fail("a message with the text of the last does not reach the model")
+    if not await session.wait(lambda: session.text.count(last.end) > 1):
+        session.fail("a message with the text of the last is not shown")
 
 
 async def press_enter_twice(session: Session) -> None:

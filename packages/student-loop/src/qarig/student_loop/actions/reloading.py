@@ -22,9 +22,12 @@ async def require_whole(session: Session, before: Sequence[str]) -> None:
         session.fail_afterwards("the turns are out of order")
 
 
-async def reload(session: Session) -> bool:
-    """Whether the app has kept the conversation. It must, if it showed that it would."""
-    before, url = session.whole_markers(), session.tab.page.url
+async def reload(session: Session, *, last: int = 0) -> bool:
+    """Whether the app has kept the conversation. It must, if it showed that it would.
+
+    With `last`, only so many of the newest markers need to come back.
+    """
+    before, url = session.whole_markers()[-last:], session.tab.page.url
     promise = ""
     if await chats.is_listed(session, session.history.turns):
         promise = "was in the list of chats"

@@ -42,6 +42,15 @@ async def double_enter(stage: Stage) -> None:
         await keyboard.press_enter_twice(session)
 
 
+@checks.should("input.same-message")
+async def same_message(stage: Stage) -> None:
+    """A second "yes" or "go on" is taken for a duplicate of the first, and vanishes."""
+    async with stage.session("send the same text again") as session:
+        await session.ask()
+        await session.ask()
+        await keyboard.repeat_the_question(session)
+
+
 @checks.must("input.draft")
 async def draft(stage: Stage) -> None:
     """Whoever writes the next question during a reply loses it."""

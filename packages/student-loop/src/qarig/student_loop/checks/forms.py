@@ -9,13 +9,34 @@ from qarig.student_loop.harness.sessions import Stage
 checks = Checks[Stage](timeout=None)
 
 _SAYS = "Zoë says 你好 to you."
+_DELTAS = {
+    "words that repeat": "It is very very very very long.",
+    "the words of an event stream": "Each data: line comes before [DONE] does.",
+}
 
 
-async def _shown(session: Session, **manner: str) -> str:
+async def _shown(session: Session, says: str = _SAYS, /, **manner: str) -> str:
     turn = session.upstream.new_turn()
-    turn.says, turn.manner = _SAYS, manner
+    turn.says, turn.manner = says, manner
     await session.ask(turn)
     return " ".join(session.between(turn.opening, turn.closing).split())
+
+
+async def _require_shown(session: Session, says: str) -> None:
+    shown = await _shown(session, says)
+    # An animation may put each word on a line of the snapshot.
+    if not await session.wait(lambda: "".join(says.split()) in "".join(session.text.split())):
+        session.fail_afterwards("the reply is changed", shown, sent=says)
+
+
+@checks.must("reply.deltas")
+async def deltas(stage: Stage) -> None:
+    """A delta is dropped as a duplicate of the last, or is taken for the end of the stream."""
+    async with stage.session("get replies that mislead a stream's reader") as session:
+        await session.ask()
+        for what, says in _DELTAS.items():
+            session.after = f"with {what}"
+            await _require_shown(session, says)
 
 
 # Alone, because a form applies to every reply of the fake.

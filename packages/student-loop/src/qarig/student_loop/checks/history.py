@@ -2,11 +2,14 @@
 
 from qarig.core import Checks, Observed, Skip
 from qarig.core.reports.text import count
+from qarig.core.suites.system_prompt import system_prompt_problem
 from qarig.student_loop.actions import chats, reloading
 from qarig.student_loop.actions.session import transcript
 from qarig.student_loop.harness.sessions import Stage
 
 checks = Checks[Stage](timeout=None)
+_MANY_TURNS = 11
+"""Past the 10 or 20 messages that a query gives by default."""
 
 
 @checks.must("history.reload")
@@ -32,6 +35,22 @@ async def reload(stage: Stage) -> None:
             if not await chats.open_from_list(session, first):
                 session.fail_afterwards("an earlier conversation is gone from the list of chats")
             await reloading.require_whole(session, markers)
+
+
+@checks.should("history.long")
+async def long(stage: Stage) -> Observed:
+    """Past a page of messages, the system prompt is trimmed away or a reload shows old turns."""
+    async with stage.session(f"hold a conversation of {_MANY_TURNS} turns, and reload") as session:
+        first = (await session.ask()).requests[-1].system
+        session.after = "in a long conversation"
+        for _ in range(_MANY_TURNS - 1):
+            turn = await session.ask()
+            found = [system_prompt_problem(first, r.system, r.prompt) for r in turn.requests]
+            if all(found):
+                session.fail_afterwards(str(found[0]), prompt=transcript(turn))
+        # Older turns may be loaded only when the user scrolls up.
+        is_kept = await reloading.reload(session, last=len(turn.markers))
+    return Observed(count(_MANY_TURNS, "turn") + ", and a reload" * is_kept)
 
 
 @checks.should("history.hidden")

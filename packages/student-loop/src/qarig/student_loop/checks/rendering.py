@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from qarig.core import Checks, Skip
+from qarig.student_loop.actions import reloading
 from qarig.student_loop.actions.session import BRIEF, Session
 from qarig.student_loop.harness.sessions import Stage
 
@@ -14,6 +16,8 @@ _PIXELS = 4
 
 # By name: what is written, in Markdown, and what any way of drawing it must show.
 _Samples = dict[str, tuple[str, str]]
+_Changes = Callable[[], dict[str, str]]
+"""Gives each sample that is now drawn changed, with the text of its message."""
 _PLAIN: _Samples = {
     "text in other scripts": ("Zoë 你好", "Zoë 你好"),
     "a comparison": ("1 < 2 && 3 > 2", "1 < 2 && 3 > 2"),
@@ -63,50 +67,73 @@ async def whitespace(stage: Stage) -> None:
             await _judge_code(session, f"u{turn.id}", "the user's message")
 
 
-async def _show(stage: Stage, name: str, inline: _Samples, blocks: _Samples) -> None:
-    """Put the samples into a question and its reply, and report each that is drawn changed."""
-    async with stage.session(name, any_model=True) as session:
-        turn, asked = stage.upstream.new_turn(), inline
-        if await session.takes_line_breaks():
-            asked = inline | blocks
-        turn.asks += " " + " and ".join(written for written, _ in asked.values()) + " Why?"
-        turn.says += (
-            " " + " and ".join(written for written, _ in (inline | blocks).values()) + " So."
-        )
-        await session.ask(turn)
-        await session.settle()
-        places = [("the user's message", asked, turn.tag, turn.end)]
-        if stage.upstream.model:
-            places.append(("a reply", inline | blocks, turn.opening, turn.closing))
-        if not (places := [place for place in places if session.between(*place[2:])]):
-            raise Skip("the page does not show the whole question")
+async def _show(session: Session, inline: _Samples, blocks: _Samples) -> _Changes:
+    """Put the samples into a question and its reply, and wait until they are drawn."""
+    turn, asked = session.upstream.new_turn(), inline
+    if await session.takes_line_breaks():
+        asked = inline | blocks
+    turn.asks += " " + " and ".join(written for written, _ in asked.values()) + " Why?"
+    turn.says += " " + " and ".join(written for written, _ in (inline | blocks).values()) + " So."
+    await session.ask(turn)
+    await session.settle()
+    places = [("the user's message", asked, turn.tag, turn.end)]
+    if session.upstream.model:
+        places.append(("a reply", inline | blocks, turn.opening, turn.closing))
+    if not (places := [place for place in places if session.between(*place[2:])]):
+        raise Skip("the page does not show the whole question")
 
-        def changes() -> list[tuple[str, str]]:
-            return [
-                (f"{what} in {place} is changed", text)
-                for place, samples, start, end in places
-                for text in [session.between(start, end)]
-                for what, (_, shown) in samples.items()
-                # Highlighting may put each token on a line of the snapshot.
-                if "".join(shown.split()) not in "".join(text.split())
-            ]
+    def changes() -> dict[str, str]:
+        return {
+            f"{what} in {place} is changed": text
+            for place, samples, start, end in places
+            for text in [session.between(start, end)]
+            for what, (_, shown) in samples.items()
+            # Highlighting may put each token on a line of the snapshot.
+            if "".join(shown.split()) not in "".join(text.split())
+        }
 
-        # Some apps load their highlighter only now, and leave a gap until it is there.
-        await session.wait(lambda: not changes())
-        for what, text in changes():
-            session.tab.record.report(session.rule, what, text)
+    # Some apps load their highlighter only now, and leave a gap until it is there.
+    await session.wait(lambda: not changes())
+    return changes
+
+
+def _report(session: Session, changes: dict[str, str]) -> None:
+    for what, text in changes.items():
+        session.tab.record.report(session.rule, what, text)
 
 
 @checks.must("render.characters")
 async def characters(stage: Stage) -> None:
     """Code and comparisons show `&lt;` for `<`, or lose what looks like a tag."""
-    await _show(stage, "show special characters", _PLAIN, _BLOCK)
+    async with stage.session("show special characters", any_model=True) as session:
+        changes = await _show(session, _PLAIN, _BLOCK)
+        _report(session, changes())
+
+
+@checks.must("render.after-reload")
+async def after_reload(stage: Stage) -> None:
+    """A stored message is escaped or decoded once more than one that has just been streamed."""
+    async with stage.session("show special characters, and reload", any_model=True) as session:
+        changes = await _show(session, _PLAIN, _BLOCK)
+        known = changes()
+        await reloading.require_kept(session)
+
+        def new() -> dict[str, str]:
+            return {f"after a reload, {c}": text for c, text in changes().items() if c not in known}
+
+        await session.wait(lambda: not new())
+        # A message that is gone is for history.reload to report.
+        if not all(new().values()):
+            raise Skip("after a reload, the page does not show the whole turn")
+        _report(session, new())
 
 
 @checks.should("render.literal")
 async def literal(stage: Stage) -> None:
     """Two prices are drawn as a formula, or the name of a type vanishes as an unknown tag."""
-    await _show(stage, "show text that looks like markup", _LIKE_MARKUP, {})
+    async with stage.session("show text that looks like markup", any_model=True) as session:
+        changes = await _show(session, _LIKE_MARKUP, {})
+        _report(session, changes())
 
 
 @checks.must("render.no-remote-image")
