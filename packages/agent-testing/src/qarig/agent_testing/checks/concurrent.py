@@ -68,6 +68,7 @@ async def _hold_both(first: Overlapping, second: Overlapping, place: Place) -> b
         raise Blocked(f"the turn was not held {place}", outcome=turn.outcome)
     await first.settle()
     if not await second.hold(place, second.timeout / 10 + 10 * second.turns[0].seconds):
+        second.release()  # or it would in turn hold up the first
         return False
     await second.settle()
     return True

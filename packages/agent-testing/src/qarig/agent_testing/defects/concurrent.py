@@ -68,6 +68,16 @@ class ToolsOnTheLoop(Agent):
         return self.tools[name](**arguments)
 
 
+@defects.healthy(only=["concurrent.isolation"], timeout=8)
+class BlocksBetweenSteps(ToolsOnTheLoop):
+    """a blocking tool makes users wait, and mixes nothing up"""
+
+    async def ask(self) -> Completion:
+        if self.history[-1]["role"] == "tool":
+            await asyncio.sleep(0.2)  # the agent's own bookkeeping, in which another turn begins
+        return await super().ask()
+
+
 @defects.caught_by("concurrent.cancel")
 class SharesTheStopFlag(Agent):
     """a cancel sets a flag that all conversations read"""

@@ -85,11 +85,10 @@ class PythonDriver:
             raise CannotRunError(f"cannot import {self._name}: {problem}{hint}")
 
     def _ending(self, answer: dict[str, Any] | None) -> Ending:
-        assert self._child
         if answer is None:
-            return Ending(
-                error="the agent's process ended", details=self._child.tail(), crashed=True
-            )
+            # It is gone already if the hang of an overlapping turn has ended it.
+            details = self._child.tail() if self._child else ""
+            return Ending(error="the agent's process ended", details=details, crashed=True)
         if "unusable" in answer:
             raise UsageError(f"{self._name}: {answer['unusable']}")
         error, details = answer.get("error"), answer.get("traceback", "")

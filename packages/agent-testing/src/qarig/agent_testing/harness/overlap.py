@@ -62,8 +62,11 @@ class Overlapping(Conversation):
             lambda: turn.runs if place == "in a tool" else self._gate.arrivals, seconds
         )
 
-    async def go_on(self) -> Turn:
-        """Let the held turn run to its end."""
+    def release(self) -> None:
         self._gate.release()
         self._released.set()
+
+    async def go_on(self) -> Turn:
+        """Let the held turn run to its end."""
+        self.release()
         return await self.finish()

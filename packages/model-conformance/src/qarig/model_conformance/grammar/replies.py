@@ -20,12 +20,14 @@ FILTERED, REFUSAL, EMPTY = "ended by a content filter", "a refusal", "no content
 LONG_TEXT, LONG_CALL = "a long text", "a call with long arguments"
 STOP_SEQUENCE = "HALT"
 REORDERED = "the order of the blocks is changed"
+_REPEATS, _SEPARATORS = "text in deltas that repeat", "text with Unicode's line separators"
+_REPEATING_CALL = "a call whose fragments repeat"
 _TEXTS = {
     TEXT: "Part {} of it.",
     "text with unusual white space and letters": "\n One  {}" + ODD.replace("{{x}}", "") + " \n",
     "text that looks like protocol": 'data: [DONE]\n\nevent: error\n{{"error": {}}} null 0',
-    "text in deltas that repeat": "Part {} no no no no more",
-    "text with Unicode's line separators": "Part\u2028{}\x85of\u2029it.",
+    _REPEATS: "Part {} no no no no more",
+    _SEPARATORS: "Part\u2028{}\x85of\u2029it.",
     LONG_TEXT: "Part {}" + " and so on" * 40,
 }
 _NESTED = {"rows": [{"done": False, "note": None, "share": 0.5, "code": "007"}], "more": {}}
@@ -40,7 +42,7 @@ _CALLS: dict[str, dict[str, Any]] = {
         "name": "save_note",
         "fragments": ("{", ' "text": "a\\', '"b \\u00', "e9", " ", "{}", " ", ' c"', "}"),
     },
-    "a call whose fragments repeat": {
+    _REPEATING_CALL: {
         "name": "save_note",
         "fragments": ('{"text": "', "ha", "ha", '", "more": ', '{"text": "', 'a"', "}", "}"),
     },
@@ -91,8 +93,10 @@ def cases(rng: random.Random) -> Iterator[list[str]]:
     yield from ([*order, UNSTREAMED] for order in orders if len(order) == 2 or order[1] == CALL)
     for form in FORMS:
         yield from ([form], [CALL, form], [THINKING, TEXT, CALL, BARE_CALL, CALL, form])
+    # A larger pool would change what a seed gives, and with it the causes in users' baselines.
+    pool = [block for block in blocks if block not in (_REPEATS, _SEPARATORS, _REPEATING_CALL)]
     for _ in range(_RANDOM_CASES):
-        yield [*rng.choices([*blocks, THINKING], k=4), rng.choice(list(FORMS))]
+        yield [*rng.choices([*pool, THINKING], k=4), rng.choice(list(FORMS))]
 
 
 def _block(name: str, number: int) -> str | Thinking | ToolCall:
