@@ -32,9 +32,9 @@ _PROXY = r"(?s)^(?=.*chat/completions).*?(?P<name>\w+) = FastAPI\("
 
 # The gateway and adapter checks are imported when needed: an endpoint run starts sooner so.
 def _gateway_checks() -> list[Check[Any]]:
-    from qarig.model_conformance.checks.gateway import bodies, faults, replies, requests
+    from qarig.model_conformance.checks.gateway import bodies, faults, load, replies, requests
 
-    return [*requests.checks, *replies.checks, *bodies.checks, *faults.checks]
+    return [*requests.checks, *replies.checks, *bodies.checks, *faults.checks, *load.checks]
 
 
 def _provider_checks() -> list[Check[Any]]:

@@ -5,9 +5,11 @@ import time
 from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.harness import AgentHarness, require_request, stuck
 from qarig.agent_testing.harness.traits import failure_of
+from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Blocked, Checks, Inconclusive, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.core.reports.text import count
-from qarig.model_fake import Reply
+from qarig.core.suites.slow_model import SLOW_SECONDS
+from qarig.model_fake import Reply, Request
 
 checks = Checks[AgentHarness](timeout=None)
 _RETRY_AFTER = 3
@@ -109,6 +111,21 @@ async def stall(harness: AgentHarness) -> Observed:
     if headers.get("x-stainless-lang") == "python" and not harness.traits.request.stream:
         raise first.finding("the agent's SDK is set to wait for the model without a limit")
     raise Skip("its requests announce no timeout; give --stall-limit to wait one out")
+
+
+@checks.should("limits.slow-model")
+async def slow_model(harness: AgentHarness) -> None:
+    """Models think for longer than the default timeout of some HTTP clients."""
+    chat = await harness.conversation(tools=False)
+
+    def slow_at_first(turn: Turn, request: Request) -> Reply:
+        return Reply(text=turn.answer, delay=0 if turn.requests else SLOW_SECONDS)
+
+    await chat.start(model=slow_at_first)
+    require_request(turn := await chat.finish(chat.timeout + SLOW_SECONDS))
+    asks_again = len(turn.times) > 1 and turn.times[1] - turn.times[0] < SLOW_SECONDS
+    if asks_again or failure_of(turn):
+        raise turn.finding(f"the agent gives up on a reply that takes {SLOW_SECONDS} s")
 
 
 @checks.should("limits.cancel")

@@ -81,6 +81,13 @@ class WaitsForEver(Agent):
     timeout = None
 
 
+@defects.caught_by("limits.slow-model")
+class DefaultTimeout(Agent):
+    """the client has the default timeout of httpx"""
+
+    timeout = 5
+
+
 @defects.caught_by("limits.cancel", timeout=8)
 class ReadsInTheBackground(Agent):
     """the reply is read by a task that a cancel does not reach"""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from qarig.core import Checks, Observed, Skip
+from qarig.core.suites.slow_model import SLOW_SECONDS
 from qarig.kernel_testing.harness.cancels import cancelled_run, require_stopped, time_left
 from qarig.kernel_testing.harness.harness import KernelHarness
 from qarig.kernel_testing.harness.invariants import ends
@@ -183,6 +184,25 @@ async def empty_reply(harness: KernelHarness) -> Observed:
             raise conversation.blocked("the run did not call the model as the first one did")
         await conversation.require_answer("after an empty reply")
         return Observed(conversation.describe_end(turn))
+
+
+@checks.should("basics.slow-model")
+async def slow_model(harness: KernelHarness) -> None:
+    """A reply that takes six seconds is answered once. Else an HTTP client's default timeout, or a
+    lease that is not renewed, ends or doubles each run in which the model thinks.
+    """
+    async with (
+        special_case_of("basics.reply", reply, harness),
+        harness.conversation() as conversation,
+    ):
+        turn, _ = await conversation.hold_run(hold="start")
+        gave_up = await conversation.until(lambda: turn.gate and not turn.gate.held, SLOW_SECONDS)
+        await conversation.finish("lost", "unended", "reply")
+        if gave_up or not turn.answered(conversation.items):
+            end = conversation.describe_end(turn)
+            raise conversation.finding(
+                f"the server gives up on a reply that takes six seconds: {end}"
+            )
 
 
 @checks.must("basics.cancel")

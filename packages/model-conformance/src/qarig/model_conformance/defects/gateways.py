@@ -6,8 +6,10 @@ import json
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from functools import partial
+from typing import ClassVar
 
 import httpx
 
@@ -23,7 +25,12 @@ from qarig.model_conformance.defects.edits import (
     remove,
     tables,
 )
-from qarig.model_conformance.defects.relay import Relay, RelayedExchange, relay_with
+from qarig.model_conformance.defects.relay import (
+    ClientConnection,
+    Relay,
+    RelayedExchange,
+    relay_with,
+)
 from qarig.model_conformance.defects.request_handling import (
     drop_bare_signature,
     drop_choice,
@@ -248,6 +255,51 @@ class _Deaf(Relay):
 
     async def client_left(self, reader: asyncio.StreamReader) -> None:
         await asyncio.Event().wait()
+
+
+@defects.caught_by("gateway.overlap")
+class _SharesABuffer(Relay):
+    """the events that are still to be sent lie in one buffer for all streams"""
+
+    buffer = b""
+
+    async def fetch(self, exchange: RelayedExchange) -> AsyncGenerator[bytes, None]:
+        async for piece in super().fetch(exchange):
+            self.buffer += piece
+            yield b""
+        whole, self.buffer = self.buffer, b""
+        yield whole
+
+
+@defects.caught_by("gateway.side-by-side", timeout=4.0)
+class _OneAtATime(Relay):
+    """one lock is held for each request"""
+
+    lock = asyncio.Lock()
+
+    async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:
+        async with self.lock:
+            await super().serve(exchange, client)
+
+
+@defects.caught_by("gateway.slow-upstream")
+class _DefaultTimeout(Relay):
+    """the client has the default timeout of httpx"""
+
+    timeout = 5
+
+
+@defects.caught_by("gateway.many-errors", timeout=3.0)
+class _LeaksSlots(Relay):
+    """a slot is given back only after a success"""
+
+    slots: ClassVar = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(100))
+
+    async def serve(self, exchange: RelayedExchange, client: ClientConnection) -> None:
+        await self.slots[exchange.dialect].acquire()
+        await super().serve(exchange, client)
+        if exchange.status == 200:
+            self.slots[exchange.dialect].release()
 
 
 async def _serve(*chosen: str) -> None:

@@ -108,6 +108,7 @@ class Relay:
 
     returned: Sequence[str] = ("content-type", "retry-after")
     """The upstream's headers that the client gets."""
+    timeout = 60
 
     def __init__(
         self, upstream: str, before: Hook | None = None, after: Hook | None = None
@@ -115,7 +116,7 @@ class Relay:
         self._before, self._after = before, after
         # No certificate store is loaded: the upstream is the fake model, over plain HTTP.
         self._client = httpx.AsyncClient(
-            base_url=upstream, timeout=60, verify=False, trust_env=False
+            base_url=upstream, timeout=self.timeout, verify=False, trust_env=False
         )
         self._serving: set[asyncio.Task[Any]] = set()
 

@@ -9,7 +9,7 @@ from typing import Any
 from qarig.core import Defects
 from qarig.reference.chat import page_scripts
 from qarig.reference.chat.app import Chat, Chats, Message
-from qarig.reference.tutor.model import ModelError
+from qarig.reference.tutor.model import Model, ModelError
 
 defects = Defects()
 defects.add("chat", Chats)
@@ -101,6 +101,13 @@ defects.add("reload-reads-the-last-page", _LastPage, only=["history.long"])
 class _ReadsEscaped(Chats):
     def read(self, user: str, key: str) -> list[Message]:
         return [m | {"content": html.escape(m["content"])} for m in super().read(user, key)]
+
+
+@defects.caught_by("reply.slow", name="default-timeout")
+class _GivesUp(Chats):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = Model(timeout=5)
 
 
 @defects.caught_by("fault.empty", name="empty-reply-sent-as-null")

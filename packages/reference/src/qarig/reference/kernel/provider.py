@@ -47,6 +47,8 @@ def _body(request: ModelRequest) -> dict[str, Any]:
 class ChatProvider:
     """Calls a model through the Chat Completions API."""
 
+    timeout = 120
+
     async def stream(self, request: ModelRequest) -> AsyncGenerator[str | ToolCall, None]:
         url = f"{request.endpoint.base_url.rstrip('/')}/chat/completions"
         headers = {"authorization": f"Bearer {request.endpoint.api_key}"}
@@ -54,7 +56,7 @@ class ChatProvider:
         finished = False
         try:
             async with exchange(
-                "POST", url, json=_body(request), headers=headers, timeout=120
+                "POST", url, json=_body(request), headers=headers, timeout=self.timeout
             ) as response:
                 if response.status_code != 200:
                     raise ModelError(f"the model answered with status {response.status_code}")

@@ -14,12 +14,12 @@ class ModelError(Exception):
 
 
 class Model:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float = 60) -> None:
         self._url = os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
         key = os.environ.get("OPENAI_API_KEY", "none")
         self._client = httpx.AsyncClient(
             headers={"authorization": f"Bearer {key}"},
-            timeout=60,
+            timeout=timeout,
             # Loading the certificates takes longer than the rest of the start.
             verify=self._url.startswith("https:"),
         )

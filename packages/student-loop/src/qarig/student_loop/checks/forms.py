@@ -1,7 +1,10 @@
-"""The same reply, in the forms that other servers and proxies give it."""
+"""Replies as other models, servers and proxies give them."""
 
-from qarig.core import Checks, Observed
+import contextlib
+
+from qarig.core import Checks, Observed, WaitTimeoutError, wait_for
 from qarig.core.reports.text import count
+from qarig.core.suites.slow_model import SLOW_SECONDS
 from qarig.model_fake.variations.catalog import everyday_forms
 from qarig.student_loop.actions.session import Session
 from qarig.student_loop.harness.sessions import Stage
@@ -37,6 +40,21 @@ async def deltas(stage: Stage) -> None:
         for what, says in _DELTAS.items():
             session.after = f"with {what}"
             await _require_shown(session, says)
+
+
+@checks.should("reply.slow")
+async def slow(stage: Stage) -> None:
+    """A default timeout in the page or its server ends each reply for which the model thinks."""
+    async with stage.session("wait for a model that thinks") as session:
+        await session.ask()
+        session.after = f"with a reply that takes {SLOW_SECONDS} s"
+        gate = await session.start(turn := stage.upstream.new_turn(), midway=False)
+        await session.wait(lambda: gate.arrivals)
+        with contextlib.suppress(WaitTimeoutError):
+            await wait_for(lambda: not gate.held, timeout=SLOW_SECONDS)
+            session.fail_afterwards("the app hangs up on the model")
+        gate.release()
+        await session.finish(turn)
 
 
 # Alone, because a form applies to every reply of the fake.

@@ -7,7 +7,7 @@ from qarig.model_conformance.harness.gateway import GatewayHarness
 from qarig.model_conformance.harness.recorded import RecordedResponse
 from qarig.model_conformance.protocol.dialects import DIALECTS
 from qarig.model_conformance.protocol.response import names_overflow
-from qarig.model_fake import Reply, ToolCall
+from qarig.model_fake import Exchange, Reply, ToolCall
 
 checks = Checks[GatewayHarness](timeout=None, variants=list(DIALECTS))
 _TEXT, _REASON = "alpha beta gamma", "The upstream gives this reason"
@@ -17,9 +17,8 @@ _LARGE_EVENT = 100_000
 """Past the 64 KiB at which Go's Scanner and asyncio's readline give up."""
 
 
-def _changed(harness: GatewayHarness, response: RecordedResponse) -> str | None:
+def changed(exchange: Exchange, response: RecordedResponse) -> str | None:
     """How the upstream's reply failed to come back."""
-    exchange = harness.arrived(response)
     if not response.ok:
         return f"becomes an error, {response.error_text}"
     found = difference(exchange, response.parsed)
@@ -29,8 +28,14 @@ def _changed(harness: GatewayHarness, response: RecordedResponse) -> str | None:
 async def _text_failure(harness: GatewayHarness, what: str, *, stream: bool) -> Finding | None:
     harness.script_upstream(Reply(text=_TEXT))
     response = await harness.send(what, stream=stream)
-    problem = _changed(harness, response)
+    problem = changed(harness.arrived(response), response)
     return response.finding(f"{what} {problem}").because(what) if problem else None
+
+
+async def require_plain_replies(harness: GatewayHarness) -> None:
+    for stream in (False, True):
+        if plain := await _text_failure(harness, "a plain reply", stream=stream):
+            raise Inconclusive.blocked_by(f"{harness.dialect.name}.gateway.reply-text", plain)
 
 
 async def _error_failure(harness: GatewayHarness, what: str) -> Finding | None:
@@ -45,9 +50,7 @@ async def _error_failure(harness: GatewayHarness, what: str) -> Finding | None:
 @checks.must("gateway.compressed")
 async def compressed(harness: GatewayHarness) -> None:
     """Vendors compress. A body that is passed on under the wrong headers cannot be read."""
-    for stream in (False, True):
-        if plain := await _text_failure(harness, "a plain reply", stream=stream):
-            raise Inconclusive.blocked_by(f"{harness.dialect.name}.gateway.reply-text", plain)
+    await require_plain_replies(harness)
     if "gzip" not in harness.arrivals()[-1].headers.get("accept-encoding", ""):
         raise Skip("the gateway does not ask the upstream for gzip")
     keeps_errors = not await _error_failure(harness, "a plain error")
@@ -90,9 +93,10 @@ async def _call_failure(harness: GatewayHarness, size: int) -> Finding | None:
     response = await harness.send(
         "a call in one event", tools=prompts.TOOLS, max_output_tokens=8000
     )
-    if (answer := harness.arrived(response).answer) and answer.stop == "max_tokens":
+    exchange = harness.arrived(response)
+    if (answer := exchange.answer) and answer.stop == "max_tokens":
         raise Skip("the gateway lowers the token limit below the size of the call")
-    what, problem = f"a call of {size:,} characters in one event", _changed(harness, response)
+    what, problem = f"a call of {size:,} characters in one event", changed(exchange, response)
     return response.finding(f"{what} {problem}").because(what) if problem else None
 
 

@@ -100,6 +100,11 @@ class SwallowsErrors(Runner):
             await self.kernel.log.append(run, "assistant_message", text="", tool_calls=[])
 
 
+@defects.caught_by("basics.slow-model", name="default-timeout")
+def default_timeout(app: FastAPI) -> None:
+    app.state.kernel.provider.timeout = 5
+
+
 @defects.caught_by("basics.cancel", name="cancel-ignored", hangs=True)
 class IgnoresCancel(Log):
     async def cancel(self, conversation_id: str, run_id: str | None) -> int:
