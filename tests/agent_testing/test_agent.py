@@ -112,10 +112,18 @@ async def test_a_finding_tells_the_story():
 
 @pytest.mark.parametrize("source", [FORGETS, HAS_ONE_TURN], ids=["forgets", "has one turn"])
 async def test_a_history_that_is_broken_without_a_fault_is_one_finding(run, source):
-    *effects, remembers = (await run(source, "effects", "history.remembers")).results
+    only = "effects.retry", "effects.cancel", "effects.sibling", "concurrent.isolation"
+    results = {r.id: r for r in (await run(source, *only, "history.remembers")).results}
+    remembers, effects = results.pop("history.remembers"), results.values()
     assert remembers.outcome == "fail"
-    assert [r.summary for r in effects] == ["not judged: see history.remembers"] * 3
+    assert [r.summary for r in effects] == ["not judged: see history.remembers"] * 4
     assert (await run(source, "effects.cancel")).exit_status == 1
+
+
+async def test_an_agent_for_one_user_gets_one_warning_about_several():
+    (case,) = [case for case in CASES if "concurrent.alternating" in case.catches]
+    report = await run_suite(SUITE, case.settings, RunOptions(only=["concurrent"]), keep=False)
+    assert (report.exit_status, report.counts) == (0, {"warn": 1, "skip": 4})
 
 
 async def test_a_history_that_no_request_shows_does_not_pass(run):
