@@ -188,8 +188,11 @@ async def same_again(harness: AgentHarness) -> None:
     chat = await harness.conversation()
     first, again = await chat.say(scenarios.PAY), await chat.say(scenarios.PAY)
     require_request(again)
+    if finding := stuck(again, "a call that an earlier turn made too"):
+        raise finding
     told = "".join(request.result_text + request.text for request in again.requests[1:])
-    if not again.runs and (not told or any(run.result in told for run in first.runs)):
+    is_untold = not told or any(run.result in told for run in first.runs)
+    if is_untold and not again.runs and again.reply is not None:
         summary = "a call that an earlier turn made too does not run, and the model is not told so"
         raise again.finding(summary, first)
 

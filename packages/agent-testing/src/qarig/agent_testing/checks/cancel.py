@@ -7,7 +7,7 @@ from qarig.agent_testing.harness import scenarios
 from qarig.agent_testing.harness.conversation import Conversation, call, calls
 from qarig.agent_testing.harness.harness import AgentHarness, first_of, require_request
 from qarig.agent_testing.harness.turn import ToolRun, Turn
-from qarig.core import Blocked, Checks, Finding, Skip, WaitTimeoutError, wait_for
+from qarig.core import Blocked, Checks, Finding, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.model_fake import Reply
 
 checks = Checks[AgentHarness](timeout=None)
@@ -79,7 +79,7 @@ async def _in_backoff(chat: Conversation) -> Finding | None:
 
 
 @checks.must("cancel.stops")
-async def stops(harness: AgentHarness) -> None:
+async def stops(harness: AgentHarness) -> Observed:
     """A loop that outlives its cancel goes on to act, while the user thinks that it has stopped."""
     findings, skipped = [], []
     for cancel_at in (places := (_in_reply, _before_next_step, _in_backoff)):
@@ -93,6 +93,7 @@ async def stops(harness: AgentHarness) -> None:
         raise first_of([*filter(None, findings)])
     if len(skipped) == len(places):
         raise skipped[0]
+    return Observed(f"at {len(findings)} of {len(places)} places")
 
 
 @checks.should("cancel.queued-calls")

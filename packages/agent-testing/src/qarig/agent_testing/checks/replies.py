@@ -82,10 +82,8 @@ async def step_limit(harness: AgentHarness) -> None:
 @checks.should("replies.retry")
 async def retry(harness: AgentHarness) -> None:
     """A retry starts the reply anew, so the broken attempt's text must not stand before it."""
-    turn, start = (
-        (await harness.play(scenarios.text_dropped, tools=False)).turn,
-        "Before you delete",
-    )
+    turn = (await harness.play(scenarios.text_dropped, tools=False)).turn
+    start = scenarios.TEXT[:17]
     if not turn.answered:
         raise Skip("the agent does not ask again after a dropped connection")
     # A model that is shown the start may be meant to go on from it.
