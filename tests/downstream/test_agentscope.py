@@ -29,7 +29,7 @@ async def test_agentscope(tmp_path):
         "chaos.mix": "inconclusive",
     }
     assert results["faults.pause"].outcome == "skip"  # its lease is 600 s
-    assert report.counts["pass"] == 46
+    assert report.counts["pass"] == 47
     # One post for each replica is taken: the held one, and one on the other replica.
     posts = sorted(results["basics.concurrent-posts"].summary.split(", "))
     assert posts == ["accepted", "busy", "busy", "busy"]

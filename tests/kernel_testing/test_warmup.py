@@ -113,7 +113,27 @@ async def test_a_check_on_its_own_still_fails_for_unshared_history(check):
     assert "share no history" in results["replicas.cancel"].summary
 
 
-async def test_a_store_in_memory_is_one_finding(check):
+SAVED_ONCE = """
+import json, pathlib
+saved = pathlib.Path("chats.json")
+is_first_start = not saved.exists()
+chats.update({} if is_first_start else json.loads(saved.read_text()))
+
+
+@app.middleware("http")
+async def save(request, onward):
+    response = await onward(request)
+    if is_first_start and request.method == "POST":
+        saved.write_text(json.dumps(chats))
+    return response
+
+
+uvicorn.run"""
+
+
+@pytest.mark.parametrize("end", ["uvicorn.run", SAVED_ONCE], ids=["never saved", "saved by luck"])
+async def test_a_store_in_memory_is_one_finding(check, tmp_path, end):
+    (tmp_path / "server.py").write_text(SERVER.replace("uvicorn.run", end))
     ids = ("faults.kill-*", "faults.stop", "chaos.mix", "prompt.restart")
     _, results = await check(*ids, replicas=1, timeout=2)
     assert "a store in memory" in results.pop("faults.kill-model").summary

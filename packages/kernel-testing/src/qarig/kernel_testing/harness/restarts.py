@@ -9,7 +9,9 @@ _REPORTER = "faults.kill-model"
 
 async def _lost_in_a_restart(harness: KernelHarness) -> Finding | None:
     async with harness.faults() as cluster, harness.conversation() as conversation:
-        turn = await conversation.post_and_wait()
+        turn = await conversation.post_until_accepted(timeout=harness.cold_timeout)
+        await conversation.wait_idle(harness.cold_timeout)
+        await conversation.finish("lost", "unended")
         await cluster.restart_all()
         if await conversation.until(lambda: turn.copies(conversation.items), harness.timeout / 2):
             return None
@@ -26,7 +28,9 @@ async def history_lost_in_restart(harness: KernelHarness) -> Finding | None:
     if len(harness.urls) > 1 or not cluster.replicas or harness.promises.client_history:
         return None
     if not cluster.tried_restart:
-        cluster.lost_in_restart = await _lost_in_a_restart(harness)
+        # Twice, since a store in memory that saves itself on a timer may just have done so.
+        lost = await _lost_in_a_restart(harness)
+        cluster.lost_in_restart = lost or await _lost_in_a_restart(harness)
         cluster.tried_restart = True
     if cluster.lost_in_restart:
         harness.need_shared_history()
