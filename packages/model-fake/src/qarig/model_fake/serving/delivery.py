@@ -61,11 +61,8 @@ class Delivery:
         await self.connection.unless_hung_up(asyncio.sleep(seconds))
 
     def _encoded(self, wire: Wire, chunks: list[bytes]) -> list[bytes]:
-        if (
-            chunks
-            and any(variation.gzip for variation in self.variations)
-            and "gzip" in self.connection.headers.get("accept-encoding", "")
-        ):
+        is_wanted = self.variations and any(variation.gzip for variation in self.variations)
+        if is_wanted and chunks and "gzip" in self.connection.headers.get("accept-encoding", ""):
             wire.headers["content-encoding"] = "gzip"
             return _gzip(chunks)
         return chunks
