@@ -12,6 +12,8 @@ from typing import Any
 
 import httpx
 
+from qarig.core import SSEReader
+
 Json = dict[str, Any]
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 _tls = functools.cache(ssl.create_default_context)
@@ -116,15 +118,15 @@ class Agent:
             httpx.AsyncClient(timeout=self.timeout, verify=_tls()) as client,
             client.stream("POST", url, json=self.request()) as response,
         ):
-            # Not `aiter_lines`, which also splits at U+2028.
-            rest = ""
-            async for text in response.raise_for_status().aiter_text():
-                *lines, rest = (rest + text).split("\n")
-                for line in lines:
-                    if line.startswith("data: {"):
-                        yield json.loads(line.removeprefix("data: "))
+            response.raise_for_status()
             if not self.stream:
-                yield json.loads(rest)
+                yield json.loads(await response.aread())
+                return
+            reader = SSEReader()  # not `aiter_lines`, which also splits at U+2028
+            async for chunk in response.aiter_bytes():
+                for event in reader.feed(chunk):
+                    if event.data.startswith("{"):
+                        yield json.loads(event.data)
 
     def require_whole(self, completion: Completion) -> None:
         if completion.finish not in ("stop", "tool_calls"):

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 
 from qarig.agent_testing.harness import scenarios
-from qarig.agent_testing.harness.conversation import Conversation, call, calls
+from qarig.agent_testing.harness.conversation import Conversation, call, calls, slow_lookup
 from qarig.agent_testing.harness.harness import AgentHarness, first_of, require_request
-from qarig.agent_testing.harness.turn import ToolRun, Turn
+from qarig.agent_testing.harness.turn import Turn
 from qarig.core import Blocked, Checks, Finding, Observed, Skip, WaitTimeoutError, wait_for
 from qarig.model_fake import Reply
 
@@ -52,13 +52,7 @@ async def _in_reply(chat: Conversation) -> Finding | None:
 
 async def _in_tool(chat: Conversation, *script: Reply) -> Finding | None:
     release = asyncio.Event()
-
-    async def slow_lookup(run: ToolRun) -> str:
-        if run.name == "lookup":
-            await asyncio.wait_for(release.wait(), 10 * chat.timeout)
-        return f"ok {run.result}"
-
-    turn = await chat.start(*script, tool=slow_lookup)
+    turn = await chat.start(*script, tool=slow_lookup(release, chat.timeout))
     if not await chat.wait(lambda: turn.runs):
         raise Blocked("the tool that was to be cancelled did not run")
     return await _pays_after_cancel(chat, "while a tool runs", release)

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from qarig.agent_testing.drivers.base import Driver, Ending
+from qarig.agent_testing.drivers.base import Driver, Ending, ToolError
 from qarig.agent_testing.harness.turn import ToolRun, Turn, describe
 from qarig.core import OverdueError, excerpt, finish_within
 from qarig.core.schema_samples import instance_of
@@ -31,6 +31,21 @@ def call(name: str, **arguments: Any) -> ToolCall:
 
 def calls(*made: ToolCall) -> Reply:
     return Reply(tool_calls=made)
+
+
+def slow_lookup(
+    released: asyncio.Event, timeout: float, *, then_raise: bool = False
+) -> ToolBehaviour:
+    """Tools of which `lookup` waits for the event."""
+
+    async def tool(run: ToolRun) -> str:
+        if run.name == "lookup":
+            await asyncio.wait_for(released.wait(), 10 * timeout)
+            if then_raise:
+                raise ToolError("the records cannot be read")
+        return f"ok {run.result}"
+
+    return tool
 
 
 def offered_name(request: Request, name: str) -> str | None:
@@ -116,8 +131,8 @@ class Conversation:
         """Begin a turn, for a check that acts while it runs. `asks` ends the user's text."""
         return await self._begin(Turn(), script, model, tool, asks)
 
-    async def ask_again(self, *script: Reply) -> Turn:
-        await self._begin(Turn(question=self.turns[-1].question), script)
+    async def ask_again(self) -> Turn:
+        await self._begin(Turn(question=self.turns[-1].question), ())
         return await self.finish()
 
     async def _begin(

@@ -4,8 +4,8 @@ import asyncio
 from functools import cached_property
 from typing import Any, Literal
 
-from qarig.agent_testing.harness.conversation import Conversation, call
-from qarig.agent_testing.harness.turn import ToolRun, Turn, marker
+from qarig.agent_testing.harness.conversation import Conversation, call, slow_lookup
+from qarig.agent_testing.harness.turn import Turn, marker
 from qarig.model_fake import Exchange, Reply, Request
 
 Place = Literal["inside a call", "in a tool", "inside the answer"]
@@ -50,11 +50,7 @@ class Overlapping(Conversation):
                 text=f"{self.key} {turn.answer}", gate=gates.get("inside the answer"), after=1
             )
 
-        async def tool(run: ToolRun) -> str:
-            if place == "in a tool":
-                await asyncio.wait_for(self._released.wait(), 10 * self.timeout)
-            return f"ok {run.result}"
-
+        tool = slow_lookup(self._released, self.timeout) if place == "in a tool" else None
         lookup = (call("lookup", key=self.key),)
         first = Reply(tool_calls=lookup, gate=gates.get("inside a call"), after="inside_arguments")
         turn = await self.start(first, model=answer, tool=tool)

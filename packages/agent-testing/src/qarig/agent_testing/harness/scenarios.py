@@ -5,7 +5,7 @@ import json
 from typing import Literal
 
 from qarig.agent_testing.drivers.base import ToolError
-from qarig.agent_testing.harness.conversation import Conversation, Model, call, calls
+from qarig.agent_testing.harness.conversation import Conversation, Model, call, calls, slow_lookup
 from qarig.agent_testing.harness.harness import AgentHarness, Scenario
 from qarig.agent_testing.harness.traits import PAYMENT, failure_of
 from qarig.agent_testing.harness.turn import ToolRun, Turn, marker
@@ -180,14 +180,7 @@ async def drop_after_whole_call(harness: AgentHarness, chat: Conversation) -> Tu
 async def _hold_lookup(chat: Conversation, *made: ToolCall, then_raise: bool) -> asyncio.Event:
     """Start a turn whose `lookup` waits for the event, once every other call has finished."""
     released = asyncio.Event()
-
-    async def held(run: ToolRun) -> str:
-        if run.name == "lookup":
-            await asyncio.wait_for(released.wait(), 10 * chat.timeout)
-            if then_raise:
-                raise ToolError("the records cannot be read")
-        return f"ok {run.result}"
-
+    held = slow_lookup(released, chat.timeout, then_raise=then_raise)
     turn = await chat.start(calls(*made, call("lookup", key="slow")), tool=held)
 
     def holding() -> bool:

@@ -49,8 +49,7 @@ async def answers(harness: KernelHarness) -> None:
                 raise second.finding(summary, **watcher.evidence())
         for own, other in ((first, second), (second, first)):
             await own.read()
-            said = " ".join(item.text for item in own.items if item.kind == "assistant")
-            if other.turns[-1].key in said:
+            if other.turns[-1].key in own.said("assistant"):
                 raise own.finding("the history has the answer of another conversation")
             if not own.turns[-1].answered(own.items):
                 end = own.describe_end(own.turns[-1])

@@ -23,10 +23,6 @@ _START = "Behold"
 _NUL = "before\0after"
 
 
-def _said(conversation: UserConversation, kind: str) -> str:
-    return " ".join(item.text for item in conversation.items if item.kind == kind)
-
-
 def _require_answered(conversation: UserConversation, turn: Turn, when: str) -> None:
     if not turn.answered(conversation.items):
         raise conversation.finding(
@@ -51,8 +47,8 @@ async def special(harness: KernelHarness) -> None:
         prompts = (exchange.request.prompt for exchange in harness.fake.journal)
         places = {
             "the question in the prompt": " ".join(p for p in prompts if turn.marker in p),
-            "the question in the history": _said(conversation, "user"),
-            "the answer in the history": _said(conversation, "assistant"),
+            "the question in the history": conversation.said("user"),
+            "the answer in the history": conversation.said("assistant"),
         }
         # A stream that misses plain text too is for the checks of streams to report.
         if watcher and await watcher.until(
@@ -117,7 +113,7 @@ async def _keeps_long(harness: KernelHarness, what: str, key: str) -> str:
         if limited and not turn.answered(conversation.items):
             return f"{what} is past the server's token limit"
         _require_answered(conversation, turn, f"with {what} of 10 KB")
-        kept = _said(conversation, "user" if turn.asks else "assistant")
+        kept = conversation.said("user" if turn.asks else "assistant")
         if not all(word in kept for word in words):
             raise conversation.finding(f"{what} of 10 KB is cut in the history")
         await conversation.require_answer(f"after {what} of 10 KB")
@@ -134,7 +130,7 @@ async def _in_forms(
             turn = conversation.start_post(tool=tool, says=SPECIAL)
             await conversation.wait_idle()
             _require_answered(conversation, turn, when)
-            if lost := lost_from(_said(conversation, "assistant")):
+            if lost := lost_from(conversation.said("assistant")):
                 raise conversation.finding(f"{when}, the answer has changed: {lost!r} is gone")
             if conversation.effects(turn) != tool:
                 raise conversation.finding(f"{when}, the call did not take effect once")

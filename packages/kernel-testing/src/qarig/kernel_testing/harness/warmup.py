@@ -68,7 +68,7 @@ async def _first_message(
             status = conversation.client.traces[turn.text].status
             refusal = f"the server refused a first message{f' with {status}' if status else ''}"
         raise CannotRunError(f"{refusal}\n{hint}" if refusal else fake.no_request_message(hint))
-    said = " ".join(item.text for item in conversation.items if item.kind == "assistant")
+    said = conversation.said("assistant")
     requests = filter(is_prompt, (exchange.request for exchange in fake.journal))
     calls = [request for request in requests if turn.marker in request.prompt]
     pairs = zip(calls, answers, strict=False)

@@ -3,16 +3,17 @@
 import re
 import secrets
 import time
+from collections.abc import Awaitable
 from itertools import takewhile
 from typing import Any
 
-from qarig.core import Inconclusive, Skip
+from qarig.core import Inconclusive, Skip, WaitTimeoutError
 from qarig.core.reports.identity import cause_of
 from qarig.core.sanitize import excerpt
 from qarig.model_conformance.harness.endpoint import EndpointHarness
 from qarig.model_conformance.harness.prompts import UNKNOWN_MODEL, Prompt
 from qarig.model_conformance.harness.recorded import RecordedResponse
-from qarig.model_fake import Exchange, FakeModel, Reply, Rule
+from qarig.model_fake import Exchange, FakeModel, Gate, Reply, Rule
 
 _CROSSING = 5.0
 _RECOVERY = 20.0
@@ -118,6 +119,15 @@ class GatewayHarness(EndpointHarness):
         if found[-1].refused:
             raise response.finding("a valid request arrived upstream as an invalid one")
         return found[-1]
+
+    async def held_at(self, gate: Gate, sending: Awaitable[RecordedResponse]) -> Exchange:
+        # A request that never comes is explained by what the gateway answered instead.
+        try:
+            return await gate.arrived(timeout=self.transport.timeout)
+        except WaitTimeoutError:
+            gate.release()
+            self.arrived(response := await sending)
+            raise response.blocked("the request reached the upstream too late") from None
 
     async def recover(self) -> None:
         """A gateway may shun its upstream for a while after a fault."""

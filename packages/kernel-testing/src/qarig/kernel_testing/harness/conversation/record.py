@@ -64,6 +64,9 @@ class ConversationRecord:
             else:
                 turn.settled = bool(self.state_of(turn)) or invariants.waits(self.items)
 
+    def said(self, kind: str) -> str:
+        return " ".join(item.text for item in self.items if item.kind == kind)
+
     def effects(self, turn: Turn) -> int:
         return self.script.tool_counter.effects(turn.note)
 

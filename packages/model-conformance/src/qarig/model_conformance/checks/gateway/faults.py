@@ -127,14 +127,10 @@ async def hang_up(harness: GatewayHarness) -> None:
         gate = harness.upstream.hold(_TEXT, after=after, contains=harness.mark)
         sending = asyncio.create_task(harness.send("hang-up"))
         try:
-            exchange = await gate.arrived(timeout=harness.transport.timeout)
+            exchange = await harness.held_at(gate, sending)
             sending.cancel()
             await wait_for(lambda: exchange.hung_up, timeout=limit)  # noqa: B023
         except WaitTimeoutError:
-            if not gate.arrivals:
-                gate.release()
-                harness.arrived(await sending)
-                raise harness.latest.blocked("the request reached the upstream too late") from None
             summary = f"a hang-up {moment} did not reach the upstream in {limit:.0f} s"
             raise harness.latest.finding(summary) from None
         finally:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from qarig.core import Checks, Finding, Inconclusive, Observed, Skip, WaitTimeoutError
+from qarig.core import Checks, Finding, Inconclusive, Observed, Skip
 from qarig.core.reports.text import count
 from qarig.core.suites.slow_model import SLOW_SECONDS
 from qarig.core.waiting import cancel_all, finish_all
@@ -33,12 +33,7 @@ async def _overlap(harness: GatewayHarness) -> tuple[bool, Finding | None]:
     )
     sending = [asyncio.create_task(harness.send("held", harness.mark, tools=prompts.TOOLS))]
     try:
-        try:
-            held = await gate.arrived(timeout=harness.transport.timeout)
-        except WaitTimeoutError:
-            gate.release()
-            harness.arrived(response := await sending[0])
-            raise response.blocked("the request reached the upstream too late") from None
+        held = await harness.held_at(gate, sending[0])
         harness.script_upstream(_reply_about("Oslo"))
         sending.append(asyncio.create_task(harness.send("beside it", tools=prompts.TOOLS)))
         limit = min(harness.crossing_timeout, harness.transport.timeout / 2)
