@@ -41,12 +41,11 @@ class Journal:
             wanted = self._stored + len(self.pending)
             if not self.pending and not self._name_unsynced:
                 return
-            place = self._writers.join()
+            place = self._writers.join(lambda: self._stored >= wanted and not self._name_unsynced)
 
         def write() -> None:
-            if self._stored < wanted or self._name_unsynced:
-                with self._working("write"):
-                    self._write()
+            with self._working("write"):
+                self._write()
 
         self._writers.take(place, write)
 

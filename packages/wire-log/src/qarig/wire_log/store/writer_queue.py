@@ -2,14 +2,26 @@
 
 A `Condition` would wake every waiter after every fsync, and they would fight over the GIL for
 longer than the fsync took. A plain lock would let the writer that just left cut in again with a
-batch of one. Here each thread is woken once, by the one before it.
+batch of one. Here each thread is woken once, by one before it. Those whose work was done for them
+go in pairs, so that one wakes up while the other runs.
 """
 
 import threading
 from collections import deque
 from collections.abc import Callable
 
-Place = threading.Lock
+
+class Place:
+    __slots__ = ("asleep", "is_done", "turn")
+
+    def __init__(self, is_done: Callable[[], bool]) -> None:
+        self.is_done, self.asleep, self.turn = is_done, True, threading.Lock()
+        self.turn.acquire()
+
+    def wake(self) -> None:
+        if self.asleep:
+            self.asleep = False
+            self.turn.release()
 
 
 class WriterQueue:
@@ -17,12 +29,15 @@ class WriterQueue:
         self._queue: deque[Place] = deque()
         self._lock = threading.Lock()
 
-    def join(self) -> Place:
-        """Queue up without waiting. `take` must follow."""
-        place = threading.Lock()
+    def join(self, is_done: Callable[[], bool] = lambda: False) -> Place:
+        """Queue up without waiting. `take` must follow.
+
+        Once `is_done` is true, only another writer's work may make it false again.
+        """
+        place = Place(is_done)
         with self._lock:
-            if self._queue:
-                place.acquire()
+            if not self._queue:
+                place.wake()
             self._queue.append(place)
         return place
 
@@ -31,13 +46,16 @@ class WriterQueue:
     ) -> None:
         """Wait for those ahead, work, and wake the next. `leave` runs first, even on Ctrl-C."""
         try:
-            place.acquire()
-            work()
+            place.turn.acquire()
+            if not place.is_done():
+                work()
         finally:
             if leave:
                 leave()
             with self._lock:
-                first = self._queue[0] is place
-                self._queue.remove(place)
-                if first and self._queue:
-                    self._queue[0].release()
+                queue = self._queue
+                queue.remove(place)
+                if queue:
+                    queue[0].wake()
+                if len(queue) > 1 and queue[0].is_done() and queue[1].is_done():
+                    queue[1].wake()
