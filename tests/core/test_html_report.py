@@ -1,4 +1,7 @@
 import io
+import os
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -102,3 +105,37 @@ async def test_the_report_in_a_browser(page):
     await page.set_viewport_size({"width": 390, "height": 844})
     assert await page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.problems == []
+
+
+RENDER = f"""
+import resource, sys
+from qarig.core.reports.html import render_html
+from qarig.core.reports.model import Report, RunInfo
+
+if "full disk" in sys.argv:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+run = RunInfo(id="20260101T000000Z", suite="toy", target={MARKUP!r}, seed=1)
+print(render_html(Report(run=run, results=[])))
+"""
+
+
+def test_the_report_is_the_same_whatever_state_the_cache_is_in(tmp_path):
+    def render(*state, cache=tmp_path):
+        env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        command = [sys.executable, "-B", "-c", RENDER, *state]
+        return subprocess.check_output(command, env=env, text=True, timeout=60)
+
+    uncached = render(cache=os.devnull)
+    assert "&lt;img src=x" in uncached
+    assert render("full disk") == uncached
+    assert not list(tmp_path.glob("qarig/templates/*"))
+
+    assert render() == uncached
+    (entry,) = tmp_path.glob("qarig/templates/*")
+    written = entry.stat()
+    assert render() == uncached
+    assert entry.stat().st_ino == written.st_ino
+
+    os.truncate(entry, 20)
+    assert render() == uncached
+    assert entry.stat().st_size > 20

@@ -4,25 +4,16 @@ An entry is a tar file: `tar` keeps the owners, and is quicker than `cp` on a th
 """
 
 import contextlib
-import hashlib
-import os
 import subprocess
 from pathlib import Path
 
+from qarig.core.cache import cache_entry
 from qarig.core.processes.watchdog import temp_folder
 
 
 def entry_for(program: Path, *how_made: object) -> Path | None:
-    """The place for these binaries' cluster. It holds a password, so it is for this user alone."""
-    try:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qarig", "postgres")
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if root.stat().st_uid != os.geteuid():
-            return None
-    except (OSError, RuntimeError):
-        return None
-    key = repr((str(program), program.stat().st_mtime_ns, how_made))
-    return root / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.tar"
+    entry = cache_entry("postgres", program, *how_made)
+    return entry and entry.with_suffix(".tar")
 
 
 def _tar(*arguments: str | Path) -> bool:

@@ -4,12 +4,16 @@ import base64
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar
 
-from jinja2 import Environment, PackageLoader, Template
+import jinja2
+from jinja2.bccache import Bucket
 
+from qarig.core.cache import cache_entry
 from qarig.core.reports.groups import findings_by_cause, not_judged
 from qarig.core.reports.model import Report, Result
 from qarig.core.reports.text import count, printable
@@ -88,10 +92,25 @@ class _Images:
         return kind and f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """A damaged entry or a full disk must not cost the report."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("qarig.core.reports"),
+def _template() -> jinja2.Template:
+    # Jinja notices a changed template, but not a change of its own version or of these options.
+    entry = cache_entry("templates", Path(__file__), jinja2.__version__)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("qarig.core.reports"),
+        bytecode_cache=_CompiledTemplates(str(entry.parent), f"{entry.name}-%s") if entry else None,
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -66,22 +66,25 @@ def explicit_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
     """`asyncio.run`, where Ctrl-C and SIGTERM cancel the work and so let it clean up."""
+    # Not the task's own result: asyncio takes the `repr` of that when it restores Ctrl-C.
+    results: list[T] = []
 
-    async def main() -> T:
+    async def main() -> None:
         task = asyncio.current_task()
         assert task
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        return await work
+        results.append(await work)
 
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         # Inherited in a shell's background, where a script still stops us with `kill -INT`.
         signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return asyncio.run(main())
+        asyncio.run(main())
     except (KeyboardInterrupt, asyncio.CancelledError):
         raise CannotRunError("interrupted") from None
+    return results[0]
 
 
 def with_shared_flags(
