@@ -8,7 +8,6 @@ from itertools import islice
 
 from playwright.async_api import Error, Route
 
-from qarig.student_loop.browser.snapshot import PageSnapshot
 from qarig.student_loop.browser.tab import Tab
 from qarig.student_loop.browser.traffic import route
 
@@ -58,13 +57,23 @@ async def reload_with_late(tab: Tab, late: str) -> None:
 
 
 async def _until_still(tab: Tab, held: int) -> None:
-    since, seen = time.monotonic(), ""
+    traffic, text = tab.traffic, ""
+    seen: object = None
+    changed = quiet = time.monotonic()
 
-    def still(snapshot: PageSnapshot) -> bool:
-        nonlocal since, seen
-        if snapshot.text != seen or len(tab.traffic.unanswered) > held:
-            since, seen = time.monotonic(), snapshot.text
-        in_doubt = snapshot.timers or tab.traffic.has_sockets
-        return time.monotonic() - since > (_STILL_IN_DOUBT if in_doubt else STILL) * tab.stretch
+    async def is_still() -> bool | None:
+        nonlocal text, seen, changed, quiet
+        asked = time.monotonic()
+        snapshot = await tab.look()
+        waits = len(traffic.unanswered) > held
+        if snapshot.text != text or waits:
+            changed, text = time.monotonic(), snapshot.text
+        in_doubt = waits or snapshot.timers > 0 or traffic.has_sockets
+        # A timer or a request that has just ended may have started work that shows no sign yet.
+        if (state := (text, in_doubt, list(traffic.calls))) != seen:
+            quiet, seen = time.monotonic(), state
+        if not in_doubt and asked - quiet > STILL * tab.stretch:
+            return True
+        return asked - changed > _STILL_IN_DOUBT * tab.stretch or None
 
-    await tab.until(still, _LIMIT * tab.stretch)
+    await tab.keep_trying(is_still, _LIMIT * tab.stretch)
