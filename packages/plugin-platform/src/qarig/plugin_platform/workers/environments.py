@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from qarig.core.cache import cache_folder
 from qarig.core.errors import CannotRunError
 from qarig.core.processes.child import Child
 from qarig.core.waiting import wait_for
@@ -21,10 +22,10 @@ _SOURCES = ("UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INDEX
 
 
 def _folder(dependencies: Sequence[str]) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    cache = cache_folder("plugin-environments").absolute()
     python = os.path.realpath(sys.executable), sys.version
     key = repr((sorted(dependencies), python, [os.environ.get(name) for name in _SOURCES]))
-    return cache / "qarig" / "plugin-environments" / hashlib.sha256(key.encode()).hexdigest()[:24]
+    return cache / hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 async def _uv(folder: Path, *arguments: str | Path) -> None:
