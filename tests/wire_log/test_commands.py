@@ -1,12 +1,15 @@
 import base64
+import gc
 import json
 import re
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
-from qarig.core import Child, wait_for_sync
+from qarig.core import Child, UsageError, wait_for_sync
 from qarig.wire_log import Context, Recorder, read_messages, text_of
+from qarig.wire_log.commands import app
 
 KEY = "sk-" + "a1B2c3D4" * 5
 PICTURE = "data:image/png;base64," + base64.b64encode(bytes(4000)).decode()
@@ -192,3 +195,10 @@ def test_no_text_of_a_log_becomes_a_ci_command(qa, logs):
     assert json.loads(qa("context", path).stdout)[0]["content"][0]["text"] == text
     for command in ("context", "show"):
         assert not re.search(r"(?m)^\s*::error|##\w*\[", qa(command, path).stdout)
+
+
+@pytest.mark.parametrize("command", ["context", "script", "show", "diff"])
+def test_a_command_that_fails_leaves_the_collector_on(tmp_path, command):
+    missing = [str(tmp_path / "missing.jsonl")] * (2 if command == "diff" else 1)
+    assert isinstance(CliRunner().invoke(app, [command, *missing]).exception, UsageError)
+    assert gc.isenabled()

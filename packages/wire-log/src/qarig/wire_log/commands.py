@@ -1,9 +1,11 @@
 """`qa wire`."""
 
+import gc
 import json
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +48,16 @@ def _as_json(value: object) -> bytes:
     return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """JSON has no cycles, and searching a long conversation for them takes a fifth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -74,12 +86,14 @@ def check(file: File) -> None:
 
 
 @app.command()
+@_collector_paused()
 def context(file: File) -> None:
     """Print the messages as a JSON array, unchanged: secrets and media included."""
     sys.stdout.buffer.write(_as_json(Reader(file).messages()))
 
 
 @app.command()
+@_collector_paused()
 def script(file: File, out: Out = None) -> None:
     """Print rules that make the fake model give this session's replies, without its secrets."""
     reader = Reader(file)
@@ -93,6 +107,20 @@ def script(file: File, out: Out = None) -> None:
     else:
         write_file(FileStorage(out.resolve().parent), "", out.resolve().name, [document])
         say(f"wrote {out}: {_plural(len(rules), 'rule')}")
+
+
+@_collector_paused()
+def _show_whole(reader: Reader, html: Path | None) -> None:
+    if html:
+        if html.resolve() == reader.path.resolve():
+            raise UsageError(f"--html would overwrite the log {html}; name another file")
+        page = render_html(reader.messages(), reader.path.name, reader.warnings)
+        write_file(FileStorage(html.resolve().parent), "", html.resolve().name, [page.encode()])
+        say(f"wrote {html}")
+    elif messages := reader.messages():
+        print_cards(cards(messages))
+    else:
+        say(f"{reader.path} holds no messages", style="dim", err=True)
 
 
 @app.command()
@@ -112,19 +140,12 @@ def show(
             say(f"waiting for {reader.path}", style="dim", err=True)
         with suppress(KeyboardInterrupt), nesting_errors(reader.path):
             print_live(reader)
-    elif html:
-        if html.resolve() == reader.path.resolve():
-            raise UsageError(f"--html would overwrite the log {html}; name another file")
-        page = render_html(reader.messages(), reader.path.name, reader.warnings)
-        write_file(FileStorage(html.resolve().parent), "", html.resolve().name, [page.encode()])
-        say(f"wrote {html}")
-    elif messages := reader.messages():
-        print_cards(cards(messages))
     else:
-        say(f"{reader.path} holds no messages", style="dim", err=True)
+        _show_whole(reader, html)
 
 
 @app.command()
+@_collector_paused()
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD")],
     new: Annotated[Path, typer.Argument(metavar="NEW")],
